@@ -1,0 +1,1 @@
+"""Survey, shard plan, the Dask graph and clusters. The only package that imports Dask."""

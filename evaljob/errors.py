@@ -1,0 +1,29 @@
+"""The two ways in which a job fails with a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+from itertools import islice
+
+
+class InputError(ValueError):
+    """The job file or an input is at fault: exit status 2. The message names the cause and the fix."""
+
+
+class RunError(RuntimeError):
+    """The run broke for a known reason outside its inputs, such as a cluster without workers: exit status 1."""
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    return ", ".join(repr(value) for value in islice(values, most))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest right one."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(name, choices, n=1):
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or 'none'}.")

@@ -1,0 +1,118 @@
+"""The job file as typed, frozen models."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Format = Literal["parquet", "csv", "tsv", "jsonl", "trec"]
+Correction = Literal["holm", "bonferroni", "bh", "by", "none"]
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0)]
+
+INPUTS = ("truth", "recommendations", "predictions", "train", "items", "users", "previous", "log", "scores")
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Input(Table, frozen=True):
+    path: str | list[str] = []
+    where: str | None = None
+    columns: dict[str, str] = {}
+    format: Format | None = None
+    separator: str | None = None
+    names: list[str] | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path] if isinstance(self.path, str) else self.path
+
+
+class Truth(Input, frozen=True):
+    threshold: float | None = None
+
+
+class Predictions(Input, frozen=True):
+    missing: Literal["refuse", "common"] | float = "refuse"
+
+
+class Scores(Input, frozen=True):
+    wide: bool = False
+    lower_is_better: list[str] = []
+
+
+class Statistics(Table, frozen=True):
+    alpha: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
+    correction: Correction = "holm"
+    baseline: str | None = None
+    margins: dict[str, Amount] = {}
+    pairwise: list[str] | None = None
+    omnibus: list[str] | None = None
+    permutations: Annotated[int, Meta(ge=100, le=1_000_000)] = 10_000
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+
+class Cluster(Table, frozen=True):
+    kind: Literal["threads", "processes", "scheduler", "slurm"] = "threads"
+    workers: Count | None = None
+    cores: Count = 1
+    memory: str | Count | None = None
+    scratch: str | None = None
+    address: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    walltime: str = "04:00:00"
+    host: str | None = None
+    interface: str | None = None
+    timeout: Annotated[float, Meta(gt=0)] = 600
+
+
+class Gate(Table, frozen=True):
+    metric: str
+    model: str
+    segment: str = "all"
+    not_worse_than: str | None = None
+    better_than: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    max_drop: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+    @property
+    def conditions(self) -> dict[str, str | float]:
+        names = ("not_worse_than", "better_than", "at_least", "at_most", "max_drop")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def rivals(self) -> list[str]:
+        return [model for model in (self.not_worse_than, self.better_than) if model is not None]
+
+
+class Job(Table, frozen=True):
+    """What to evaluate and where to put it. The fields are the keys of the job file."""
+
+    output: str = "results"
+    metrics: list[str] = []
+    ties: Literal["expected", "trec"] = "expected"
+    report: bool = False
+    segments: list[str] = []
+    plugins: list[str] = []
+    truth: Truth | None = None
+    recommendations: Input | None = None
+    predictions: Predictions | None = None
+    train: Input | None = None
+    items: Input | None = None
+    users: Input | None = None
+    previous: Input | None = None
+    log: Truth | None = None
+    scores: Scores | None = None
+    statistics: Statistics = Statistics()
+    cluster: Cluster = Cluster()
+    gates: list[Gate] = []
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {name: getattr(self, name) for name in INPUTS if getattr(self, name) is not None}
