@@ -1,0 +1,18 @@
+"""Where a task graph runs: on threads, on processes, on a running Dask cluster or on Slurm."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from evaljob.engine.clusters.runner import Runner, workers_of
+from evaljob.engine.clusters.threads import Threads
+from evaljob.job import Cluster
+
+__all__ = ["Runner", "connect", "workers_of"]
+
+
+def connect(
+    cluster: Cluster, *, client: Any = None, visible: Sequence[str], logs: str
+) -> AbstractContextManager[Runner]:
+    """Start or reach the workers. Each must see the paths in `visible`; Slurm's write their logs to `logs`."""
+    return nullcontext(Threads(workers_of(cluster)))
