@@ -1,0 +1,160 @@
+"""Timestamps and dates, however they are stored or spelt. No value's result depends on its neighbours."""
+
+import contextlib
+import datetime as dt
+import functools
+import re
+
+import polars as pl
+
+from evaljob.errors import InputError, counted, examples
+
+_INSTANT = pl.Datetime("us")
+_CLOCK = (
+    r"(?i)^(?:T|,?\s+(?:at\s+)?)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
+    r"\s*(?<half>[AP]M)?\s*(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?$"
+)
+_CLOCK_TO_END = r"(?i)(?:T|,?\s+(?:at\s+)?)\d\d?:.*"
+_ORDERS = {"day first": "%d %m %Y", "month first": "%m %d %Y"}
+_SHORT_ORDERS = {"day first": "%d %m %y", "month first": "%m %d %y", "year first": "%y %m %d"}
+_NAMED_MONTHS = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+ORDERS = frozenset(_SHORT_ORDERS)
+
+
+def instants(values: pl.Series, *, column: str, source: str) -> pl.Series:
+    """A column as UTC instants to sort by.
+
+    Numbers keep their order, whatever they count. Only epoch seconds also keep their place in the calendar.
+    """
+    return _convert(values, column, source, as_days=False)
+
+
+def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
+    """A column as days in UTC. A number is a day such as 20240131, or an epoch in s, ms, µs or ns."""
+    return _convert(values, column, source, as_days=True).dt.date()
+
+
+def day_part(text: pl.Series) -> pl.Series:
+    """Dates without their time of day."""
+    return text.str.replace(_CLOCK_TO_END, "")
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def readings(day: str) -> dict[str, dt.date]:
+    """The date that a spelling means, under each of `ORDERS` that can read it."""
+    if re.fullmatch(r"\d\d?([/-])\d\d?\1\d{4}", day):
+        patterns = _ORDERS
+    elif re.fullmatch(r"\d\d?([/-])\d\d?\1\d\d", day):
+        patterns = _SHORT_ORDERS
+    else:
+        return dict.fromkeys(ORDERS, date) if (date := _unambiguous(day)) else {}
+    words = re.sub(r"\D", " ", day)
+    return {order: date for order, pattern in patterns.items() if (date := _parse(words, pattern))}
+
+
+def _unambiguous(day: str) -> dt.date | None:
+    day = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", day.lower())
+    day = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", day)
+    day = re.sub(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 ", day)
+    # Everyone who writes dates with dots puts the day before the month.
+    dotted = ("%d %m %Y", "%d %m %y") if "." in day else ()
+    words = re.sub(r"[\s,./-]+", " ", day).strip()
+    compact = ("%Y%m%d",) if len(words) == 8 else ()
+    dates = (_parse(words, pattern) for pattern in ("%Y %m %d", *dotted, *compact, *_NAMED_MONTHS))
+    return next(filter(None, dates), None)
+
+
+def _parse(words: str, pattern: str) -> dt.date | None:
+    with contextlib.suppress(ValueError):
+        return dt.datetime.strptime(words, pattern).date()
+    return None
+
+
+def _convert(values: pl.Series, column: str, source: str, *, as_days: bool) -> pl.Series:
+    dtype, where = values.dtype, f"{source}: column {column!r}"
+    from_numbers = _numbered_days if as_days else _numbered_instants
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(_INSTANT)
+    if dtype in (pl.Datetime, pl.Date, pl.Null):
+        return values.cast(_INSTANT)
+    if dtype.is_numeric():
+        values = values.fill_nan(None) if dtype.is_float() else values
+        result = from_numbers(values.cast(pl.Float64) if dtype.is_decimal() else values)
+    elif dtype in (pl.String, pl.Categorical, pl.Enum):
+        values = values.cast(pl.String).str.strip_chars().replace("", None)
+        result = from_numbers(values.cast(pl.Int64, strict=False))
+        if result.null_count() > values.null_count():
+            numbers = values.cast(pl.Float64, strict=False)
+            spelt = _spelt(pl.select(pl.when(numbers.is_null()).then(values)).to_series(), where)
+            result = pl.select(pl.coalesce(result, from_numbers(numbers), spelt)).to_series()
+    else:
+        raise InputError(f"{where} holds {dtype}, not dates or times. Store it as a date, a timestamp or text.")
+    if len(bad := values.filter(result.is_null() & values.is_not_null())):
+        raise InputError(
+            f"{where} is not a {'date' if as_days else 'time'} in {counted(len(bad), 'row')}, such as "
+            f"{examples(bad.unique(maintain_order=True))}. Write it as 2024-01-31 or 2024-01-31T12:00:00Z."
+        )
+    return result.alias(values.name)
+
+
+def _numbered_instants(numbers: pl.Series) -> pl.Series:
+    # Guessing each value's unit would put 10^11 "ms" before 10^11 − 1 "s". This map only ever rises: it
+    # stretches small numbers, to keep their fractions, and shifts large ones, to keep every nanosecond.
+    number = pl.first()
+    whole = number.cast(pl.Int64, strict=False)
+    part = (number.cast(pl.Float64) - whole).abs() if numbers.dtype.is_float() else pl.lit(0.0)
+    size = whole.abs()
+    micros = (
+        pl.when(size < 10**10)
+        .then(size * 10**6 + (part * 10**6).round().cast(pl.Int64, strict=False))
+        .when(size < 10**14)
+        .then(size * 10**3 + (part * 10**3).round().cast(pl.Int64, strict=False) + 10**16)
+        .when(size < 8 * 10**18)
+        .then(size + 11 * 10**16)
+    )
+    return numbers.to_frame().select(pl.when(number < 0).then(-micros).otherwise(micros).cast(_INSTANT)).to_series()
+
+
+def _numbered_days(numbers: pl.Series) -> pl.Series:
+    whole = pl.first().cast(pl.Int64, strict=False)
+    compact = (
+        pl.when(whole.is_between(10**7, 10**8 - 1)).then(whole).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    )
+    # From 2·10^9 on, ten digits are more likely a day and an hour, as in 2024013112, than epoch seconds.
+    epochs = (
+        pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(whole // unit * 10**6).cast(_INSTANT)
+        for unit in (1, 10**3, 10**6, 10**9)
+    )
+    return numbers.to_frame().select(pl.coalesce(compact.cast(_INSTANT), *epochs)).to_series()
+
+
+def _spelt(text: pl.Series, where: str) -> pl.Series:
+    """Text as instants; null where it is none. A column has few distinct days, so each is read once."""
+    spellings, dates = day_part(text), {}
+    for day in spellings.drop_nulls().unique(maintain_order=True):
+        meanings = sorted(set(readings(day).values()))
+        if len(meanings) > 1:
+            raise InputError(
+                f"{where} has the date {day!r}, which could be {' or '.join(map(str, meanings))}. "
+                "Write dates as YYYY-MM-DD."
+            )
+        if not meanings:
+            raise InputError(
+                f"{where} has {day!r}, which is not a date. Write it as 2024-01-31 or 2024-01-31T12:00:00Z."
+            )
+        dates[day] = meanings[0]
+    midnight = spellings.replace_strict(dates, default=None, return_dtype=pl.Date).cast(_INSTANT)
+    return midnight + _since_midnight(text.str.strip_prefix(spellings))
+
+
+def _since_midnight(clocks: pl.Series) -> pl.Series:
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
+
+    half, sign = pl.col("half").str.to_uppercase(), pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "PM"))
+    minutes = hour * 60 + number("minute") - sign * (number("zone_hour") * 60 + number("zone_minute"))
+    part = pl.col("part").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
+    micros = pl.when(pl.col("hour").is_not_null()).then((minutes * 60 + number("second")) * 10**6 + part)
+    fields = clocks.replace("", "T00:00").str.extract_groups(_CLOCK).struct.unnest()
+    return fields.select(micros.cast(pl.Duration("us"))).to_series()
