@@ -1,0 +1,21 @@
+"""Stored tables as a page, as Markdown, as LaTeX and in the terminal."""
+
+from importlib import import_module
+from typing import Literal, get_args
+
+import polars as pl
+
+from evaljob.errors import unknown
+from evaljob.results.tables import Results
+
+Format = Literal["html", "markdown", "latex"]
+
+
+def render(results: Results, history: pl.DataFrame, format: Format) -> str:
+    """The report of a run. `history`, the summary of each date's newest run, gives the page its trend."""
+    if format not in get_args(Format):
+        raise unknown("report format", format, get_args(Format))
+    # Imported late: every run loads this package, and only the page needs Jinja2 and Matplotlib.
+    writer = import_module(f"{__name__}.{format}")
+    text: str = writer.write(results, history) if format == "html" else writer.write(results)
+    return text

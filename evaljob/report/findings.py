@@ -1,0 +1,168 @@
+"""What a run found: who leads on each metric, and what the tests say of it. Every format starts here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from evaljob.job.model import Statistics
+from evaljob.report.words import decimals_for
+from evaljob.results.tables import Results
+
+OPPOSITE = {"better": "worse", "worse": "better", "higher": "lower", "lower": "higher"}
+
+
+class Score(NamedTuple):
+    value: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    std: float | None = None
+    n: int | None = None
+
+
+class Comparison(NamedTuple):
+    """One model against another, by the primary test."""
+
+    test: str
+    verdict: str
+    difference: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_adjusted: float | None
+    detectable_effect: float | None
+
+    def mirrored(self) -> "Comparison":
+        difference, low, high = (None if x is None else -x for x in (self.difference, self.ci_high, self.ci_low))
+        verdict = OPPOSITE.get(self.verdict, self.verdict)
+        return self._replace(verdict=verdict, difference=difference, ci_low=low, ci_high=high)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The models on one metric in one segment."""
+
+    metric: str
+    direction: str
+    baseline: str | None
+    scores: dict[str, Score]  # best first, or highest first where neither is better; those without a value last
+    pairs: pl.DataFrame
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return {model: score.value for model, score in self.scores.items() if score.value is not None}
+
+    @cached_property
+    def decimals(self) -> int:
+        return decimals_for(self.values.values())
+
+    @cached_property
+    def leaders(self) -> list[str]:
+        """The models with the best value. Nobody leads alone, nor where neither direction is better."""
+        if self.direction == "neither" or len(self.values) < 2:
+            return []
+        best = next(iter(self.values.values()))
+        return [model for model, value in self.values.items() if abs(value - best) <= 1e-12 * abs(best)]
+
+    @property
+    def reference(self) -> str | None:
+        """The model that the others are shown against: the baseline, else the first."""
+        return self.baseline if self.baseline is not None else next(iter(self.values), None)
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        return {} if self.reference is None else self.against(self.reference)
+
+    def against(self, model: str) -> dict[str, Comparison]:
+        """Each model that was tested against `model`, in order, with the verdict about itself."""
+        found = {}
+        for a, b, *fields in self.pairs.filter((pl.col("model_a") == model) | (pl.col("model_b") == model)).rows():
+            comparison = Comparison(*fields)
+            found[a if b == model else b] = comparison if b == model else comparison.mirrored()
+        return {other: found[other] for other in self.scores if other in found}
+
+    def mark(self, model: str) -> str:
+        """The model's verdict against the reference, or what makes it the reference; empty if untested."""
+        if model in self.comparisons:
+            return self.comparisons[model].verdict
+        if model == self.baseline:
+            return "baseline"
+        if model != self.reference or len(self.values) < 2:
+            return ""
+        return "highest" if self.direction == "neither" else "best"
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: Results
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return msgspec.convert(self.results.manifest["job"]["statistics"], Statistics)
+
+    @cached_property
+    def overall(self) -> list[Standing]:
+        return self.standings("all", self.results.manifest["metrics"])
+
+    @property
+    def headline(self) -> Standing:
+        return self.overall[0]
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.headline.scores)
+
+    @property
+    def confidence(self) -> str:
+        return f"{100 * (1 - self.statistics.alpha):g}%"
+
+    @cached_property
+    def _parts(self) -> list[str]:
+        return [name for name in self.results.summary["segment"].unique(maintain_order=True) if name != "all"]
+
+    @cached_property
+    def segments(self) -> list[str]:
+        """The groups of users, leaving out those within one fold."""
+        prefixes = tuple(f"{column}=" for column in self.results.manifest["job"]["segments"])
+        return [name for name in self._parts if name.startswith(prefixes) or not name.startswith("fold=")]
+
+    @cached_property
+    def folds(self) -> list[str]:
+        """The segments that are a whole fold, the holdout last."""
+        names = set(self._parts) - set(self.segments)
+        folds = (name for name in names if "=" not in name.partition("/")[2])
+        return sorted(folds, key=lambda name: (name == "fold=holdout", len(name), name))
+
+    def shortlist(self, most: int) -> list[str]:
+        """The first models on the headline metric, the baseline always among them."""
+        others = [model for model in self.models if model != self.statistics.baseline]
+        dropped = set(others[most - (len(self.models) - len(others)) :])
+        return [model for model in self.models if model not in dropped]
+
+    def standings(self, segment: str, metrics: Iterable[str]) -> list[Standing]:
+        manifest, here = self.results.manifest, pl.col("segment") == segment
+        scores: dict[str, dict[str, Score]] = {}
+        for metric, model, *fields in (
+            self.results.summary.filter(here).select("metric", "model", *Score._fields).rows()
+        ):
+            scores.setdefault(metric, {})[model] = Score(*fields)
+        tested = self.results.pairwise.filter(here, "is_primary", pl.col("verdict").is_not_null())
+        pairs = tested.select("metric", "model_a", "model_b", *Comparison._fields)
+        by_metric = pairs.partition_by("metric", as_dict=True, include_key=False)
+        untested = pairs.drop("metric").clear()
+        standings = []
+        for metric in metrics:
+            direction = manifest["metrics"][metric]["direction"]
+            known = {model: scores.get(metric, {}).get(model, Score()) for model in manifest["models"]}
+            ranked = _ranked(known, direction)
+            standings.append(
+                Standing(metric, direction, self.statistics.baseline, ranked, by_metric.get((metric,), untested))
+            )
+        return standings
+
+
+def _ranked(scores: dict[str, Score], direction: str) -> dict[str, Score]:
+    sign = 1 if direction == "lower" else -1
+    return dict(sorted(scores.items(), key=lambda item: (item[1].value is None, sign * (item[1].value or 0))))
