@@ -52,6 +52,11 @@ def is_known(name: str) -> bool:
     return plain(name) in _KNOWN
 
 
+def could_be(table: str, name: str, ours: str, given: Mapping[str, str]) -> bool:
+    """Whether a file's column may stand for one of ours, whatever other columns it has."""
+    return plain(name) in ({plain(given[ours])} if ours in given else {plain(ours), *_aliases(table, ours)})
+
+
 def match(
     table: str, available: Sequence[str], wanted: Sequence[str], given: Mapping[str, str], source: str
 ) -> dict[str, str]:

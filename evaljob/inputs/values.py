@@ -4,11 +4,13 @@ import contextlib
 import datetime as dt
 import functools
 import re
+from typing import TypeVar
 
 import polars as pl
 
 from evaljob.errors import InputError, counted, examples
 
+_Text = TypeVar("_Text", pl.Series, pl.Expr)
 _INSTANT = pl.Datetime("us")
 _CLOCK = (
     r"(?i)^(?:T|,?\s+(?:at\s+)?)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
@@ -34,7 +36,7 @@ def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
     return _convert(values, column, source, as_days=True).dt.date()
 
 
-def day_part(text: pl.Series) -> pl.Series:
+def day_part(text: _Text) -> _Text:
     """Dates without their time of day."""
     return text.str.replace(_CLOCK_TO_END, "")
 

@@ -1,0 +1,74 @@
+"""The rows of a JSON Lines file, with JSON's types."""
+
+import json
+from collections.abc import Iterator
+from typing import NoReturn, TextIO
+
+import polars as pl
+
+from evaljob.errors import InputError
+from evaljob.inputs.text import stream
+
+
+def chunks(text: TextIO, path: str) -> Iterator[pl.DataFrame]:
+    line = 1
+    while block := stream.block(text):
+        if not block.isspace():
+            try:
+                chunk = pl.read_ndjson(block.encode(), infer_schema_length=None)
+            except pl.exceptions.PolarsError as error:
+                raise _fault(block, line, path) or _mixed(path, error) from None
+            yield chunk
+        line += block.count("\n")
+
+
+def widen(schema: pl.Schema, chunk: pl.DataFrame, path: str) -> pl.Schema:
+    """Types that hold both the earlier rows and a chunk."""
+    types = dict(schema)
+    for name, dtype in chunk.schema.items():
+        old, new = types.get(name, pl.Null()), _storable(dtype)
+        if pl.Null not in (old, new) and old.is_nested() != new.is_nested():
+            raise _mixed(path, f"{name!r} is {old} in some lines and {new} in others")
+        try:
+            both = pl.concat([pl.DataFrame(schema={name: each}) for each in (old, new)], how="vertical_relaxed")
+        except pl.exceptions.PolarsError:
+            raise _mixed(path, f"{name!r} is {old} in some lines and {new} in others") from None
+        types[name] = both.schema[name]
+    return pl.Schema(types)
+
+
+def _storable(dtype: pl.DataType) -> pl.DataType:
+    """Parquet has no 128-bit integers, whose digits text keeps exactly, and no object without keys."""
+    if isinstance(dtype, pl.List):
+        return pl.List(_storable(dtype.inner))  # type: ignore[arg-type]
+    if isinstance(dtype, pl.Struct):
+        fields = {name: _storable(inner) for name, inner in dtype.to_schema().items()}  # type: ignore[arg-type]
+        return pl.Struct(fields) if fields else pl.Null()
+    return pl.String() if dtype in (pl.Int128, pl.UInt128) else dtype
+
+
+def _fault(block: str, first: int, path: str) -> InputError | None:
+    """Polars does not say which line it refuses."""
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"{constant} is not JSON; write null")
+
+    for number, line in enumerate(block.split("\n"), first):
+        if line.lstrip().startswith("["):
+            return InputError(
+                f"{path}, line {number:,} starts a JSON array. Write JSON Lines, one object a line: "
+                'in pandas, to_json(orient="records", lines=True).'
+            )
+        try:
+            if line.strip() and not isinstance(json.loads(line, parse_constant=refuse), dict):
+                raise ValueError("it is a lone value")
+        except ValueError as error:
+            return InputError(
+                f"{path}, line {number:,} is not a whole JSON object ({getattr(error, 'msg', error)}): {line[:80]!r}. "
+                "Write one object a line; if the file is cut off, write it again."
+            )
+    return None
+
+
+def _mixed(path: str, detail: object) -> InputError:
+    return InputError(f"{path} has values that fit no one type: {detail}. Give each key one type in every line.")
