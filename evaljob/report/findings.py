@@ -32,7 +32,6 @@ class Comparison(NamedTuple):
     ci_low: float | None
     ci_high: float | None
     p_adjusted: float | None
-    detectable_effect: float | None
 
     def mirrored(self) -> "Comparison":
         difference, low, high = (None if x is None else -x for x in (self.difference, self.ci_high, self.ci_low))
@@ -59,12 +58,16 @@ class Standing:
         return decimals_for(self.values.values())
 
     @cached_property
-    def leaders(self) -> list[str]:
-        """The models with the best value. Nobody leads alone, nor where neither direction is better."""
-        if self.direction == "neither" or len(self.values) < 2:
+    def top(self) -> list[str]:
+        """The models that share the first value. A model alone is top of nothing."""
+        if len(self.values) < 2:
             return []
-        best = next(iter(self.values.values()))
-        return [model for model, value in self.values.items() if abs(value - best) <= 1e-12 * abs(best)]
+        first = next(iter(self.values.values()))
+        return [model for model, value in self.values.items() if abs(value - first) <= 1e-12 * abs(first)]
+
+    @property
+    def leaders(self) -> list[str]:
+        return [] if self.direction == "neither" else self.top
 
     @property
     def reference(self) -> str | None:
@@ -83,15 +86,18 @@ class Standing:
             found[a if b == model else b] = comparison if b == model else comparison.mirrored()
         return {other: found[other] for other in self.scores if other in found}
 
+    def shortlist(self, most: int) -> list[str]:
+        """The first models, the baseline always among them."""
+        others = [model for model in self.scores if model != self.baseline]
+        dropped = set(others[most - (self.baseline in self.scores) :])
+        return [model for model in self.scores if model not in dropped]
+
     def mark(self, model: str) -> str:
         """The model's verdict against the reference, or what makes it the reference; empty if untested."""
-        if model in self.comparisons:
-            return self.comparisons[model].verdict
-        if model == self.baseline:
-            return "baseline"
-        if model != self.reference or len(self.values) < 2:
-            return ""
-        return "highest" if self.direction == "neither" else "best"
+        verdict = self.comparisons[model].verdict if model in self.comparisons else ""
+        if self.baseline is None and model in self.top and verdict in ("", "inconclusive"):
+            return "highest" if self.direction == "neither" else "best"
+        return "baseline" if model == self.baseline else verdict
 
 
 @dataclass(frozen=True)
@@ -136,10 +142,7 @@ class Findings:
         return sorted(folds, key=lambda name: (name == "fold=holdout", len(name), name))
 
     def shortlist(self, most: int) -> list[str]:
-        """The first models on the headline metric, the baseline always among them."""
-        others = [model for model in self.models if model != self.statistics.baseline]
-        dropped = set(others[most - (len(self.models) - len(others)) :])
-        return [model for model in self.models if model not in dropped]
+        return self.headline.shortlist(most)
 
     def standings(self, segment: str, metrics: Iterable[str]) -> list[Standing]:
         manifest, here = self.results.manifest, pl.col("segment") == segment

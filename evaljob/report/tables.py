@@ -40,20 +40,24 @@ def value(standing: Standing, model: str) -> Cell:
     return Cell(number(standing.scores[model].value, standing.decimals), standing.mark(model))
 
 
+def reference(standings: Sequence[Standing], within: str = "column") -> str:
+    if standings[0].baseline is not None:
+        return f"the baseline, {standings[0].baseline}"
+    undirected = any(standing.direction == "neither" for standing in standings)
+    return f"the {'best, or else highest,' if undirected else 'best'} of the {within}"
+
+
 def key(standings: Sequence[Standing], within: str = "column") -> str:
     """How to read the words beside the values."""
     verdicts = {comparison.verdict for standing in standings for comparison in standing.comparisons.values()}
     if not verdicts:
         return ""
-    baseline = standings[0].baseline
-    first = "best" if all(standing.direction != "neither" for standing in standings) else "best, or highest,"
-    against = f"the {first} of the {within}" if baseline is None else f"the baseline, {baseline}"
     significant = [verdict for verdict in ("better", "worse", "higher", "lower") if verdict in verdicts]
     meanings = [f"{', '.join(significant)}: significantly so"] if significant else []
     meanings += [meaning for verdict, meaning in MEANINGS.items() if verdict in verdicts]
     if any(not standing.mark(model) for standing in standings for model in standing.values):
         meanings.append("no word: not tested")
-    return f"Verdicts are against {against} ({'; '.join(meanings)})."
+    return f"Verdicts are against {reference(standings, within)} ({'; '.join(meanings)})."
 
 
 def left_out(shown: int, total: int, things: str, table: str = "summary") -> str:
@@ -64,10 +68,9 @@ def notes(*sentences: str) -> str:
     return " ".join(sentence for sentence in sentences if sentence)
 
 
-def ranking(findings: Findings, standing: Standing, models: Sequence[str]) -> Table:
+def ranking(findings: Findings, standing: Standing, models: Sequence[str], wide: bool = False) -> Table:
     """One metric: each model's value and interval, and its difference from the reference."""
     scores, decimals = standing.scores, standing.decimals
-    models = [model for model in scores if model in models]
     columns = {"model": [Cell(model) for model in models], "value": [value(standing, model) for model in models]}
     if any(score.ci_low is not None for score in scores.values()):
         bounds = (interval(scores[model].ci_low, scores[model].ci_high, decimals) for model in models)
@@ -75,13 +78,21 @@ def ranking(findings: Findings, standing: Standing, models: Sequence[str]) -> Ta
     if standing.comparisons:
         tests = [standing.comparisons.get(model) for model in models]
         columns["difference"] = [Cell(number(test.difference, decimals, "+") if test else "") for test in tests]
-        columns["p"] = [Cell(p_value(test.p_adjusted) if test else "") for test in tests]
+        if wide:
+            bounds = (interval(test.ci_low, test.ci_high, decimals, "+") if test else "" for test in tests)
+            columns["its interval"] = [Cell(text) for text in bounds]
+        columns["p" if findings.statistics.correction == "none" else "adj. p"] = [
+            Cell(p_value(test.p_adjusted) if test else "") for test in tests
+        ]
     counts = {score.n for score in scores.values()}
     if len(counts) > 1:
         columns["n"] = [Cell(whole(scores[model].n)) for model in models]
     unit = " folds" if findings.results.manifest["design"]["kind"] == "folds" else ""
     size = f"n = {whole(counts.pop())}{unit}." if len(counts) == 1 and None not in counts else ""
-    note = notes(prose.directions([standing]), size, key([standing]), left_out(len(models), len(scores), "models"))
+    caution = "Intervals are not corrected for multiple tests." if "its interval" in columns else ""
+    note = notes(
+        prose.directions([standing]), size, key([standing]), caution, left_out(len(models), len(scores), "models")
+    )
     return Table(standing.metric, list(columns), [list(row) for row in zip(*columns.values(), strict=True)], note)
 
 

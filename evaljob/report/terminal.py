@@ -8,13 +8,12 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from evaljob.report import prose, tables
+from evaljob.report import answer, prose, tables
 from evaljob.report.findings import Findings
 from evaljob.report.words import plain
 from evaljob.results.tables import Results
 
 MOST_MODELS = 20
-MOST_PER_RULE = 6
 GAP = "  "
 BOLD, DIM = Style(bold=True), Style(dim=True)
 GOOD, BAD = Style(color="bright_blue", bold=True), Style(color="red")
@@ -37,9 +36,10 @@ def show(results: Results) -> None:
 
 def _rows(findings: Findings, width: int) -> Iterator[Row]:
     measure = min(width, 100)
-    yield from _wrapped(prose.title(findings.headline), measure, BOLD)
-    for paragraph in prose.answer(findings):
+    yield from _wrapped(answer.title(findings.headline), measure, BOLD)
+    for paragraph in answer.paragraphs(findings):
         yield from _wrapped(paragraph, measure)
+    yield from _wrapped(answer.alerts(findings), measure, LEVELS["warning"])
     shown = [tables.ranking(findings, findings.headline, findings.models)]
     if len(findings.overall) > 1:
         shown.append(tables.leaderboard(findings, findings.overall[1:], MOST_MODELS, "Other metrics"))
@@ -56,7 +56,7 @@ def _rows(findings: Findings, width: int) -> Iterator[Row]:
     ):
         if text:
             yield from ([], [Segment(title, BOLD)], *_wrapped(text, measure))
-    for title, lines in (("Gates", prose.gates(findings)), ("Audit", prose.audit(findings, MOST_PER_RULE))):
+    for title, lines in (("Gates", prose.gates(findings)), ("Audit", prose.audit(findings))):
         if lines:
             yield from ([], [Segment(title, BOLD)])
             indent = max(len(line.level) for line in lines) + len(GAP)
