@@ -188,7 +188,7 @@ def test_published_files(tmp_path):
         (["null", "[]", "[1]", '["a"]'], [None, [], ["1"], ["a"]]),
         (["[18446744073709551615]", "[1]"], [["18446744073709551615"], ["1"]]),
         (['{"a":1}', '{"b":2}'], [{"a": 1, "b": None}, {"a": None, "b": 2}]),
-        (["{}", "{}"], [None, None]),
+        (["[{}]", "null"], [[{"_": None}], None]),
     ],
 )
 def test_json_types_hold_every_line(read, written, expected):
@@ -220,6 +220,8 @@ def test_json_keys_may_appear_late(read):
         ("user_id,timestamp\n1,1706659200000\n1,2024-01-31\n", {}, "mixes numbers"),
         (CLEAN, {"separator": '"'}, "cannot be the separator"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), {}, "not UTF-8"),
+        ("user_id,item_id,*\n", {}, "Rename it"),
         ((CLEAN + "é,1,2\n").encode("latin-1"), {}, "not UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-4], {"name": "in.csv.gz"}, "cut off"),
         ("301 Q0 d1 1 2.5 tag\n", {"format": "trec"}, "TREC judgments"),
@@ -237,7 +239,7 @@ def test_faults_are_refused_by_name(read, content, options, message):
 
 
 def test_object_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "_bucket", lambda name: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
+    monkeypatch.setattr(storage, "_bucket", lambda *_: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
     (tmp_path / "bucket").mkdir()
     storage.write("s3://bucket/in.csv.gz", gzip.compress(CLEAN.encode()))
     options = {"table": "truth", "format": "csv", "separator": None, "names": None, "columns": {}}

@@ -43,7 +43,7 @@ def _storable(dtype: pl.DataType) -> pl.DataType:
         return pl.List(_storable(dtype.inner))  # type: ignore[arg-type]
     if isinstance(dtype, pl.Struct):
         fields = {name: _storable(inner) for name, inner in dtype.to_schema().items()}  # type: ignore[arg-type]
-        return pl.Struct(fields) if fields else pl.Null()
+        return pl.Struct(fields or {"_": pl.Null()})
     return pl.String() if dtype in (pl.Int128, pl.UInt128) else dtype
 
 

@@ -37,6 +37,8 @@ def find(
 ) -> Layout:
     with stream.open_text(path) as text:
         lines = {number: line.rstrip("\n") for number, line in enumerate(islice(text, _SAMPLE_LINES), 1)}
+    if any("\0" in line for line in lines.values()):
+        raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8, or set `format`.")
     if format == "trec":
         return _trec(path, table)
     theirs = {plain(name) for name in (*given.values(), *(names or ()))}
@@ -151,4 +153,6 @@ def _movielens(path: str, table: str, separator: str, first: list[str], line: in
 def _distinct(path: str, names: list[str]) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has more than one column named {examples(repeated)}. Give each its own name.")
+    if patterns := [name for name in names if re.fullmatch(r"\*|\^.*\$", name)]:  # Polars would expand them
+        raise InputError(f"{path} has a column named {examples(patterns)}, which reads as a pattern. Rename it.")
     return names

@@ -34,8 +34,7 @@ class Spool:
         for file in self._files:
             chunk = pl.read_ipc(file)
             os.remove(file)
-            kept = [name for name in chunk.columns if schema[name] != pl.Null]
-            chunk = chunk.with_columns(pl.lit(None).alias(name) for name in schema if name not in kept)
+            chunk = chunk.with_columns(pl.lit(None).alias(name) for name in schema if name not in chunk)
             # Only a lax cast matches the keys of nested objects by name.
             casts = (pl.col(name).cast(to, strict=not to.is_nested()) for name, to in schema.items())
             group = group.vstack(chunk.select(casts))
