@@ -12,6 +12,13 @@ LEADER = {
     "better": "Despite its value, the test finds {0} significantly worse than {1}.",
     "": "{0} was not tested against {1}.",
 }
+ELSEWHERE = {
+    "ahead": "{0} also has the best value on {1}.",
+    "level": "{0} shares the best value on {1}.",
+    "beaten": "{0} is significantly worse than another model on {1}.",
+    "behind": "Another model has a better value on {1}, though no verdict goes against {0}.",
+    "untested": "Another model, not tested against {0}, has a better value on {1}.",
+}
 VERDICTS = {
     "better": "significantly better",
     "worse": "significantly worse",
@@ -38,8 +45,11 @@ def title(standing: Standing) -> str:
     verdicts = _grouped(standing, leaders[0], standing.against(leaders[0]))
     if set(verdicts) == {"worse"}:
         return f"{leaders[0]} leads on {metric}"
-    if set(verdicts) <= {"worse", ""}:
-        return f"{leaders[0]} has the best {metric}"
+    if set(verdicts) == {""}:
+        return f"{leaders[0]} has the best {metric} (not tested)"
+    if set(verdicts) == {"worse", ""}:
+        beaten = "the baseline" if verdicts["worse"] == [standing.baseline] else listed(verdicts["worse"], 2)
+        return f"{leaders[0]} has the best {metric} and beats {beaten}"
     return f"No clear leader on {metric}"
 
 
@@ -110,17 +120,19 @@ def _elsewhere(findings: Findings) -> list[str]:
     if len(findings.headline.leaders) != 1:
         return []
     [leader] = findings.headline.leaders
-    beaten, behind, ahead = list[str](), list[str](), list[str]()
+    metrics: dict[str, list[str]] = {}
     for standing in findings.overall[1:]:
-        if not standing.leaders or leader not in standing.values:
-            continue
-        if any(comparison.verdict == "better" for comparison in standing.against(leader).values()):
-            beaten.append(standing.metric)
-        else:
-            (ahead if leader in standing.leaders else behind).append(standing.metric)
-    sentences = (
-        (ahead, f"{leader} also has the best value on {listed(ahead)}."),
-        (beaten, f"{leader} is significantly worse than another model on {listed(beaten)}."),
-        (behind, f"Another model has a better value on {listed(behind)}, but no test shows {leader} to be worse."),
-    )
-    return [sentence for metrics, sentence in sentences if metrics]
+        if standing.leaders and leader in standing.values:
+            metrics.setdefault(_place(standing, leader), []).append(standing.metric)
+    return [
+        sentence.format(leader, listed(metrics[place])) for place, sentence in ELSEWHERE.items() if place in metrics
+    ]
+
+
+def _place(standing: Standing, model: str) -> str:
+    comparisons = standing.against(model)
+    if any(comparison.verdict == "better" for comparison in comparisons.values()):
+        return "beaten"
+    if model in standing.leaders:
+        return "ahead" if len(standing.leaders) == 1 else "level"
+    return "behind" if standing.leaders[0] in comparisons else "untested"

@@ -11,6 +11,7 @@ from evaljob.report.findings import Comparison, Findings, Score, Standing
 from evaljob.report.words import number, p_value, plain
 from evaljob.results.tables import Results
 
+COLUMNS = 6
 MOST_MODELS = 100
 MOST_METRICS = 48  # in the leaderboard and the omnibus tests
 MOST_DETAILED = 12  # metrics with sections of their own
@@ -71,7 +72,8 @@ def write(results: Results, history: pl.DataFrame) -> str:
         prose=prose,
         left_out=tables.left_out,
         figures=figures,
-        leaderboard=tables.leaderboard(findings, standings, MOST_MODELS),
+        metrics=[standing.metric for standing in standings],
+        leaderboards=[tables.leaderboard(findings, block, MOST_MODELS) for block in tables.blocks(standings, COLUMNS)],
         details=[_detail(findings, standing) for standing in detailed],
         omnibus=tables.omnibus(findings, [standing.metric for standing in standings]),
         residuals=tables.residuals(findings),

@@ -29,9 +29,9 @@ ESCAPES = str.maketrans(
 def write(results: Results) -> str:
     findings = Findings(results)
     parts = [
-        _table(findings, findings.overall[column : column + COLUMNS], findings.models[row : row + ROWS])
-        for column in range(0, len(findings.overall), COLUMNS)
-        for row in range(0, len(findings.models), ROWS)
+        _table(findings, standings, models)
+        for standings in tables.blocks(findings.overall, COLUMNS)
+        for models in tables.blocks(findings.models, ROWS)
     ]
     head = [plain(prose.origin(findings)), r"Needs \usepackage{booktabs}."]
     head += [plain(f"{level}: {text}") for level, text in prose.audit(findings) if level == "warning"]
@@ -48,7 +48,7 @@ def _table(findings: Findings, standings: list[Standing], models: list[str]) -> 
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\small\setlength{\belowcaptionskip}{6pt}",
             rf"\caption{{{_caption(findings, standings)}}}",
             rf"\begin{{tabular}}{{l{'r' * len(standings)}}}",
             r"\toprule",

@@ -128,6 +128,7 @@ def segments(findings: Findings) -> str:
     lost = tests.filter(pl.col("verdict") == pl.when(model_a=leader).then(pl.lit("worse")).otherwise(pl.lit("better")))
     rival = "another model" if standing.baseline in (None, leader) else "the baseline"
     if lost.is_empty():
+        count = counted(tests["segment"].n_unique(), "tested segment")
         return f"Across {count}, no test finds {leader} worse than {rival} on {standing.metric}."
     where = lost["segment"].unique(maintain_order=True).to_list()
     return (

@@ -1,13 +1,16 @@
 """The findings as tables of text, which each format lays out in its own way."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 from evaljob.report import prose
 from evaljob.report.findings import Findings, Standing
 from evaljob.report.words import MISSING, decimals_for, interval, number, p_value, percent, whole
+
+T = TypeVar("T")
 
 # Verdicts are words, which need no colour, and short ones, which fit beside a number.
 SHORT = {"inconclusive": "unclear", "equivalent": "equiv."}
@@ -34,6 +37,12 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
     note: str = ""
     labels: int = 1
+
+
+def blocks(items: list[T], most: int) -> list[list[T]]:
+    """`items` in as few runs of at most `most` as will do, of about one length."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def value(standing: Standing, model: str) -> Cell:
