@@ -6,6 +6,7 @@ import os
 import posixpath
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -32,24 +33,27 @@ def is_remote(path: str) -> bool:
 
 
 @functools.cache
-def _bucket(name: str) -> fs.FileSystem:
+def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
     # Credentials come from each process's own environment, so no task or file ever holds one.
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if not region and not os.environ.get("AWS_ENDPOINT_URL"):
-        region = fs.resolve_s3_region(name)
-    return fs.S3FileSystem(region=region)
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(name))
+    # A delayed open sends a small file in one request instead of three.
+    return fs.S3FileSystem(region=region, endpoint_override=endpoint, allow_delayed_open=True)
 
 
 def _locate(path: str) -> tuple[fs.FileSystem, str]:
     if is_remote(path):
         inner = path.removeprefix(S3).rstrip("/")
-        return _bucket(inner.partition("/")[0]), inner
+        return _bucket(inner.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL") or None), inner
     return _DISK, path
 
 
 def _entry(info: fs.FileInfo, remote: bool) -> Entry:
     is_folder = info.type == fs.FileType.Directory
-    return Entry(S3 * remote + info.path, is_folder, info.size or 0, info.mtime_ns or 0)
+    modified = info.mtime_ns or 0
+    if remote:
+        modified -= modified % 10**9  # a listing may give milliseconds, but a look at one object never does
+    return Entry(S3 * remote + info.path, is_folder, info.size or 0, modified)
 
 
 def stat(path: str) -> Entry | None:
@@ -90,8 +94,9 @@ def create(path: str) -> Iterator[pa.NativeFile]:
         # An S3 stream publishes whatever it holds when it closes, also after an error.
         buffer = pa.BufferOutputStream()
         yield buffer
-        with system.open_output_stream(inner, compression=None) as stream:
-            stream.write(buffer.getvalue())
+        # Signals reach the main thread alone: there, Ctrl-C between open and write would publish an empty file.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(_upload, system, inner, buffer.getvalue()).result()
         return
     partial = f"{posixpath.dirname(path)}/.{uuid.uuid4().hex}.partial"
     try:
@@ -101,6 +106,11 @@ def create(path: str) -> Iterator[pa.NativeFile]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(partial)
+
+
+def _upload(system: fs.FileSystem, inner: str, content: pa.Buffer) -> None:
+    with system.open_output_stream(inner, compression=None) as stream:
+        stream.write(content)
 
 
 def write(path: str, content: bytes) -> None:
@@ -116,7 +126,5 @@ def copy(source: str, target: str) -> None:
 
 def remove_folder(path: str) -> None:
     system, inner = _locate(path)
-    system.delete_dir_contents(inner, missing_dir_ok=True)
-    if not is_remote(path):
-        with contextlib.suppress(FileNotFoundError):
-            os.rmdir(path)
+    with contextlib.suppress(FileNotFoundError):
+        system.delete_dir(inner)

@@ -66,6 +66,8 @@ class Cluster(Table, frozen=True):
     queue: str | None = None
     account: str | None = None
     walltime: str = "04:00:00"
+    sbatch: list[str] = []
+    driver_memory: str | Count = "4GiB"
     host: str | None = None
     interface: str | None = None
     timeout: Annotated[float, Meta(gt=0)] = 600

@@ -15,4 +15,17 @@ def connect(
     cluster: Cluster, *, client: Any = None, visible: Sequence[str], logs: str
 ) -> AbstractContextManager[Runner]:
     """Start or reach the workers. Each must see the paths in `visible`; Slurm's write their logs to `logs`."""
+    # Each kind is imported on demand: `distributed` alone takes a quarter of a second.
+    if client is not None or cluster.kind == "scheduler":
+        from evaljob.engine.clusters import scheduler
+
+        return scheduler.reach(cluster, client, visible)
+    if cluster.kind == "slurm":
+        from evaljob.engine.clusters import slurm
+
+        return slurm.start(cluster, visible, logs)
+    if cluster.kind == "processes":
+        from evaljob.engine.clusters import processes
+
+        return processes.start(cluster)
     return nullcontext(Threads(workers_of(cluster)))

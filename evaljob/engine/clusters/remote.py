@@ -1,0 +1,119 @@
+"""A graph on a Dask cluster, watched so that a cluster in trouble ends the run instead of hanging it."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import queue
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from dask.task_spec import Task
+from distributed import Client, KilledWorker, get_worker
+from distributed.comm.core import CommClosedError
+
+from evaljob.engine.clusters import fitness
+from evaljob.engine.clusters.runner import Graph, Inputs, Key, deadly, routed
+from evaljob.errors import RunError
+
+LOST = "The connection to the Dask scheduler was lost. Run the job again: it resumes."
+
+
+class Remote:
+    """`advice` follows the error about absent workers; `may_come` says whether any can still arrive."""
+
+    def __init__(
+        self,
+        client: Client,
+        visible: Sequence[str],
+        *,
+        timeout: float,
+        advice: Callable[[], str],
+        may_come: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._client, self._timeout, self._advice, self._may_come = client, timeout, advice, may_come
+        self._needs = fitness.Needs(uuid.uuid4().hex, tuple(fitness.versions().items()), tuple(visible))
+        self._last_seen = time.monotonic()
+        while not (threads := self._threads("No worker started")):
+            time.sleep(0.2)
+        self.workers = threads
+        self._inspect()
+
+    def compute(self, graph: Graph, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+        # Workers announce their tasks: a future for each would pin its result in memory.
+        topic, unheard = f"evaljob-{uuid.uuid4().hex}", dict.fromkeys(graph, True)
+        heard: queue.SimpleQueue[Key] = queue.SimpleQueue()
+        self._last_seen = next_look = time.monotonic()
+        with self._results(routed(graph, partial(_run, self._needs, topic)), keys, topic, heard) as results:
+            while not concurrent.futures.wait([results], timeout=0.1).done:
+                while not heard.empty():
+                    if unheard.pop(key := heard.get(), False):
+                        on_done(key)
+                if time.monotonic() > next_look:
+                    self._threads("All workers died, and no other started")
+                    next_look = time.monotonic() + 1
+            try:
+                values = results.result()
+            except KilledWorker as error:
+                raise deadly(error.task) from None
+            except (concurrent.futures.CancelledError, CommClosedError):
+                raise RunError(LOST) from None
+        for key in unheard:
+            on_done(key)
+        return values
+
+    @contextlib.contextmanager
+    def _results(
+        self, graph: Graph, keys: list[Key], topic: str, heard: queue.SimpleQueue[Key]
+    ) -> Iterator[concurrent.futures.Future[list[Any]]]:
+        client = self._client
+        if client.status != "running":
+            raise RunError(LOST)
+        client.subscribe_topic(topic, lambda event: heard.put(tuple(event[1]["key"])))
+        futures = client.get(graph, keys, sync=False) if keys else []
+
+        async def gather() -> list[Any]:
+            return list(await client.gather(futures, asynchronous=True))
+
+        results = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
+        try:
+            yield results
+        finally:
+            results.cancel()
+            if client.status == "running":
+                for future in futures:
+                    future.release()
+                client.unsubscribe_topic(topic)
+
+    def _threads(self, failure: str) -> int:
+        """How many tasks can run now. Raises once there has been no worker for too long."""
+        try:
+            threads: int = sum(self._client.nthreads().values())
+        except (OSError, AttributeError, RuntimeError):  # a closed client has no scheduler
+            raise RunError(LOST) from None
+        if threads:
+            self._last_seen = time.monotonic()
+        elif not self._may_come():
+            raise RunError(f"{failure}. {self._advice()}")
+        elif time.monotonic() - self._last_seen > self._timeout:
+            raise RunError(f"{failure} within {self._timeout:g} seconds (cluster.timeout). {self._advice()}")
+        return threads
+
+    def _inspect(self) -> None:
+        # Dask's own report comes first, as it needs no evaljob on the other side.
+        found: Any = self._client.get_versions(packages=fitness.PACKAGES)
+        others = {f"The worker at {address}": report for address, report in found["workers"].items()}
+        for who, report in (others | {"The scheduler": found["scheduler"]}).items():
+            fitness.compare(who, report["packages"], found["client"]["packages"])
+        for outcome in self._client.run(fitness.check, self._needs, on_error="return").values():
+            if isinstance(outcome, RunError):
+                raise outcome
+
+
+def _run(needs: fitness.Needs, topic: str, task: Task, inputs: Inputs) -> Any:
+    fitness.check(needs)  # this worker may have joined after the inspection
+    value = task(inputs)
+    get_worker().log_event(topic, {"key": task.key})
+    return value
