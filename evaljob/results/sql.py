@@ -25,7 +25,7 @@ def query(output: str, sql: str) -> pl.DataFrame:
     tables["history"] = runs.history(output) if "history" in sql.lower() else results.summary.clear()
     try:
         return pl.SQLContext(tables).execute(sql, eager=True)
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, FileNotFoundError) as error:
         reason = str(error).partition("\n\nResolved plan")[0].strip()
         if missing := re.search(r"relation '(.*)' was not found", reason):
             raise unknown("table", missing[1], tables) from None
