@@ -6,19 +6,23 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from evaljob.report.findings import Findings
+from evaljob.report.tables import left_out, notes
 from evaljob.report.words import plain
 
 # Okabe and Ito's colours. Markers and dashes differ too, so that colour is never the only clue.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333")
 MARKERS = "osD^vP"
 DASHES = ("-", "--", "-.", ":", "-", "--")
+MOST_MODELS = len(COLOURS)
+MOST_PANELS = 6
 STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",  # the browser draws the text, so any script works
@@ -37,6 +41,19 @@ STYLE = {
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
 }
+
+
+class Plot(NamedTuple):
+    title: str
+    source: str
+    note: str
+
+
+def limits(findings: Findings, metrics: int) -> str:
+    models = len(findings.models)
+    return notes(
+        left_out(min(models, MOST_MODELS), models, "models"), left_out(min(metrics, MOST_PANELS), metrics, "metrics")
+    )
 
 
 @contextmanager

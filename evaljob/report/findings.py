@@ -13,6 +13,8 @@ from evaljob.report.words import decimals_for
 from evaljob.results.tables import Results
 
 OPPOSITE = {"better": "worse", "worse": "better", "higher": "lower", "lower": "higher"}
+# A test without a p-value, as on a single user, is no test at all.
+IS_TESTED = pl.col("is_primary") & pl.col("p_adjusted").is_not_null() & pl.col("verdict").is_not_null()
 
 
 class Score(NamedTuple):
@@ -151,7 +153,7 @@ class Findings:
             self.results.summary.filter(here).select("metric", "model", *Score._fields).rows()
         ):
             scores.setdefault(metric, {})[model] = Score(*fields)
-        tested = self.results.pairwise.filter(here, "is_primary", pl.col("verdict").is_not_null())
+        tested = self.results.pairwise.filter(here, IS_TESTED)
         pairs = tested.select("metric", "model_a", "model_b", *Comparison._fields)
         by_metric = pairs.partition_by("metric", as_dict=True, include_key=False)
         untested = pairs.drop("metric").clear()

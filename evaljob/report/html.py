@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jinja2
 import polars as pl
 
-from evaljob.report import answer, canvas, plots, prose, tables
+from evaljob.report import answer, canvas, curves, histograms, prose, tables
 from evaljob.report.findings import Comparison, Findings, Score, Standing
 from evaljob.report.words import number, p_value, plain
 from evaljob.results.tables import Results
@@ -49,14 +49,14 @@ class Detail(NamedTuple):
 def write(results: Results, history: pl.DataFrame) -> str:
     findings = Findings(results)
     standings, detailed = findings.overall[:MOST_METRICS], findings.overall[:MOST_DETAILED]
-    few = findings.shortlist(plots.MOST_MODELS)
+    few = findings.shortlist(canvas.MOST_MODELS)
     with canvas.styled():
         figures = {
-            "scores": plots.scores(findings),
-            "cutoffs": plots.cutoffs(findings),
-            "folds": plots.folds(findings),
-            "trend": plots.trend(findings, history),
-            "ratings": [plot for model in few if (plot := plots.ratings(findings, model))],
+            "scores": histograms.scores(findings),
+            "cutoffs": curves.cutoffs(findings),
+            "folds": curves.folds(findings),
+            "trend": curves.trend(findings, history),
+            "ratings": [plot for model in few if (plot := histograms.ratings(findings, model))],
         }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "page"),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob.errors import counted
-from evaljob.report.findings import Findings, Standing
+from evaljob.report.findings import IS_TESTED, Findings, Standing
 from evaljob.report.words import listed, p_value, percent
 
 CORRECTIONS = {"holm": "Holm", "bonferroni": "Bonferroni", "bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}
+RANK_TESTS = {"sign", "wilcoxon", "mann_whitney", "dunn"}
 # As demands: beside "fail", a bare "a not worse than b" reads as a finding.
 CONDITIONS = {
     "not_worse_than": "must not be worse than",
@@ -74,10 +75,16 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
     pairs = "all pairs" if statistics.baseline is None else f"each model against {statistics.baseline}"
     name = CORRECTIONS.get(statistics.correction)
     correction = f"{name} correction within each metric" if name else "no correction for multiple tests"
-    untested = [standing.metric for standing in standings if standing.pairs.is_empty()]
-    return f"Verdicts come from {names}, two-sided, on {pairs}, at alpha = {statistics.alpha:g} with {correction}." + (
-        f" Not tested: {listed(untested)}." if untested else ""
-    )
+    if "tukey" in used:  # it corrects itself, whatever the job asks for
+        correction = "Tukey's own correction" + (f", and otherwise {correction}" if len(used) > 1 else "")
+    sentences = [
+        f"Verdicts come from {names}, two-sided, on {pairs}, at alpha = {statistics.alpha:g} with {correction}."
+    ]
+    if RANK_TESTS.intersection(used):
+        sentences.append("A rank test does not compare means, so its verdict can go against them.")
+    if untested := [standing.metric for standing in standings if standing.pairs.is_empty()]:
+        sentences.append(f"Not tested: {listed(untested)}.")
+    return " ".join(sentences)
 
 
 def omnibus(findings: Findings) -> str:
@@ -117,10 +124,9 @@ def segments(findings: Findings) -> str:
         return untested
     leader = standing.leaders[0]
     tests = findings.results.pairwise.filter(
-        "is_primary",
+        IS_TESTED,
         pl.col("segment").is_in(findings.segments),
         (pl.col("model_a") == leader) | (pl.col("model_b") == leader),
-        pl.col("verdict").is_not_null(),
         metric=standing.metric,
     )
     if tests.is_empty():
