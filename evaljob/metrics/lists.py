@@ -1,0 +1,76 @@
+"""What a list is like, whether or not it is right: its variety, its change over time, its popularity."""
+
+import polars as pl
+
+from evaljob.metrics.registry import metric
+from evaljob.metrics.terms import total
+
+listed, k, item_users, train_users = pl.col("listed"), pl.col("k"), pl.col("item_users"), pl.col("train_users")
+
+
+@metric("list", direction="lower")
+def ils() -> pl.Expr:
+    """Σ cosine similarity over the unordered pairs of the list
+
+    An item without features is like no other. Ziegler, McNee, Konstan and Lausen 2005.
+    """
+    return pl.col("similarity")
+
+
+@metric("list")
+def diversity() -> pl.Expr:
+    """1 − the mean cosine similarity over the pairs of the list
+
+    Null for a list of one item.
+    """
+    return 1 - ils() / (listed * (listed - 1) / 2)
+
+
+@metric("list")
+def temporal_diversity() -> pl.Expr:
+    """Items of the list not in the user's latest earlier top k / k
+
+    Null without an earlier list from the same model. Lathia, Hailes, Capra and Amatriain 2010.
+    """
+    return total(~pl.col("in_latest")) / k
+
+
+@metric("list")
+def temporal_novelty() -> pl.Expr:
+    """Items of the list in none of the user's earlier top k / k
+
+    Null without an earlier list from the same model. Lathia, Hailes, Capra and Amatriain 2010.
+    """
+    return total(~pl.col("in_earlier")) / k
+
+
+@metric("list", direction="lower")
+def popularity() -> pl.Expr:
+    """The mean share of train users who had the item"""
+    return total(item_users / train_users) / listed
+
+
+@metric("list")
+def novelty() -> pl.Expr:
+    """The mean −log2 of the share of train users who had the item
+
+    An item that is not in train counts one user.
+    """
+    return total((train_users / item_users.clip(lower_bound=1)).log(2)) / listed
+
+
+@metric("list")
+def long_tail(head: float = 0.2) -> pl.Expr:
+    """The share of the list outside the most popular 20% of items
+
+    The head is that share of train's items, rounded up; equally popular items are cut by id.
+    """
+    if not 0 < head < 1:
+        raise ValueError("head must lie between 0 and 1.")
+    return total(pl.col("popularity_rank") > (head * pl.col("train_items")).round(6).ceil()) / listed
+
+
+@metric("list", direction="lower")
+def seen() -> pl.Expr:
+    """The share of the list that is already in the user's train rows"""
+    return total(pl.col("seen")) / listed

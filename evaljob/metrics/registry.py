@@ -1,0 +1,192 @@
+"""The metric decorator, and names such as `map(norm=min)@10` resolved to expressions."""
+
+import importlib
+import inspect
+import re
+import runpy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+import polars as pl
+
+from evaljob.errors import InputError, unknown
+from evaljob.metrics.tables import COLUMN_NEEDS, TABLES, TableName
+from evaljob.metrics.terms import Term, terms_in, total
+
+Direction = Literal["higher", "lower", "neither"]
+Cutoff = Literal["optional", "required", "none"]
+Function = TypeVar("Function", bound=Callable[..., pl.Expr])
+
+_NAME = re.compile(r"(\w+)(?:\((.*)\))?(?:@(\d{1,9}))?")
+
+
+@dataclass(frozen=True)
+class Definition:
+    function: Callable[..., pl.Expr]
+    table: TableName
+    direction: Direction
+    cutoff: Cutoff
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.function.__module__.startswith("evaljob.")
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: option.default for name, option in inspect.signature(self.function).parameters.items()}
+
+    def choices(self, option: str) -> tuple[str, ...]:
+        annotation = get_type_hints(self.function).get(option)
+        return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+    @property
+    def text(self) -> list[str]:
+        """The paragraphs of the docstring: the formula, then edge cases and source."""
+        return [" ".join(part.split()) for part in (inspect.getdoc(self.function) or "").split("\n\n")]
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A definition with its options and cutoff filled in. It travels to workers by value."""
+
+    name: str
+    table: TableName
+    direction: Direction
+    formula: str
+    expression: pl.Expr
+    terms: dict[str, Term] = field(default_factory=dict)
+    k: int | None = None
+
+    @property
+    def kind(self) -> Literal["mean", "pooled", "global"]:
+        if self.table == "exposure":
+            return "global"
+        return "pooled" if any(term.scope == "pooled" for term in self.terms.values()) else "mean"
+
+    @property
+    def columns(self) -> set[str]:
+        expressions = (self.expression, *(term.expression for term in self.terms.values()))
+        return {name for expression in expressions for name in expression.meta.root_names()} - set(self.terms)
+
+    @property
+    def needs(self) -> list[str]:
+        if self.table == "scores":
+            return ["scores"]
+        extra = sorted({COLUMN_NEEDS[name] for name in self.columns if name in COLUMN_NEEDS})
+        return [*TABLES[self.table].needs, *extra]
+
+
+DEFINITIONS: dict[str, Definition] = {}
+
+
+def metric(
+    table: TableName = "hits", *, direction: Direction = "higher", cutoff: Cutoff = "optional"
+) -> Callable[[Function], Function]:
+    """Register a function that returns a Polars expression over one user's rows of `table`.
+
+    The function's name is the metric's, its parameters (with defaults) are the options, and the first
+    paragraph of its docstring is the formula.
+    """
+    if table not in TABLES:
+        raise unknown("table in @metric(...)", str(table), TABLES)
+    if direction not in get_args(Direction):
+        raise unknown("direction", direction, get_args(Direction))
+
+    def register(function: Function) -> Function:
+        name = function.__name__.lower()
+        if name in DEFINITIONS and DEFINITIONS[name].is_built_in:
+            raise InputError(f"{name!r} is a built-in metric. Give your function another name.")
+        DEFINITIONS[name] = Definition(function, table, direction, "none" if table == "ratings" else cutoff)
+        return function
+
+    return register
+
+
+def load_plugins(plugins: Iterable[str]) -> list[str]:
+    """Run the files and import the modules that register metrics. Returns their sources."""
+    sources = []
+    for plugin in plugins:
+        try:
+            if plugin.endswith(".py"):
+                runpy.run_path(plugin)
+            file = plugin if plugin.endswith(".py") else importlib.import_module(plugin).__file__
+            sources.append(Path(file or plugin).read_text(encoding="utf-8"))
+        except Exception as error:
+            raise InputError(f"The plug-in {plugin} failed to load: {type(error).__name__}: {error}") from error
+    return sources
+
+
+def direction_of(name: str) -> Direction | None:
+    """The good direction of a known metric, whatever its options and cutoff."""
+    definition = DEFINITIONS.get(re.split(r"[(@]", name.lower())[0].strip())
+    return definition.direction if definition else None
+
+
+def parse(text: str) -> Metric:
+    match = _NAME.fullmatch("".join(text.lower().split()))
+    if match is None:
+        raise InputError(f"Cannot read the metric {text!r}. Write name, name@k or name(option=value)@k.")
+    name, k = match[1], int(match[3]) if match[3] else None
+    if name not in DEFINITIONS:
+        raise unknown("metric", name, DEFINITIONS)
+    definition = DEFINITIONS[name]
+    if k is not None and definition.cutoff == "none":
+        raise InputError(f"The metric {name} takes no cutoff. Remove @{k}.")
+    if k == 0 or (k is None and definition.cutoff == "required"):
+        raise InputError(f"The metric {text!r} needs a cutoff of at least 1, as in {name}@10.")
+    options = _options(name, definition, match[2] or "")
+    changed = ",".join(f"{key}={value}".lower() for key, value in sorted(options.items()))
+    stored = name + (f"({changed})" if changed else "") + (f"@{k}" if k else "")
+    try:
+        expression = definition.function(**options)
+    except Exception as error:
+        raise InputError(f"The metric {stored} is not valid: {error}") from error
+    if not isinstance(expression, pl.Expr):
+        raise InputError(f"The metric {name} must return a Polars expression, not {type(expression).__name__}.")
+    if definition.table != "exposure" and expression.meta.is_scalar():
+        expression = total(expression)  # an ordinary aggregate: the term is its own sum
+    found = Metric(
+        stored, definition.table, definition.direction, definition.text[0], expression, terms_in(expression), k
+    )
+    _check_expression(found)
+    return found
+
+
+def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
+    """The options that differ from their defaults, in their defaults' types."""
+    defaults, options = definition.defaults, {}
+    for option in filter(None, text.split(",")):
+        key, _, value = option.partition("=")
+        if key not in defaults:
+            raise unknown(f"option of {name}", key, defaults)
+        kind = type(defaults[key])
+        choices = ("true", "false") if kind is bool else definition.choices(key)
+        if choices and value not in choices:
+            raise unknown(f"{key} of {name}", value, choices)
+        try:
+            options[key] = value == "true" if kind is bool else kind(value)
+        except (TypeError, ValueError):
+            raise InputError(f"The option {key} of {name} takes a {kind.__name__}, not {value!r}.") from None
+    return {key: value for key, value in options.items() if value != defaults[key]}
+
+
+def _check_expression(found: Metric) -> None:
+    table = TABLES[found.table]
+    if odd := found.columns - {*table.columns, *table.user_columns}:
+        raise unknown(f"column in the metric {found.name}:", min(odd), [*table.columns, *table.user_columns])
+    outer = set(found.expression.meta.root_names()) - set(found.terms)
+    scopes = {term.scope for term in found.terms.values()}
+    if found.kind == "global":
+        is_valid = found.expression.meta.is_scalar() and not scopes
+    elif found.kind == "pooled":
+        is_valid = scopes == {"pooled"} and not outer
+    else:
+        is_valid = outer <= set(table.user_columns) and ("ideal" not in scopes or found.table == "hits")
+    # Anything but row-by-row arithmetic around the sums would mix the users of a shard.
+    if not is_valid or (found.kind != "global" and not found.expression.meta.is_row_separable()):
+        raise InputError(
+            f"The metric {found.name} must give one value for each user: an aggregate such as "
+            "pl.col('hit').sum(), or arithmetic on total(...) and the user's columns, or on pooled(...) alone."
+        )

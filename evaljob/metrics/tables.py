@@ -1,0 +1,97 @@
+"""The tables that a metric can read, and what their columns mean."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+TableName = Literal["hits", "relevant", "list", "ratings", "exposure", "scores"]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: str
+    needs: tuple[str, ...]
+    columns: dict[str, str]
+    user_columns: dict[str, str] = field(default_factory=dict)
+
+
+_K = "The cutoff; without one, the list's last position"
+_RELEVANT = "The number of the user's relevant items"
+_LISTS = ("truth", "recommendations")
+
+TABLES: dict[str, Table] = {
+    "hits": Table(
+        "One row for each of the first k positions that may hold a relevant item. Among equal scores, a column "
+        "is its exact mean over their orders. A user without rows scores 0.",
+        _LISTS,
+        {
+            "position": "From 1",
+            "hit": "The chance that the item here is relevant",
+            "gain": "hit × the item's rating",
+            "exponential_gain": "hit × (2^rating − 1)",
+            "hits_so_far": "Given a hit here, the hits up to and including it",
+            "first_hit": "The chance that the user's first hit is here",
+            "unexpected_hit": "hit, leaving out the k most popular items",
+        },
+        {"k": _K, "relevant": _RELEVANT},
+    ),
+    "relevant": Table(
+        "One row for each relevant item. The items that the first k positions leave out are tied below them.",
+        (*_LISTS, "catalogue"),
+        {"position": "From 1; among ties, the mean position", "gain": "The item's rating, 1 without ratings"},
+        {"relevant": _RELEVANT, "catalogue": "The number of items that could be ranked"},
+    ),
+    "list": Table(
+        "One row for each item in the first k positions; equal scores are cut by item id. A user without rows is null.",
+        _LISTS,
+        {
+            "position": "From 1",
+            "item_id": "The item",
+            "item_users": "The number of train users who had the item",
+            "train_users": "The number of users in train",
+            "popularity_rank": "1 for the item with the most train users, equal ones by id; infinite if not in train",
+            "train_items": "The number of items in train",
+            "seen": "Whether the user had the item in train",
+            "in_latest": "Whether the item is in the user's latest earlier top k; null without an earlier list",
+            "in_earlier": "Whether the item is in any of the user's earlier top k; null without an earlier list",
+        },
+        {"k": _K, "listed": "The number of rows", "similarity": "Σ cosine similarity over the rows' unordered pairs"},
+    ),
+    "ratings": Table(
+        "One row for each truth row, whatever the threshold. Above means strictly higher, for the same user.",
+        ("predictions",),
+        {
+            "actual": "The true rating",
+            "prediction": "The predicted rating",
+            "centred_actual": "actual less one constant near its mean, for sums of squares that do not cancel",
+            "predicted_above": "The items predicted above this one",
+            "predicted_ties": "The items with this prediction, itself included",
+            "truly_above": "The items rated above this one",
+            "true_ties": "The items with this rating, itself included",
+            "concordant": "The items predicted above this one and rated above it",
+            "discordant": "The items predicted above this one and rated below it",
+            "top_weight": "The mean of 1 / (position − 1) over the positions of its predicted tie; 0 at the top",
+        },
+        {"rated": "The number of rows"},
+    ),
+    "exposure": Table(
+        "One row for each item that is in the catalogue or in an evaluated user's first k positions, for all users "
+        "together. The metric is a plain aggregate of it, and has no per-user value.",
+        _LISTS,
+        {
+            "exposure": "The number of lists that hold the item",
+            "in_catalogue": "Whether the catalogue holds it",
+            "k": "The cutoff",
+            "users": "The number of evaluated users (in a log, of lists)",
+            "lists": "How many of them have an item in the first k positions",
+            "full_lists": "How many of them have k items",
+        },
+    ),
+}
+
+# The input behind a column; "catalogue" is [items], else [train] with [truth].
+COLUMN_NEEDS = {
+    **dict.fromkeys(("item_users", "train_users", "popularity_rank", "train_items", "seen", "unexpected_hit"), "train"),
+    **dict.fromkeys(("in_latest", "in_earlier"), "previous"),
+    "similarity": "items",
+    "in_catalogue": "catalogue",
+}

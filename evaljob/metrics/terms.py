@@ -1,0 +1,47 @@
+"""Sums over a user's rows, as building blocks of a metric's expression.
+
+Each call returns a placeholder column. The engine fills it with one weighted count, several times as fast as
+a grouped aggregation over short groups, and shares it among the metrics that use the same term.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+Scope = Literal["total", "ideal", "pooled"]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    scope: Scope
+    expression: pl.Expr
+
+
+_BY_PLACEHOLDER: dict[str, Term] = {}
+
+
+def _placeholder(scope: Scope, expression: pl.Expr) -> pl.Expr:
+    name = f"{scope}:{hashlib.sha256(expression.meta.serialize()).hexdigest()[:16]}"
+    _BY_PLACEHOLDER[name] = Term(scope, expression)
+    return pl.col(name)
+
+
+def total(term: pl.Expr) -> pl.Expr:
+    """The sum of a term over the user's rows; null if the term is null on one."""
+    return _placeholder("total", term)
+
+
+def ideal(term: pl.Expr) -> pl.Expr:
+    """The same sum over the user's best possible list. For the hits table."""
+    return _placeholder("ideal", term)
+
+
+def pooled(term: pl.Expr) -> pl.Expr:
+    """The sum of a term over all users' rows. Use it in ratios, so that the number of users cancels."""
+    return _placeholder("pooled", term)
+
+
+def terms_in(expression: pl.Expr) -> dict[str, Term]:
+    return {name: _BY_PLACEHOLDER[name] for name in expression.meta.root_names() if name in _BY_PLACEHOLDER}
