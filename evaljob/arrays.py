@@ -1,0 +1,151 @@
+"""NumPy kernels over rows that lie in consecutive groups."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def starts_of(lengths: Array) -> Array:
+    starts = np.cumsum(lengths)
+    starts -= lengths
+    return starts
+
+
+def places(lengths: Array) -> Array:
+    """Each row's place in its group, from 0."""
+    return spans(np.zeros_like(lengths), lengths)
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The rows start, start + 1, ... of each group, end to end."""
+    rows = np.repeat(starts - starts_of(lengths), lengths)
+    rows += np.arange(len(rows))
+    return rows
+
+
+def runs(*columns: Array) -> tuple[Array, Array]:
+    """The starts and lengths of the runs of rows that are equal in all the columns."""
+    is_start = np.ones(len(columns[0]), bool)
+    np.not_equal(columns[0][1:], columns[0][:-1], out=is_start[1:])
+    for column in columns[1:]:
+        is_start[1:] |= column[1:] != column[:-1]
+    starts = np.flatnonzero(is_start)
+    return starts, lengths_of(starts, len(is_start))
+
+
+def lengths_of(starts: Array, rows: int) -> Array:
+    lengths = np.empty_like(starts)
+    np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
+    lengths[-1:] = rows - starts[-1:]
+    return lengths
+
+
+def with_previous(comparison: np.ufunc, values: Array, starts: Array) -> Array:
+    """For each row, comparison(its value, the previous row's); false at the start of a group."""
+    result = np.empty(len(values), bool)
+    comparison(values[1:], values[:-1], out=result[1:])
+    result[starts] = False
+    return result
+
+
+def hashes(ids: pl.Series) -> Array:
+    """32 bits for each id. They only find candidates, to be confirmed on the ids themselves."""
+    return ids.hash().to_numpy().astype(np.uint32)
+
+
+def sort_packed(keys: Array) -> tuple[Array, Array]:
+    """Sort unsigned 64-bit keys, in place, by the bits that a row number leaves free. Returns those and the order.
+
+    NumPy sorts values with vector instructions, several times as fast as it finds an order.
+    """
+    row_bits = np.uint64(max(len(keys) - 1, 0).bit_length())
+    row_mask = (np.uint64(1) << row_bits) - np.uint64(1)
+    keys &= ~row_mask
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    rows = (keys & row_mask).view(np.int64)
+    keys >>= row_bits
+    return keys, rows
+
+
+def order(groups: Array, values: Array, *, descending: bool = False) -> Array:
+    """The exact, stable order of the rows by group, then by value. Values hold no NaN."""
+    if not len(values):
+        return np.empty(0, np.int64)
+    group_bits = int(groups.max()).bit_length()
+    keys = _ordered_bits(values, descending)
+    keys -= keys.min()
+    value_bits = int(keys.max()).bit_length()
+    spare = 64 - group_bits - value_bits
+    keys = np.left_shift(keys, spare, out=keys) if spare >= 0 else np.right_shift(keys, -spare, out=keys)
+    keys |= np.left_shift(groups, 64 - group_bits, dtype=np.uint64, casting="unsafe")
+    keys, rows = sort_packed(keys)
+    if spare >= (len(rows) - 1).bit_length():
+        return rows
+    # The keys lost low bits: where equal keys hide unequal values, order those rows by the values themselves.
+    twins = np.flatnonzero(keys[1:] == keys[:-1])
+    unequal = twins[values[rows[twins]] != values[rows[twins + 1]]]
+    if len(unequal):
+        doubtful = keys[unequal][runs(keys[unequal])[0]]
+        first = np.searchsorted(keys, doubtful)
+        at = spans(first, np.searchsorted(keys, doubtful, "right") - first)
+        frame = pl.DataFrame({"key": keys[at], "value": values[rows[at]], "row": rows[at]})
+        rows[at] = frame.sort("key", "value", "row", descending=[False, descending, False])["row"].to_numpy()
+    return rows
+
+
+def _ordered_bits(values: Array, descending: bool) -> Array:
+    """Unsigned integers in the order of the values."""
+    if values.dtype.kind == "f":
+        bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)  # adding 0 makes −0 into 0
+        bits ^= (bits >> 63) & np.int64(2**63 - 1)
+    else:
+        bits = values.astype(np.int64)
+    bits ^= np.int64(2**63 - 1 if descending else -(2**63))
+    return bits.view(np.uint64)
+
+
+def groups_with_equal_hashes(hashed: Array, lengths: Array) -> Array:
+    """The groups in which two rows have the same hash."""
+    if not len(hashed) or (longest := int(lengths.max())) == 1:
+        return np.empty(0, np.int64)
+    if longest * len(lengths) > 3 * len(hashed):
+        keys = np.repeat(np.arange(len(lengths), dtype=np.int64) << 32, lengths)
+        keys |= hashed
+        keys.sort()
+        return np.unique(keys[1:][keys[1:] == keys[:-1]] >> 32)
+    if longest * len(lengths) == len(hashed):
+        table = hashed.reshape(-1, longest).copy()
+    else:
+        table = np.tile(np.arange(longest, dtype=np.uint32), (len(lengths), 1))
+        table[table < lengths.astype(np.uint32)[:, None]] = hashed
+    table.sort(axis=1)
+    twins = with_previous(np.equal, table.ravel(), np.arange(0, table.size, longest))
+    return np.unique(np.flatnonzero(twins) // longest)
+
+
+def smaller_before(levels: Array, lengths: Array) -> Array:
+    """For each row, how many earlier rows of its group have a smaller level. Levels are whole numbers from 0.
+
+    One stable split for each bit, highest first (a wavelet matrix): time n · log(levels), memory n.
+    """
+    size = len(levels)
+    counts, rows, levels = np.zeros(size, np.int32), np.arange(size, dtype=np.int32), levels.astype(np.int32)
+    first = np.repeat(starts_of(lengths), lengths).astype(np.int32)  # where the rows that agree so far begin
+    zeros_before = np.zeros(size + 1, np.int32)
+    for bit in reversed(range(int(levels.max(initial=0)).bit_length())):
+        is_zero = (levels & (1 << bit)) == 0
+        np.cumsum(is_zero, out=zeros_before[1:], dtype=np.int32)
+        zeros_before_first = zeros_before.take(first)
+        counts += (zeros_before[:-1] - zeros_before_first) * ~is_zero
+        if bit:
+            first = np.where(is_zero, zeros_before_first, zeros_before[-1] + first - zeros_before_first)
+            split = np.concatenate([np.flatnonzero(is_zero), np.flatnonzero(~is_zero)])
+            counts, rows, levels, first = (column.take(split) for column in (counts, rows, levels, first))
+    result = np.empty_like(counts)
+    result[rows] = counts
+    return result

@@ -1,0 +1,1 @@
+"""Summaries that merge with `+`, and tests as pure functions of them. No I/O."""

@@ -1,0 +1,112 @@
+"""Comparisons of models within each user: wins and losses, Friedman's ranks, and seeded sign flips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.stats.ranks import rounded
+
+_CELLS = 1 << 19  # a block of users that stays in the cache
+
+
+def narrowed(values: Array, distinct: Array, decimals: int) -> Array | None:
+    """The values as small integers in the same order, equal just where their difference rounds to 0, if that can be.
+
+    Comparing every pair of models is quadratic, and bytes compare many times as fast as differences of floats.
+    """
+    distinct = np.unique(distinct)
+    if len(distinct) < 2:
+        return np.zeros(values.shape, np.uint8)
+    is_step = rounded(np.diff(distinct), decimals) > 0
+    firsts, lasts = distinct[np.append(True, is_step)], distinct[np.append(is_step, True)]
+    if rounded(lasts - firsts, decimals).any():
+        return None
+    for kind in (np.uint8, np.uint16, np.uint32):
+        # The odd factor keeps simple fractions away from the edges between codes.
+        scale = np.iinfo(kind).max * 0.9993171 / (distinct[-1] - distinct[0])
+
+        def code(some: Array, kind: type = kind, scale: float = scale) -> Array:
+            shifted = some - distinct[0] if distinct[0] else some
+            result: Array = np.multiply(shifted, scale, out=np.empty(some.shape, kind), casting="unsafe")
+            return result
+
+        if np.array_equal(np.diff(code(distinct)) > 0, is_step):
+            return code(values)
+    return None
+
+
+def _above_and_below(a: Array, b: Array, decimals: int) -> tuple[Array, Array]:
+    if a.dtype.kind == "u":
+        return a > b, a < b
+    difference, half = a - b, 0.5 * 10.0**-decimals
+    return difference > half, difference < -half
+
+
+def _blocks(values: Array) -> list[Array]:
+    step = max(_CELLS // values.itemsize // len(values) // 64, 64) * 64
+    return [np.ascontiguousarray(values[:, start : start + step]) for start in range(0, values.shape[1], step)]
+
+
+def _count_in_rows(flags: Array) -> Array:
+    packed = np.packbits(flags, axis=1)
+    words = packed.view(np.uint64) if packed.shape[1] % 8 == 0 else packed
+    counts: Array = np.bitwise_count(words).sum(axis=1, dtype=np.int64)
+    return counts
+
+
+def count_above(values: Array, pairs: Sequence[tuple[int, int]], decimals: int) -> Array:
+    """[a, b]: the users for whom model a has the higher value. Filled for the pairs, both ways round."""
+    models = len(values)
+    rivals: dict[int, slice] = {}
+    for a, b in pairs:
+        known = rivals.get(b, slice(a, a + 1))
+        rivals[b] = slice(min(known.start, a), max(known.stop, a + 1))
+    above, below = np.zeros((2, models, models), np.int64)
+    for block in _blocks(values):
+        for b, others in rivals.items():
+            higher, lower = _above_and_below(block[others], block[b], decimals)
+            above[others, b] += _count_in_rows(higher)
+            below[others, b] += _count_in_rows(lower)
+    return np.maximum(above, below.T)
+
+
+def within_ranks(values: Array, decimals: int) -> Array:
+    """Each model's sum of its centred rank within the user, and last the sum of all their squares."""
+    sums = np.zeros(len(values) + 1)
+    for block in _blocks(values if values.dtype.kind == "u" else rounded(values, decimals)):
+        twice = np.zeros(block.shape, np.int8 if len(values) < 128 else np.int16)
+        for row in block:
+            twice += (block > row).view(np.int8)
+            twice -= (block < row).view(np.int8)
+        sums[:-1] += twice.sum(axis=1, dtype=np.int64) / 2
+        sums[-1] += np.square(twice, dtype=np.int32).sum(dtype=np.int64) / 4
+    return sums
+
+
+def seeded_numbers(ids: pl.Series, seed: int) -> Array:
+    """The same for 7 and "7"."""
+    return ids.cast(pl.String).hash(seed).to_numpy()
+
+
+def flipped_sums(values: Array, units: Array, permutations: int) -> Array:
+    """[flip, model]: the sum over users of a random sign × the value. Row 0 flips nothing.
+
+    A user's signs follow from their own 64-bit number alone, so neither order nor shards change them.
+    """
+    values = values - values[0]
+    differs = values.any(axis=0)
+    values, units = values[:, differs], units[differs]
+    steps = np.arange(1, -(-permutations // 64) + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    flipped = np.zeros((len(values), permutations))
+    step = max(4 * _CELLS // permutations, 16)
+    for start in range(0, len(units), step):
+        bits = units[start : start + step, None] + steps  # the SplitMix64 generator
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+        bits ^= bits >> np.uint64(31)
+        flips = np.unpackbits(bits.view(np.uint8), axis=1, count=permutations)
+        flipped += values[:, start : start + step] @ flips.astype(np.float64)
+    plain = values.sum(axis=1)
+    return np.vstack([plain, plain - 2 * flipped.T])

@@ -1,0 +1,96 @@
+"""Do the models differ at all?"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evaljob.stats import tails
+from evaljob.stats.evidence import Evidence, ratio
+
+
+class Outcome(NamedTuple):
+    statistic: Any = np.nan
+    df1: Any = np.nan
+    df2: Any = np.nan
+    log_p: Any = np.nan
+    effect_size: Any = np.nan
+
+
+def _f_test(f: Any, df1: Any, df2: Any, effect_size: Any) -> Outcome:
+    if not (df1 > 0 and df2 > 0):
+        return Outcome()
+    return Outcome(f, df1, df2, tails.fisher(f, df1, df2)[0], effect_size)
+
+
+def _between_groups(evidence: Evidence, weights: Any) -> Any:
+    """The weighted sum of squares of the models' values around their weighted mean."""
+    squares = np.where(np.outer(weights, weights) > 0, evidence.gaps[0] ** 2, 0)
+    return weights @ squares @ weights / (2 * weights.sum())
+
+
+def anova(evidence: Evidence) -> Outcome:
+    n = evidence.groups.n.astype(np.float64)
+    between, df1 = _between_groups(evidence, n), np.count_nonzero(n) - 1
+    within, df2 = evidence.within_groups
+    return _f_test(ratio(between / df1, within / df2), df1, df2, ratio(between, between + within))
+
+
+def welch_anova(evidence: Evidence) -> Outcome:
+    groups, eta_squared = evidence.groups, anova(evidence).effect_size
+    present = groups.n > 0
+    k = np.float64(present.sum())
+    if eta_squared == 0 and not groups.variance[present].all():
+        return anova(evidence)  # equal means: p is 1 although a constant group has no weight
+    weights = np.where(present, groups.n / groups.variance, 0)
+    imbalance = ((1 - weights / weights.sum()) ** 2 / (groups.n - 1))[present].sum() / (k * k - 1)
+    f = _between_groups(evidence, weights) / (k - 1) / (1 + 2 * (k - 2) * imbalance)
+    return _f_test(f, k - 1, 1 / (3 * imbalance), eta_squared)
+
+
+def rm_anova(evidence: Evidence) -> Outcome:
+    n, df1 = evidence.groups.n.astype(np.float64), evidence.recipe.models - 1
+    covariance = evidence.contrast_covariance
+    between, error = _between_groups(evidence, n), np.trace(covariance)
+    epsilon = error**2 / (df1 * (covariance**2).sum()) if error else 1.0  # Greenhouse-Geisser
+    partial_eta_squared = ratio(between, between + error * (n[0] - 1))
+    return _f_test(ratio(between, error), epsilon * df1, epsilon * df1 * (n[0] - 1), partial_eta_squared)
+
+
+def wald(evidence: Evidence) -> Outcome:
+    """The p-value is Hotelling's: χ² in large samples, and not too small in small ones."""
+    if not evidence.is_paired:
+        return welch_anova(evidence)
+    n, covariance = evidence.groups.n[0], evidence.contrast_covariance
+    if not np.isfinite(covariance).all():
+        return Outcome()
+    variances, directions = np.linalg.eigh(covariance)
+    kept = variances > 1e-11 * variances.max()  # identical models add no direction
+    gaps = evidence.gaps[0].mean(axis=1)
+    if not kept.any():
+        return rm_anova(evidence)._replace(effect_size=np.nan)
+    statistic, df = n * ((gaps @ directions[:, kept]) ** 2 / variances[kept]).sum(), kept.sum()
+    return _f_test(statistic * (n - df) / (df * (n - 1)), df, n - df, np.nan)._replace(statistic=statistic)
+
+
+def kruskal(evidence: Evidence) -> Outcome:
+    ranks = evidence.ranks_of()
+    present = ranks.n > 0
+    if present.sum() < 2:
+        return Outcome()
+    epsilon_squared = ratio((ranks.sums[present] ** 2 / ranks.n[present]).sum(), ranks.squares)
+    h, df = (ranks.n.sum() - 1) * epsilon_squared, present.sum() - 1
+    return Outcome(h, df, np.nan, tails.chi_squared(h, df)[0], epsilon_squared)
+
+
+def friedman(evidence: Evidence) -> Outcome:
+    sums, n, df = evidence.summary.within_ranks, evidence.groups.n[0], evidence.recipe.models - 1
+    if sums is None or not n:
+        return Outcome()
+    statistic = df * ratio((sums[:-1] ** 2).sum(), sums[-1])
+    return Outcome(statistic, df, np.nan, tails.chi_squared(statistic, df)[0], statistic / (n * df))
+
+
+TESTS: dict[str, Callable[[Evidence], Outcome]] = {
+    test.__name__: test for test in (anova, welch_anova, rm_anova, wald, kruskal, friedman)
+}

@@ -1,0 +1,96 @@
+"""Rank sums from value counts. Consecutive ranges of values merge with `+`, the lower range first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from evaljob.arrays import Array, lengths_of, runs, with_previous
+
+
+class Counts(NamedTuple):
+    """How often each group holds each value."""
+
+    group: Array
+    value: Array
+    times: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        """Each row of the matrix is a group. NaN is left out."""
+        values = np.sort(rows, axis=1).ravel()
+        width = max(rows.shape[1], 1)
+        is_start = with_previous(np.not_equal, values, np.empty(0, np.int64))
+        is_start[::width] = True
+        starts = np.flatnonzero(is_start)
+        found = cls(starts // width, values[starts], lengths_of(starts, len(values)))
+        is_nan = np.isnan(found.value)
+        return found.take(~is_nan) if is_nan.any() else found
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.group[rows], self.value[rows], self.times[rows])
+
+    def rounded(self, decimals: int) -> Self:
+        return type(self)(self.group, rounded(self.value, decimals), self.times)
+
+    def by_value(self, *, two_runs: bool = False) -> Self:
+        # The stable sort merges sorted runs in one pass; on many runs the vectorised one is faster.
+        return self.take(np.argsort(self.value, kind="stable" if two_runs else None))
+
+    def by_sign(self) -> Self:
+        """Ascending differences as their sizes: group 0 the positive ones, 1 the negative. Zeros are dropped."""
+        signed = type(self)((self.value < 0).astype(np.int64), np.abs(self.value), self.times)
+        return signed.take(self.value != 0).by_value(two_runs=True)
+
+
+def rounded(values: Array, decimals: int) -> Array:
+    result: Array = np.round(values, min(decimals, 290))
+    return result
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Of groups ranked together, ties taking their mean rank. Ranks are measured from their overall mean.
+
+    Sums of squares take the place of the usual tie term, whose cubes overflow.
+    """
+
+    n: Array
+    sums: Array
+    squares: float
+    distinct: int
+
+    @classmethod
+    def of(cls, counts: Counts, groups: int) -> Self:
+        """From counts in ascending order of value."""
+        starts, lengths = runs(counts.value)
+        times = counts.times.astype(np.float64)
+        tied = np.add.reduceat(times, starts)
+        rank = tied.cumsum() - (tied + tied.sum()) / 2
+        return cls(
+            np.bincount(counts.group, times, groups),
+            np.bincount(counts.group, times * np.repeat(rank, lengths), groups),
+            float((tied * rank * rank).sum()),
+            len(starts),
+        )
+
+    def __add__(self, higher: Self) -> Self:
+        low, high = self.n.sum(), higher.n.sum()
+        return type(self)(
+            self.n + higher.n,
+            self.sums + higher.sums + (higher.n * low - self.n * high) / 2,
+            self.squares + higher.squares + low * high * (low + high) / 4,
+            self.distinct + higher.distinct,
+        )
+
+
+def rank_pairs(counts: Counts, groups: int, pairs: Sequence[tuple[int, int]]) -> list[Ranks]:
+    """Each pair of groups ranked on its own. From counts in ascending order of value."""
+    rows = np.argsort(counts.group.astype(np.int16), kind="stable")
+    rows_of = np.split(rows, np.bincount(counts.group, minlength=groups).cumsum()[:-1])
+    found = []
+    for a, b in pairs:
+        both = counts.take(np.sort(np.concatenate([rows_of[a], rows_of[b]]), kind="stable"))
+        found.append(Ranks.of(both._replace(group=(both.group == b).astype(np.int64)), 2))
+    return found
