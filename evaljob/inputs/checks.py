@@ -1,0 +1,98 @@
+"""Columns to our types, refusing values that would make a number wrong."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import polars as pl
+
+from evaljob import limits
+from evaljob.errors import InputError, counted, examples
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+@dataclass(frozen=True)
+class Checker:
+    """For the rows of one piece. `columns` maps our names to the file's."""
+
+    source: str
+    columns: dict[str, str]
+    is_whole_file: bool
+
+    def refuse(self, frame: pl.DataFrame, name: str, is_bad: pl.Series, problem: str, fix: str) -> NoReturn:
+        bad = frame.filter(is_bad)
+        rows = int(bad["length"].sum()) if "length" in bad else bad.height
+        shown = bad.drop("length", strict=False).rename(self.columns, strict=False).head(3)
+        raise InputError(
+            f"{self.source}: column {self.columns.get(name, name)!r} {problem} in "
+            f"{'' if self.is_whole_file else 'at least '}{counted(rows, 'row')}, such as "
+            f"{examples(shown.iter_rows(named=True))}. {fix}"
+        )
+
+    def without_nulls(self, frame: pl.DataFrame, names: list[str]) -> None:
+        for name in names:
+            if frame[name].has_nulls():
+                fix = f"Fill them in, or leave them out with where = '\"{self.columns.get(name, name)}\" IS NOT NULL'."
+                self.refuse(frame, name, frame[name].is_null(), "is null", fix)
+
+    def ids(self, frame: pl.DataFrame, name: str, wanted: pl.DataType) -> pl.Series:
+        column = frame[name]
+        if column.dtype == wanted:
+            return column
+        if column.dtype.is_float() or column.dtype.is_decimal():
+            if (is_bad := ~column.cast(pl.Float64).is_finite() | (column != column.floor())).any():
+                self.refuse(frame, name, is_bad, "is not a whole number", "Ids are integers or text.")
+            exact = 2**24 if column.dtype == pl.Float32 else 2**53
+            if column.dtype.is_float() and (is_bad := column.abs() >= exact).any():
+                fix = "Such floats may have lost digits. Store the ids as integers or text."
+                self.refuse(frame, name, is_bad, f"is a float of {exact:,} or more", fix)
+            column = column.cast(pl.Int128)
+        if column.dtype == pl.Binary:
+            return column.bin.encode("hex")
+        if column.dtype.is_nested():
+            raise InputError(
+                f"{self.source}: column {self.columns[name]!r} is {column.dtype}. Ids are integers or text."
+            )
+        return (column.cast(pl.String) if is_text(column.dtype) else column).cast(wanted)
+
+    def numbers(self, frame: pl.DataFrame, name: str, *, finite: bool = True, nan: bool = False) -> pl.Series:
+        column = frame[name]
+        if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == pl.Binary:
+            raise InputError(f"{self.source}: column {self.columns[name]!r} is {column.dtype}, and must be numbers.")
+        if is_text(column.dtype):
+            words = {"true": "1", "false": "0"} | (dict.fromkeys(("na", "n/a", "null"), "nan") if nan else {})
+            numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
+            if numbers.null_count() > column.null_count():
+                spelt = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(words)
+                numbers = spelt.cast(pl.Float64, strict=False)
+            if numbers.null_count() > column.null_count():
+                is_bad = numbers.is_null() & column.is_not_null()
+                self.refuse(frame, name, is_bad, "is not a number", "Correct them, or name the right column.")
+        else:
+            numbers = column.cast(pl.Float64)
+        if not nan and (is_bad := numbers.is_nan()).any():
+            self.refuse(frame, name, is_bad, "is NaN", "Correct them, or leave them out with `where`.")
+        if finite and (is_bad := numbers.is_infinite()).any():
+            self.refuse(frame, name, is_bad, "is infinite", "Correct them, or leave them out with `where`.")
+        return numbers
+
+    def scores(self, frame: pl.DataFrame) -> pl.Series:
+        column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
+        if column.dtype.is_integer() and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
+            fix = "Different scores would become ties. Give ranks instead."
+            self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
+        return numbers
+
+    def ranks(self, frame: pl.DataFrame) -> pl.Series:
+        column = frame["rank"] if frame["rank"].dtype.is_integer() else self.numbers(frame, "rank")
+        fix = "Ranks are positions, from 0 or 1. For tied or relative ranks, give scores instead."
+        if column.dtype.is_float() and (is_bad := column != column.floor()).any():
+            self.refuse(frame, "rank", is_bad, "is not a whole number", fix)
+        if len(column):
+            ranks = column.to_numpy()
+            if ranks.min() < 0:
+                self.refuse(frame, "rank", column < 0, "is negative", fix)
+            limits.enforce("positions in a list", int(ranks.max()), f"Check the ranks in {self.source}.")
+        return column.cast(pl.Int32)

@@ -1,0 +1,60 @@
+"""The one type that user ids, and the one that item ids, take in all of a job's inputs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from evaljob.errors import InputError, examples
+from evaljob.inputs import read
+from evaljob.inputs.checks import is_text
+from evaljob.inputs.facts import Facts
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.pieces import Piece
+
+
+def _stored(contents: Mapping[str, Contents], column: str) -> Iterator[tuple[Piece, str, pl.DataType]]:
+    names = ("item_id", "items") if column == "item_id" else (column,)
+    for piece in (piece for one in contents.values() for piece in one.pieces):
+        yield from ((piece, name, piece.source.types[name]) for name in names if name in piece.source.types)
+
+
+def mixed_ids(contents: Mapping[str, Contents]) -> frozenset[str]:
+    """The id columns that are text in one file and numbers in another."""
+
+    def is_mixed(column: str) -> bool:
+        types = {dtype for _, _, dtype in _stored(contents, column)}
+        return any(map(is_text, types)) and any(dtype.is_numeric() for dtype in types)
+
+    return frozenset(filter(is_mixed, ("user_id", "item_id")))
+
+
+def _fits_int64(piece: Piece, name: str, dtype: pl.DataType) -> bool:
+    if dtype in (pl.UInt64, pl.Int128, pl.UInt128) or (isinstance(dtype, pl.Decimal) and (dtype.precision or 38) > 18):
+        return name in piece.ranges and all(-(2**63) <= end < 2**63 for end in piece.ranges[name])
+    return dtype.is_numeric() or dtype == pl.Null
+
+
+def id_type(contents: Mapping[str, Contents], facts: Facts, column: str) -> pl.DataType:
+    """Int64 where every id is one, for speed, else text. Either way 7 is "7"."""
+    stored = list(_stored(contents, column))
+    is_mixed = column in mixed_ids(contents)
+    lookalikes: list[Any] = [found for table in contents for found in facts[table, f"{column} lookalikes"]]
+    if lookalikes:
+        file, texts = min(lookalikes)
+        piece, name, _ = next(one for one in stored if one[2].is_numeric())
+        raise InputError(
+            f"{column} is text such as {examples(texts)} in {file}, but numbers such as "
+            f"{examples(sample_of(piece, name))} in {piece.source.name}. As text, '007' is not 7, so they would not "
+            "match. Store the ids the same way on both sides."
+        )
+    if any(facts[table, f"{column} is text"] for table in contents):
+        return pl.String()
+    is_integer = all(_fits_int64(*one) or (is_mixed and is_text(one[2])) for one in stored)
+    return pl.Int64() if is_integer else pl.String()
+
+
+def sample_of(piece: Piece, name: str) -> pl.Series:
+    return read.unnest(piece, read.collect(piece, read.scan(piece, [name]).head(1000)))[
+        "item_id" if name == "items" else name
+    ].unique(maintain_order=True)

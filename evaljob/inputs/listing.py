@@ -1,0 +1,93 @@
+"""All the inputs of a job: their files and frames, and then their pieces."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+import polars as pl
+
+from evaljob.errors import InputError
+from evaljob.inputs.files import File, list_files
+from evaljob.inputs.pieces import Opened, Piece
+from evaljob.inputs.sources import Request, Source
+from evaljob.job import Job
+from evaljob.job.resolve import Resolved
+
+# Inputs handed over in Python: by input, a frame or path for each model, or one frame under None.
+Given = Mapping[str, Mapping[str | None, pl.DataFrame | str]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    request: Request
+    files: list[File]
+    frames: dict[str | None, pl.DataFrame]
+
+
+def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given) -> dict[str, Listing]:
+    features = any("similarity" in metric.columns for metric in resolved.metrics)
+    listings = {}
+    for table in resolved.tables:
+        spec, parts = job.inputs[table], given.get(table, {})
+        files = [] if parts else list_files(table, spec, date)
+        for model, path in parts.items():
+            if isinstance(path, str):
+                own = list_files(table, msgspec.structs.replace(spec, path=path), date)
+                files += [replace(file, name=str(model), origin=None) for file in own]
+        frames = {model: frame for model, frame in parts.items() if isinstance(frame, pl.DataFrame)}
+        listings[table] = Listing(Request(table, job, date, features), files, frames)
+    return listings
+
+
+@dataclass(frozen=True)
+class Contents:
+    """One input. `sources` are those with rows, or the first if none has any."""
+
+    sources: list[Source]
+    pieces: list[Piece]
+    empty_models: frozenset[str]
+
+    def has(self, column: str) -> bool:
+        return any(source.has(column) for source in self.sources)
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.weight for piece in self.pieces)
+
+
+def gather_contents(table: str, opened: list[Opened]) -> Contents:
+    """Number the rows, and refuse files that do not agree with each other."""
+    sources = [one.source for one in opened if one.source and (one.pieces or one.is_unread)]
+    empty = [one.source for one in opened if one.source and not (one.pieces or one.is_unread)]
+    empty_models = {one.empty_model for one in opened} | {source.labels.get("model") for source in empty}
+    if not sources and (table not in ("recommendations", "previous") or not any(empty_models)):
+        raise InputError(f"[{table}] holds no rows{f' in {empty[0].name}' if empty else ''}. Check `path` and `where`.")
+    _refuse_disagreement(table, sources)
+    pieces, row = [], 0
+    for piece in (piece for one in opened for piece in one.pieces):
+        pieces.append(replace(piece, first_row=row))
+        row += piece.rows
+    return Contents(sources or empty[:1], pieces, frozenset(model for model in empty_models if model))
+
+
+def _refuse_disagreement(table: str, sources: list[Source]) -> None:
+    # One model may come with ranks and another with scores or lists.
+    free = {"rank", "score", "items", "item_id"} if table in ("recommendations", "previous") else set()
+    for source in sources[1:]:
+        first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))
+        if odd := first ^ this:
+            column = min(odd)
+            having, lacking = (sources[0], source) if column in first else (source, sources[0])
+            raise InputError(
+                f"{lacking.name} has no column {column.rpartition(':')[2]!r}, but {having.name} has. "
+                f"All files of [{table}] need the same columns."
+            )
+    origins: dict[str, str] = {}
+    for source in sources:
+        model, origin = source.labels.get("model", ""), source.name_origin
+        if origin and table != "previous" and origins.setdefault(model, origin) != origin:
+            raise InputError(
+                f"{origins[model]} and {origin} would both be the model {model!r}. "
+                "Rename one, or give them a `model` column or a model=NAME folder."
+            )

@@ -1,0 +1,155 @@
+"""A piece to checked runs, with our column names and the job's id types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from evaljob.inputs.checks import Checker, is_text
+from evaljob.inputs.pieces import Piece
+from evaljob.inputs.runs import Runs
+from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
+
+Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all the pieces of an input become. Models and folds become their numbers in these lists."""
+
+    user_type: pl.DataType
+    item_type: pl.DataType
+    models: tuple[str, ...] = ()
+    folds: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    timestamp_as_text: bool = False
+    ranked_from_zero: frozenset[int] = frozenset()
+    columns: tuple[str, ...] = ()  # as one of its files has them
+
+    def no_rows(self) -> Runs:
+        labels = {label: pl.Int32 if label in ("model", "fold") else pl.String for label in self.labels}
+        rows: dict[str, Any] = {
+            name: pl.String if name.startswith(SEGMENT) else pl.Float64
+            for name in self.columns
+            if name not in ("user_id", *LABELS)
+        }
+        if not self.columns or {"items", "item_id"} & set(rows):
+            rows |= (
+                {"item_id": self.item_type, "rank": pl.Int32}
+                if "prediction" not in rows
+                else {"item_id": self.item_type}
+            )
+        heads = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
+        return Runs(heads, pl.DataFrame(schema=rows))
+
+
+def scan(piece: Piece, names: Sequence[str], span: Span = (None, None)) -> pl.LazyFrame:
+    """Those of our columns, as they are stored, for the rows that pass `where`."""
+    source = piece.source
+    rows = source.scan().slice(piece.offset, piece.rows)
+    columns = {ours: pl.col(theirs) for ours, theirs in source.columns.items()}
+    if "user_id" in names and "user_id" not in columns:
+        rows = rows.with_row_index("row number")
+        columns["user_id"] = pl.col("row number").cast(pl.Int64) + piece.first_row
+        columns["user_id"] *= 0 if source.is_by_fold else 1
+    low, high = span
+    if low is not None or high is not None:
+        user = (
+            columns["user_id"].cast(pl.String) if isinstance(high if low is None else low, str) else columns["user_id"]
+        )
+        rows = rows.filter(*([] if low is None else [user >= low]), *([] if high is None else [user < high]))
+    if source.filter:
+        rows = source.filter.apply(rows)
+    return rows.select(columns[name].alias(name) for name in names)
+
+
+def collect(piece: Piece, rows: pl.LazyFrame) -> pl.DataFrame:
+    with reading(piece.source.name):
+        return rows.collect(engine="in-memory")
+
+
+def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
+    columns = {"item_id" if ours == "items" else ours: theirs for ours, theirs in piece.source.columns.items()}
+    return Checker(piece.source.name, columns, is_whole_file)
+
+
+def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
+    """One row for each item of a list column, with its rank."""
+    if "items" not in frame:
+        return frame
+    items = pl.col("items").arr.to_list() if frame["items"].dtype == pl.Array else pl.col("items")
+    lists = frame.with_columns(item_id=items, rank=pl.int_ranges(1, items.list.len() + 1, dtype=pl.Int32))
+    rows = lists.drop("items").filter(pl.col("item_id").list.len() > 0).explode("item_id", "rank")
+    item_field = piece.source.item_field
+    return rows.with_columns(item_id=pl.col("item_id").struct.field(item_field)) if item_field else rows
+
+
+def as_label(column: pl.Series) -> pl.Series:
+    """Labels and attributes as text; 1.0 is "1"."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
+
+
+def read(pieces: Sequence[Piece], layout: Layout, span: Span = (None, None), *, gather: bool = False) -> Runs:
+    """Pieces with the same columns, as one set of runs."""
+    return Runs.concat([_read(piece, layout, _inside(piece, layout, span), gather) for piece in pieces])
+
+
+def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
+    """The lowest and highest user, if the footer's order is that of the job's ids."""
+    stored = piece.source.types.get("user_id")
+    if stored is None:
+        is_numbered = user_type == pl.Int64 and not piece.source.is_by_fold
+        return (piece.first_row, piece.first_row + piece.rows - 1) if is_numbered else None
+    has_order = stored.is_integer() if user_type == pl.Int64 else is_text(stored)
+    return piece.ranges.get("user_id") if has_order else None
+
+
+def _inside(piece: Piece, layout: Layout, span: Span) -> Span:
+    """The span less the bounds that the piece lies within anyway: a filter is not free."""
+    low, high = span
+    first, last = user_range(piece, layout.user_type) or span
+    return None if low is None or low <= first else low, None if high is None or last < high else high
+
+
+def _read(piece: Piece, layout: Layout, span: Span, gather: bool) -> Runs:
+    source, constants = piece.source, piece.labels
+    has_users = source.table != "items"
+    names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
+    frame = unnest(piece, collect(piece, scan(piece, names, span)))
+    check = checker(piece, span == (None, None) and piece.is_whole_file)
+    optional = ("timestamp", "features", SEGMENT, VALUE)
+    check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
+    keys = [name for name in ("user_id", *LABELS) if name in frame]
+    frame = frame.with_columns(_typed(check, frame, name, layout) for name in frame.columns if name not in keys)
+    if has_users and (gather or frame["user_id"].dtype.is_float()):
+        frame = frame.with_columns(check.ids(frame, "user_id", layout.user_type))
+    runs = Runs.of(frame.select(sorted(frame.columns)), keys or ["item_id"], gather=gather)
+
+    heads = runs.heads
+    columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
+    for label in layout.labels:
+        numbered = {"model": layout.models, "fold": layout.folds}.get(label)
+        values = pl.Series([constants[label]]) if label in constants else as_label(heads[label])
+        if numbered is not None:  # a model that only [previous] has becomes null
+            values = values.cast(pl.Enum(numbered), strict=False).to_physical().cast(pl.Int32)
+        columns.append((values.new_from_index(0, heads.height) if label in constants else values).alias(label))
+    return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
+
+
+def _typed(check: Checker, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
+    if name == "item_id":
+        return check.ids(frame, name, layout.item_type)
+    if name == "rank":
+        return check.ranks(frame)
+    if name == "score":
+        return check.scores(frame)
+    if name == "timestamp":
+        return frame[name].cast(pl.String) if layout.timestamp_as_text else frame[name]
+    if name.startswith(SEGMENT):
+        return as_label(frame[name])
+    if name == "features":
+        return frame[name].cast(pl.String) if is_text(frame[name].dtype) else frame[name]
+    return check.numbers(frame, name, nan=name.startswith(VALUE))

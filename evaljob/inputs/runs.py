@@ -1,0 +1,76 @@
+"""Rows held as runs that share a user and labels, so that those are stored and looked up once for each run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array, lengths_of, sort_packed, spans, starts_of
+
+
+@dataclass(frozen=True)
+class Runs:
+    """`heads` has a row for each run, with its `length`. One user may have many runs."""
+
+    heads: pl.DataFrame
+    rows: pl.DataFrame
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, keys: Sequence[str], *, gather: bool = False) -> Self:
+        """With `gather`, rows that lie scattered are first brought together by user, in the order of its hash."""
+        if gather and frame.height and _is_scattered(frame["user_id"]):
+            frame = frame.rechunk()[sort_packed(frame["user_id"].hash().to_numpy(writable=True))[1]]
+        starts = _starts(frame.select(keys))
+        heads = frame.select(keys) if len(starts) == frame.height else frame.select(keys)[starts]
+        return cls(heads.with_columns(length=lengths_of(starts, frame.height)), frame.drop(keys))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            pl.concat(part.heads for part in parts), pl.concat((part.rows for part in parts), how="vertical_relaxed")
+        )
+
+    @property
+    def lengths(self) -> Array:
+        return self.heads["length"].to_numpy()
+
+    def take(self, runs: Array) -> Self:
+        lengths = self.lengths
+        if len(runs) and runs[-1] - runs[0] == len(runs) - 1 and (runs[1:] > runs[:-1]).all():
+            rows = self.rows.slice(int(lengths[: runs[0]].sum()), int(lengths[runs[0] : runs[-1] + 1].sum()))
+            return type(self)(self.heads.slice(int(runs[0]), len(runs)), rows)
+        return type(self)(self.heads[runs], self.rows[spans(starts_of(lengths)[runs], lengths[runs])])
+
+    def filter(self, on_heads: pl.Expr) -> Self:
+        runs = self.heads.select(on_heads.arg_true()).to_series()
+        return self if len(runs) == self.heads.height else self.take(runs.to_numpy())
+
+    def by_model(self, models: int) -> list[Self]:
+        model = self.heads["model"].to_numpy()
+        is_sorted = (model[1:] >= model[:-1]).all()
+        runs = np.arange(len(model)) if is_sorted else np.argsort(model.astype(np.int16), kind="stable")
+        return [self.take(own) for own in np.split(runs, np.bincount(model, minlength=models).cumsum()[:-1])]
+
+    def frame(self) -> pl.DataFrame:
+        """Plain rows again."""
+        heads, lengths = self.heads.drop("length"), self.lengths
+        if heads.height != lengths.sum():
+            heads = heads[np.repeat(np.arange(heads.height, dtype=np.uint32), lengths)]
+        return heads.hstack(self.rows.get_columns())
+
+
+def _starts(keys: pl.DataFrame) -> Array:
+    is_start = np.zeros(keys.height, bool)
+    is_start[:1] = True
+    for column in keys:
+        is_start[1:] |= (column[1:] != column[:-1]).to_numpy()
+    return np.flatnonzero(is_start)
+
+
+def _is_scattered(users: pl.Series) -> bool:
+    sample = users.head(4096)
+    return len(_starts(sample.to_frame())) > len(sample) / 2 and not sample.is_sorted()
