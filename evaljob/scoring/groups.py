@@ -1,0 +1,105 @@
+"""Runs gathered into one group of consecutive rows for each user or list."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evaljob import arrays
+from evaljob.arrays import Array
+from evaljob.inputs.runs import Runs
+
+
+def distinct(columns: Sequence[pl.Series]) -> pl.Series:
+    """The sorted distinct values of several columns, which are often all the same."""
+    kept = [column for at, column in enumerate(columns) if not at or not column.equals(columns[at - 1])]
+    values = pl.concat(kept).rechunk()
+    return values if (values[1:] > values[:-1]).all() else values.unique().sort()
+
+
+def locate(known: pl.Series | pl.DataFrame, wanted: pl.Series | pl.DataFrame) -> Array:
+    """For each wanted value or row, its place among the known ones, or −1. Those are distinct."""
+    known, wanted = (part.to_frame("key") if isinstance(part, pl.Series) else part for part in (known, wanted))
+    if known.height == wanted.height and known.equals(wanted):
+        return np.arange(known.height)
+    places = wanted.lazy().join(known.lazy().with_row_index("place"), known.columns, "left", maintain_order="left")
+    return (
+        places.select(pl.col("place").cast(pl.Int64).fill_null(-1)).collect(engine="in-memory").to_series().to_numpy()
+    )
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Group i belongs in slots[i]. Rows are reordered by `source_rows` alone: most are never looked at again."""
+
+    slots: Array
+    lengths: Array
+    source: pl.DataFrame
+    source_rows: Array | None = None
+
+    @classmethod
+    def of(cls, runs: Runs, slots: Array) -> Self:
+        """Gather the runs by slot, dropping those of slot −1."""
+        lengths, source_rows = runs.lengths, None
+        if len(slots) and slots[0] >= 0 and (slots[1:] > slots[:-1]).all():
+            return cls(slots, lengths, runs.rows)
+        firsts, counts = arrays.runs(slots)
+        if len(slots) and (slots.min() < 0 or np.bincount(slots[firsts]).max() > 1):
+            kept = np.flatnonzero(slots >= 0)
+            kept = kept[arrays.sort_packed(slots[kept].astype(np.uint64) << np.uint64(32))[1]]
+            source_rows = arrays.spans(arrays.starts_of(lengths)[kept], lengths[kept])
+            slots, lengths = slots[kept], lengths[kept]
+            firsts, counts = arrays.runs(slots)
+        merged = np.diff(lengths.cumsum()[firsts + counts - 1], prepend=0)
+        return cls(slots[firsts], merged, runs.rows, source_rows)
+
+    @cached_property
+    def starts(self) -> Array:
+        return arrays.starts_of(self.lengths)
+
+    @cached_property
+    def group_of_row(self) -> Array:
+        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+
+    @cached_property
+    def hashed(self) -> Array:
+        return self._arranged(arrays.hashes(self.source["item_id"]))
+
+    def _arranged(self, values: Array) -> Array:
+        return values if self.source_rows is None else values.take(self.source_rows)
+
+    def column(self, name: str) -> Array:
+        return self._arranged(self.source[name].to_numpy())
+
+    def series(self, name: str, rows: Array | None = None) -> pl.Series:
+        rows = self.source_rows if rows is None else rows if self.source_rows is None else self.source_rows.take(rows)
+        return self.source[name] if rows is None else self.source[name].gather(rows)
+
+    def reordered(self, rows: Array) -> Self:
+        """The same groups, their rows in another order."""
+        return replace(self, source_rows=rows if self.source_rows is None else self.source_rows.take(rows))
+
+    def only(self, rows: Array) -> Self:
+        """Only these rows, in ascending order; a group that has none of them is dropped."""
+        lengths = np.bincount(self.group_of_row[rows], minlength=len(self.lengths))
+        return replace(self.reordered(rows), slots=self.slots[lengths > 0], lengths=lengths[lengths > 0])
+
+    def without(self, rows: Array) -> Self:
+        return self.only(np.delete(np.arange(self.lengths.sum()), rows)) if len(rows) else self
+
+    def repeats(self, *preferences: Callable[[Array], pl.Series]) -> Array:
+        """The rows whose item another row of the group has: all but the first, or the highest by `preferences`."""
+        groups = arrays.groups_with_equal_hashes(self.hashed, self.lengths)
+        if not len(groups):
+            return groups
+        rows = arrays.spans(self.starts[groups], self.lengths[groups])
+        suspects = pl.DataFrame({"row": rows, "group": self.group_of_row[rows], "item": self.series("item_id", rows)})
+        pair = pl.struct("group", "item")
+        if preferences:
+            suspects = suspects.filter(pair.is_duplicated())
+            by = [preference(suspects["row"].to_numpy()).alias(f"by {at}") for at, preference in enumerate(preferences)]
+            suspects = suspects.with_columns(by).sort([one.name for one in by], descending=True, nulls_last=True)
+        return suspects.filter(~pair.is_first_distinct())["row"].to_numpy()

@@ -1,0 +1,114 @@
+"""Scoring predicted ratings, with all models on the same rows."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.runs import Runs
+from evaljob.scoring import concordance
+from evaljob.scoring.groups import Groups, locate
+from evaljob.scoring.segments import Population
+from evaljob.scoring.sheet import Sheet, Table
+from evaljob.scoring.study import Audit, Family, Scored, Shard
+from evaljob.scoring.truth import Truth, by_user
+from evaljob.stats.residuals import Residuals
+
+
+@dataclass(frozen=True)
+class _Matcher:
+    """Places one model's rows among the rows to be predicted."""
+
+    shard: Shard
+    family: Family
+    truth: Truth
+    keys: pl.DataFrame
+
+    def refuse(self, model: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
+        raise InputError(
+            f"{self.shard.files('predictions', model)}: model {self.family.models[model]!r} {problem} for at least "
+            f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
+        )
+
+    def place(self, model: int, keys: pl.DataFrame) -> Array:
+        places = locate(self.keys, keys)
+        if np.bincount(places + 1)[1:].max(initial=0) > 1 or keys.filter(places < 0).is_duplicated().any():
+            repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
+            self.refuse(model, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
+        return places
+
+
+def _keys(runs: Runs) -> pl.DataFrame:
+    return Runs(runs.heads.select("user_id", "length"), runs.rows.select(pl.col("^item_id$"))).frame()
+
+
+def _own_truth(parts: list[Runs], keys: list[pl.DataFrame]) -> Truth:
+    """Every row that some model predicts, with its `actual`."""
+    runs = Runs.concat([part for at, part in enumerate(parts) if not at or not keys[at].equals(keys[at - 1])])
+    users, groups = by_user(Runs(runs.heads, runs.rows.rename({"actual": "rating"})))
+    if "item_id" in runs.rows:
+        return Truth(users, groups.without(groups.repeats()))
+    return Truth(users, groups.only(groups.starts) if len(users) < runs.rows.height else groups)
+
+
+def score_predictions(family: Family, population: Population, truth: Truth | None, audit: Audit) -> Scored:
+    study, shard, models = population.study, population.shard, family.models
+    assert study.job.predictions is not None
+    parts = shard.read("predictions").by_model(len(models))
+    keys = [_keys(part) for part in parts]
+    has_own_truth = truth is None
+    truth = truth or _own_truth(parts, keys)
+    groups = truth.groups
+    wanted = pl.DataFrame([truth.users.gather(np.repeat(groups.slots, groups.lengths))])
+    wanted = wanted.with_columns(groups.series("item_id")) if "item_id" in keys[0] else wanted
+    matcher, actual = _Matcher(shard, family, truth, wanted), groups.column("rating")
+
+    predictions = np.full((len(models), wanted.height + 1), np.nan)  # the last takes the rows that truth lacks
+    for model, part in enumerate(parts):
+        if not model or not keys[model].equals(keys[model - 1]):
+            places = matcher.place(model, keys[model])
+        predictions[model][places] = part.rows["prediction"].to_numpy()
+        audit["predictions", models[model], "predictions_not_in_truth"] += int(np.count_nonzero(places < 0))
+        audit["predictions", models[model], "has users of truth"] += bool((places >= 0).any())
+        if has_own_truth and (differs := actual.take(places) != part.rows["actual"].to_numpy()).any():
+            fix = "Models are compared on the same rows, so the ids must mean the same in every file."
+            matcher.refuse(model, "has another 'actual' than other models", keys[model].filter(differs), fix)
+    groups, predictions = _settle_missing(matcher, predictions[:, :-1], study.job.predictions.missing, audit)
+
+    actual, users = groups.column("rating"), truth.users.gather(groups.slots)
+    if any(metric.name == "mape" for metric in family.metrics):
+        audit["truth", None, "zero_actual"] += int(np.count_nonzero(actual == 0))
+    sheet, residuals = Sheet(family.metrics, len(models) * len(users)), {}
+    ordering = concordance.Concordance(actual, groups.lengths) if study.columns & concordance.COLUMNS else None
+    for model, prediction in enumerate(predictions if len(users) else []):
+        residuals[models[model]] = Residuals.of(actual, prediction)
+        rows, columns = ordering.columns(prediction) if ordering else (slice(None), {})
+        columns |= {"actual": actual[rows], "prediction": prediction[rows]}
+        getters = {name: column.view for name, column in columns.items()}
+        getters["centred_actual"] = lambda rated=columns["actual"]: rated - study.typical_rating  # type: ignore[assignment]
+        slots = np.arange(model * len(users), (model + 1) * len(users))
+        sheet.fill(family.metrics, Table(slots, groups.lengths, getters, {"rated": lambda: groups.lengths}))
+    return Scored(users, sheet.by_model(len(models)), population.segments(users, audit), residuals=residuals)
+
+
+def _settle_missing(matcher: _Matcher, predictions: Array, missing: str | float, audit: Audit) -> tuple[Groups, Array]:
+    groups, is_missing = matcher.truth.groups, np.isnan(predictions)
+    for model, (name, absent) in enumerate(zip(matcher.family.models, is_missing, strict=True)):
+        served = len(groups.lengths)
+        if absent.any():
+            if missing == "refuse":
+                fix = 'In [predictions], set missing = "common" to use the rows that all models predict, or a number to fill in.'
+                matcher.refuse(model, "has no 'prediction'", matcher.keys.filter(absent), fix)
+            rule = "missing_predictions_dropped" if missing == "common" else "missing_predictions_filled"
+            audit["predictions", name, rule] += int(absent.sum())
+            served -= int(np.logical_and.reduceat(absent, groups.starts).sum())
+        audit["predictions", name, "lists"] += served
+    if not is_missing.any():
+        return groups, predictions
+    if missing != "common":
+        return groups, np.where(is_missing, float(missing), predictions)
+    common = np.flatnonzero(~is_missing.any(axis=0))
+    return groups.only(common), predictions[:, common]

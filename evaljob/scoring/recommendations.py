@@ -1,0 +1,94 @@
+"""Scoring each model's one list for each user, against truth."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.errors import InputError, counted, examples
+from evaljob.inputs import values
+from evaljob.scoring.describing import Earlier
+from evaljob.scoring.groups import Groups, locate
+from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots
+from evaljob.scoring.segments import Population
+from evaljob.scoring.study import Audit, Family, Scored
+from evaljob.scoring.truth import Relevant, Truth, relevant_rows
+
+
+def score_recommendations(family: Family, population: Population, truth: Truth, audit: Audit) -> Scored:
+    job, shard = population.study.job, population.shard
+    assert job.truth is not None
+    relevant = relevant_rows(truth.groups, job.truth.threshold, "truth", audit)
+    is_evaluated = np.bincount(relevant.slots, minlength=len(truth.users)) > 0
+    users = truth.users.filter(is_evaluated)
+    audit["truth", None, "users_without_relevant"] += len(truth.users) - len(users)
+    user_of_truth = np.append(np.where(is_evaluated, is_evaluated.cumsum() - 1, -1), -1)
+
+    n = max(len(users), 1)
+    slots = Slots(len(family.models) * len(users), lambda slots: slots // n, lambda slots: slots % n)
+    relevant = replace(relevant, slots=user_of_truth[relevant.slots])
+    scorer = Scorer(family, population, users, slots, Relevant(relevant, len(users)), audit)
+    for models in shard.batches:
+        runs = shard.read("recommendations", models)
+        model, in_truth = runs.heads["model"].to_numpy().astype(np.int64), locate(truth.users, runs.heads["user_id"])
+        _refuse_several_dates(scorer, runs.heads)
+        _count_users(scorer, runs.heads, model, in_truth)
+        user = user_of_truth[in_truth]
+        slot = np.where(user < 0, -1, model * n + user)
+        earlier = cache(partial(_earlier, scorer, models, runs.heads, slot))
+        scorer.score(Groups.of(runs, slot), range(models.start * n, models.stop * n, n), earlier)
+    scorer.count_slots()
+    return Scored(users, scorer.sheet.by_model(len(family.models)), scorer.segments, exposure=scorer.exposure)
+
+
+def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Array) -> None:
+    names, is_known = scorer.family.models, in_truth >= 0
+    for at in np.flatnonzero(np.bincount(model if is_known.all() else model[is_known])):
+        scorer.audit["recommendations", names[at], "has users of truth"] += 1
+    if not is_known.all():
+        for at, count in heads.filter(~is_known).group_by("model").agg(pl.col("user_id").n_unique()).iter_rows():
+            scorer.audit["recommendations", names[at], "users_not_in_truth"] += count
+
+
+def _refuse_several_dates(scorer: Scorer, heads: pl.DataFrame) -> None:
+    if "date" not in heads or (heads["date"] == heads["date"].first()).all():
+        return
+    dates = heads.group_by("model", "user_id").agg(pl.col("date").unique().sort().head(3))
+    if len(several := dates.filter(pl.col("date").list.len() > 1).sort("model", "user_id")):
+        model = several["model"][0]
+        several = several.filter(model=model).drop("model")
+        raise InputError(
+            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.models[model]!r} has at least "
+            f"{counted(several.height, 'user')} under several values of 'date', such as "
+            f"{examples(several.iter_rows())}. {CHOOSE_ONE}"
+        )
+
+
+def _earlier(scorer: Scorer, models: range, heads: pl.DataFrame, slot: Array) -> Earlier:
+    """The same models' lists from before the evaluated ones."""
+
+    def days(table: str, heads: pl.DataFrame) -> Array:
+        spelt = heads["date"].unique()
+        numbers = values.days(spelt, column="date", source=scorer.shard.files(table)).to_physical().to_numpy()
+        return numbers[locate(spelt, heads["date"])].astype(np.int64)
+
+    n = len(scorer.users)
+    first, size = models.start * n, len(models) * n
+    today = np.full(size + 1, np.datetime64(scorer.study.date, "D").astype(np.int64))
+    if "date" in heads:
+        today[np.where(slot < 0, size, slot - first)] = days("recommendations", heads)
+    runs = scorer.shard.read("previous", models)
+    user, day = locate(scorer.users, runs.heads["user_id"]), days("previous", runs.heads)
+    owner = np.where(user < 0, size, runs.heads["model"].to_numpy().astype(np.int64) * n + user - first)
+    is_earlier = (user >= 0) & (day < today[owner])
+    dates, date = np.unique(day, return_inverse=True)
+    keys, number = np.unique((owner * len(dates) + date)[is_earlier], return_inverse=True)
+    owners = keys // max(len(dates), 1)
+    numbers = np.full(len(owner), -1)
+    numbers[is_earlier] = number
+    lists = scorer.arrange("previous", Groups.of(runs, numbers), lambda lists: owners[lists] + first).with_ties_cut()
+    is_latest = np.append(owners[1:] != owners[:-1], True)
+    scorer.count("no_earlier_list", np.setdiff1d(slot[slot >= 0], owners + first))
+    return Earlier(lists, owners[lists.groups.slots], is_latest[lists.groups.slots], first, size)

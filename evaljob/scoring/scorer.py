@@ -1,0 +1,168 @@
+"""Filling in the metrics of lists, whether they come from recommendations or from a log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.errors import InputError, counted, examples
+from evaljob.metrics import Metric
+from evaljob.scoring.describing import Earlier, Top, cells
+from evaljob.scoring.groups import Groups, locate
+from evaljob.scoring.hits import Found, hits_table, relevant_table
+from evaljob.scoring.lists import Lists
+from evaljob.scoring.matching import ItemSets
+from evaljob.scoring.segments import Population
+from evaljob.scoring.sheet import Sheet
+from evaljob.scoring.study import Audit, Family
+from evaljob.scoring.truth import Relevant
+from evaljob.stats.summary import Sums, add
+
+CHOOSE_ONE = (
+    "That means several lists for one user. Choose one with `where` or with {date} in the path, "
+    "or evaluate them all as a [log]."
+)
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Where the value of each list goes. `owner` is the slot modulo the number of sets of relevant items."""
+
+    size: int
+    model: Callable[[Array], Array]
+    user: Callable[[Array], Array]
+
+
+class Scorer:
+    """Fills a sheet from batches of lists."""
+
+    def __init__(
+        self, family: Family, population: Population, users: pl.Series, slots: Slots, relevant: Relevant, audit: Audit
+    ) -> None:
+        self.family, self.population, self.users, self.slots = family, population, users, slots
+        self.relevant, self.audit = relevant, audit
+        self.study, self.shard, self.catalogue = population.study, population.shard, population.catalogue
+        self.sheet = Sheet([metric for metric in family.metrics if metric.kind != "global"], slots.size)
+        self.segments = population.segments(users, audit)
+        self.exposure: dict[tuple[int | None, str], Sums] = {}
+        self._ideals = cache(self._ideal_totals)
+
+    def count(self, rule: str, slots: Array, weights: Array | None = None) -> None:
+        """Add to the audit, by the model of each slot."""
+        for model, count in enumerate(np.bincount(self.slots.model(slots), weights).tolist()):
+            self.audit[self.family.table, self.family.models[model], rule] += int(count)
+
+    def arrange(self, table: str, groups: Groups, slot_of: Callable[[Array], Array] = lambda slots: slots) -> Lists:
+        def refuse(slots: Array, ranks: Array) -> None:
+            models = self.slots.model(slot_of(slots))
+            own = np.flatnonzero(models == models[0])
+            shown = zip(self.users.gather(self.slots.user(slot_of(slots[own[:3]]))), ranks[own].tolist(), strict=False)
+            fix = "Name the column that tells a user's lists apart as list_id." if table == "log" else CHOOSE_ONE
+            raise InputError(
+                f"{self.shard.files(table, int(models[0]))}: column 'rank' repeats for a user in at least "
+                f"{counted(len(own), 'row')} of model {self.family.models[models[0]]!r}, such as (user, rank) "
+                f"{examples(shown)}. {fix} If the ranks are ties, give scores instead."
+            )
+
+        from_zero = list(self.study.layouts[table].ranked_from_zero)
+        shifts = np.isin(self.slots.model(slot_of(groups.slots)), from_zero) if from_zero else None
+        lists = Lists.of(groups, shifts, refuse)
+        return lists.with_ties_cut(as_trec=True) if self.study.job.ties == "trec" else lists
+
+    def score(self, groups: Groups, first_slots: range, earlier: Callable[[], Earlier]) -> None:
+        """`first_slots` are where the slots of each model in the batch begin."""
+        lists = self.arrange(self.family.table, groups)
+        self._audit_lists(lists)
+        found = Found.of(lists, lists.groups.slots % max(self.relevant.owners, 1), self.relevant)
+        self.count("hits", found.slot)
+        described = cache(lists.with_ties_cut)
+        tops = cache(lambda k: Top(described(), k, self.catalogue))
+        ordered = sorted(self.family.metrics, key=lambda metric: (metric.table, metric.k or 0))
+        for (table, k), alike in groupby(ordered, lambda metric: (metric.table, metric.k)):
+            metrics = tuple(alike)
+            if table == "hits":
+                self._fill_hits(metrics, found, k)
+            elif table == "relevant":
+                assert self.catalogue is not None
+                for first in first_slots:
+                    self.sheet.fill(metrics, relevant_table(found, lists, k, self.relevant, first, self.catalogue.size))
+            elif table == "list":
+                self.sheet.fill(metrics, tops(k).table(self._seen, earlier))
+            else:
+                slots = tops(k).groups.slots
+                segments = [np.zeros_like(slots), *(codes[self.slots.user(slots)] for codes in self.segments)]
+                for part, sums in tops(k).exposure(self.slots.model(slots), segments):
+                    self.exposure[k, part] = add(self.exposure.get((k, part)), sums)
+        self._audit_items(lists)
+
+    def _audit_lists(self, lists: Lists) -> None:
+        groups = lists.groups
+        self.count("lists", groups.slots)
+        self.count("repeated_items", lists.repeats)
+        if lists.is_tied is not None:
+            self.count("tied_scores", groups.slots[np.logical_or.reduceat(lists.is_tied, groups.starts)])
+        elif lists.ranks is not None:
+            self.count("rank_gaps", groups.slots[lists.last > groups.lengths])
+
+    def _audit_items(self, lists: Lists) -> None:
+        wants_catalogue = any("catalogue" in metric.needs for metric in self.family.metrics)
+        if self.catalogue is not None and (wants_catalogue or self.catalogue.features is not None):
+            groups = lists.groups
+            places = locate(self.catalogue.items, groups.series("item_id"))
+            self.count("rows", groups.slots, groups.lengths)
+            if wants_catalogue:
+                self.count(
+                    "items_outside_catalogue", groups.slots[groups.group_of_row[~self.catalogue.is_listed[places]]]
+                )
+            if self.catalogue.features is not None:
+                lacking = self.catalogue.has_features[places] == 0
+                self.count("items_without_features", groups.slots[groups.group_of_row[lacking]])
+
+    def _fill_hits(self, metrics: tuple[Metric, ...], found: Found, k: int | None) -> None:
+        table = hits_table(found, k, self.relevant, lambda: self._popularity_ranks)
+        owners = table.slots % max(self.relevant.owners, 1)
+        ideals = {name: lambda sums=sums: sums.take(owners) for name, sums in self._ideals(metrics, k).items()}
+        self.sheet.fill(metrics, table, ideals)
+
+    def _ideal_totals(self, metrics: tuple[Metric, ...], k: int | None) -> dict[str, Array]:
+        terms = {
+            name: term.expression for metric in metrics for name, term in metric.terms.items() if term.scope == "ideal"
+        }
+        if not terms:
+            return {}
+        table = hits_table(self._best, k, self.relevant, lambda: self._popularity_ranks)
+        return {
+            name: np.bincount(table.slots, sums, self.relevant.owners) for name, sums in table.totals(terms).items()
+        }
+
+    @cached_property
+    def _best(self) -> Found:
+        return Found.best(self.relevant)
+
+    @cached_property
+    def _popularity_ranks(self) -> Array:
+        assert self.catalogue is not None
+        return self.catalogue.popularity_rank[locate(self.catalogue.items, self.relevant.groups.series("item_id"))]
+
+    @cached_property
+    def _train_sets(self) -> tuple[ItemSets, Array]:
+        train_users, groups = self.population.train
+        owners = len(train_users) + 1  # the last has no items
+        return ItemSets(groups, owners), locate(train_users, self.users) % owners
+
+    def _seen(self, top: Groups) -> Array:
+        sets, owner_of_user = self._train_sets
+        return sets.holds(top, owner_of_user[self.slots.user(top.slots)])
+
+    def count_slots(self) -> None:
+        """For `exposure`: the users of each segment and model, with or without a list."""
+        for k in {metric.k for metric in self.family.metrics if metric.kind == "global"}:
+            slots = np.arange(self.slots.size)
+            for segment in (np.zeros_like(slots), *(codes[self.slots.user(slots)] for codes in self.segments)):
+                users = pl.DataFrame({"cell": cells(segment, self.slots.model(slots))})
+                sums = Sums(users.group_by("cell").agg(users=pl.len().cast(pl.Int64)), ("cell",))
+                self.exposure[k, "users"] = add(self.exposure.get((k, "users")), sums)

@@ -1,0 +1,100 @@
+"""What is global to a job, settled once before any shard, and what a shard gives back."""
+
+import datetime
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.inputs.read import Layout
+from evaljob.inputs.runs import Runs
+from evaljob.job import Job
+from evaljob.metrics import Metric
+from evaljob.stats.ranks import Ranks
+from evaljob.stats.residuals import Residuals
+from evaljob.stats.summary import Additive, Pair, Recipe, Summary, Sums
+
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class Family:
+    """Metrics that share their input, and so their models and users."""
+
+    table: str
+    metrics: tuple[Metric, ...]
+    models: tuple[str, ...]
+
+    def pairs(self, baseline: str | None) -> list[Pair]:
+        """The pairs to report."""
+        if baseline not in self.models:
+            return list(itertools.combinations(range(len(self.models)), 2))
+        return [(model, self.models.index(baseline)) for model, name in enumerate(self.models) if name != baseline]
+
+
+@dataclass(frozen=True)
+class Study:
+    job: Job
+    date: datetime.date
+    metrics: tuple[Metric, ...]
+    families: tuple[Family, ...]
+    layouts: dict[str, Layout]
+    folds: tuple[str, ...]
+    segments: tuple[str, ...]  # ALL comes first
+    recipes: dict[str, Recipe]
+    has_users: bool = True  # not so for scores that are one number for each fold
+    typical_rating: float = 0
+
+    @property
+    def columns(self) -> set[str]:
+        return {column for metric in self.metrics for column in metric.columns}
+
+    @property
+    def models(self) -> list[str]:
+        return sorted({model for family in self.families for model in family.models})
+
+
+class Shard(Protocol):
+    """All rows of some users, in one fold."""
+
+    def read(self, table: str, models: range | None = None) -> Runs: ...
+
+    @property
+    def batches(self) -> list[range]:
+        """Consecutive models whose recommendations fit in memory together."""
+
+    def files(self, table: str, model: int | None = None) -> str:
+        """Where the rows come from, for a message."""
+
+
+# Counts by (input, model or None, rule).
+Audit = Counter[tuple[str, str | None, str]]
+
+
+@dataclass
+class Scored:
+    """One family's per-user values in one shard: [model, term, user], with one term unless pooled."""
+
+    users: pl.Series
+    values: dict[str, Array]
+    segments: list[Array]  # for each way of segmenting, each user's segment
+    served: Array | None = None  # [model, user], where models need not share their users
+    exposure: dict[tuple[int | None, str], Sums] = field(default_factory=dict)
+    residuals: dict[str, Residuals] = field(default_factory=dict)
+
+
+Cell = tuple[int, int, int]  # the numbers of a fold, a segment and a metric
+RankSums = dict[Cell, dict[tuple[int, Pair | None], Ranks]]
+
+
+@dataclass(frozen=True)
+class Findings(Additive):
+    """What is kept of some shards."""
+
+    summaries: dict[Cell, Summary]
+    exposure: dict[tuple[int, int | None, str], Sums]  # by fold, cutoff and what is counted
+    residuals: dict[str, Residuals]
+    audit: Audit

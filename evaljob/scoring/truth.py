@@ -1,0 +1,81 @@
+"""Held-out interactions: one row for each pair, and which of them are relevant."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.inputs import values
+from evaljob.inputs.runs import Runs
+from evaljob.scoring.groups import Groups, distinct, locate
+from evaljob.scoring.matching import ItemSets
+from evaljob.scoring.study import Audit, Shard
+
+
+def without_repeats(groups: Groups, files: str) -> tuple[Groups, int]:
+    """A repeated pair counts once: the latest, else the highest rating."""
+
+    def latest(rows: Array) -> pl.Series:
+        return values.instants(groups.series("timestamp", rows), column="timestamp", source=files)
+
+    def highest(rows: Array) -> pl.Series:
+        return groups.series("rating", rows)
+
+    present = [by for column, by in (("timestamp", latest), ("rating", highest)) if column in groups.source]
+    repeats = groups.repeats(*present)
+    return groups.without(repeats), len(repeats)
+
+
+def by_user(runs: Runs) -> tuple[pl.Series, Groups]:
+    users = distinct([runs.heads["user_id"]])
+    return users, Groups.of(runs, locate(users, runs.heads["user_id"]))
+
+
+@dataclass(frozen=True)
+class Truth:
+    users: pl.Series
+    groups: Groups
+
+    @classmethod
+    def of(cls, shard: Shard, audit: Audit) -> Self:
+        users, groups = by_user(shard.read("truth"))
+        groups, repeats = without_repeats(groups, shard.files("truth"))
+        audit["truth", None, "repeated_truth"] += repeats
+        return cls(users, groups)
+
+
+def relevant_rows(groups: Groups, threshold: float | None, table: str, audit: Audit) -> Groups:
+    if "rating" not in groups.source:
+        return groups
+    ratings = groups.column("rating")
+    is_relevant = ratings > 0 if threshold is None else ratings >= threshold
+    if threshold is None and is_relevant.any():
+        grades = ratings[is_relevant]
+        audit[table, None, "positive ratings"] += len(grades)
+        audit.update((table, None, f"grade {grade!r}") for grade in (grades.min(), grades.max()))
+    return groups if is_relevant.all() else groups.only(np.flatnonzero(is_relevant))
+
+
+@dataclass(frozen=True)
+class Relevant:
+    """The relevant items of each of `owners` users, or of each list in a log."""
+
+    groups: Groups
+    owners: int
+
+    @cached_property
+    def sets(self) -> ItemSets:
+        return ItemSets(self.groups, self.owners)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.groups.slots, self.groups.lengths, self.owners)
+
+    @cached_property
+    def gains(self) -> Array:
+        if "rating" not in self.groups.source:
+            return np.ones(self.groups.lengths.sum())
+        return np.maximum(self.groups.column("rating"), 0)
