@@ -1,3 +1,43 @@
 """Offline evaluation of recommenders: per-user metrics at scale, and which models really differ."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from evaljob.api import evaluate, open_results, run
+    from evaljob.errors import InputError, RunError
+    from evaljob.job import Cluster, Gate, Input, Job, Predictions, Scores, Statistics, Truth
+    from evaljob.metrics import ideal, metric, pooled, total
+    from evaljob.results.tables import Results
+
+__all__ = [
+    "Cluster",
+    "Gate",
+    "Input",
+    "InputError",
+    "Job",
+    "Predictions",
+    "Results",
+    "RunError",
+    "Scores",
+    "Statistics",
+    "Truth",
+    "evaluate",
+    "ideal",
+    "metric",
+    "open_results",
+    "pooled",
+    "run",
+    "total",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: `--help` stays instant, and a worker can limit its threads before Polars loads."""
+    if name in __all__:
+        for module in ("errors", "job", "metrics", "api"):
+            if hasattr(found := importlib.import_module(f"evaljob.{module}"), name):
+                return getattr(found, name)
+    raise AttributeError(f"module 'evaljob' has no attribute {name!r}")

@@ -13,6 +13,10 @@ def memory(cluster: Cluster) -> int:
     return TASK_MEMORY * cluster.cores if cluster.memory is None else size("cluster.memory", cluster.memory)
 
 
+def memory_per_task(cluster: Cluster) -> int:
+    return memory(cluster) // cluster.cores
+
+
 def request(cluster: Cluster) -> int:
     """The bytes to ask of Slurm for one worker."""
     return memory(cluster) + HEADROOM

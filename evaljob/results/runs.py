@@ -1,5 +1,6 @@
 """Finding and opening the runs that an output folder holds."""
 
+import datetime
 import json
 import posixpath
 from typing import Any
@@ -50,6 +51,12 @@ def open_run(run: str) -> Results:
     parts = [entry.path for entry in storage.entries(f"{run}/per_user") if entry.name.endswith(".parquet")]
     per_user = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
     return Results(**{name: read_table(run, name) for name in SCHEMAS}, per_user=per_user, manifest=manifest, path=run)
+
+
+def summary_before(output: str, date: datetime.date) -> pl.DataFrame | None:
+    """That of the latest earlier date."""
+    earlier = [run for day, run in newest_by_date(output).items() if day < str(date)]
+    return read_table(earlier[-1], "summary") if earlier else None
 
 
 def history(output: str) -> pl.DataFrame:

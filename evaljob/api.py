@@ -1,0 +1,96 @@
+"""The Python interface."""
+
+import dataclasses
+import datetime
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from evaljob.errors import InputError
+from evaljob.job import Input, Job, build, load
+from evaljob.job.dates import run_date
+from evaljob.job.model import INPUTS
+from evaljob.pipeline import execute
+from evaljob.results import runs
+from evaljob.results.tables import Results
+
+
+def run(job: Job | str | os.PathLike[str], client: Any = None, *, date: datetime.date | str | None = None) -> Results:
+    """Run a job, or a job file, and publish its results. With a Dask client, the work goes to its cluster."""
+    return execute(build(_plain(job)) if isinstance(job, Job) else load(job), run_date(date), client)
+
+
+def evaluate(
+    truth: Any = None,
+    recommendations: Any = None,
+    metrics: Sequence[str] = (),
+    *,
+    threshold: float | None = None,
+    date: datetime.date | str | None = None,
+    **settings: Any,
+) -> Results:
+    """Evaluate paths or frames, and leave no files behind.
+
+    An input is a path, a list of paths, a Polars, pandas or Arrow frame, or a dict of those by model. To give it
+    options, wrap it, as in `Truth(frame, columns={"user_id": "visitor"})`. `settings` are the other keys of a job
+    file: `train=...`, `predictions=...`, `statistics={"baseline": "production"}`.
+    """
+    settings |= {"truth": truth, "recommendations": recommendations}
+    settings["metrics"] = [metrics] if isinstance(metrics, str) else list(metrics)
+    given = {}
+    for table in INPUTS:
+        if (value := settings.pop(table, None)) is not None:
+            settings[table], given[table] = _split_input(table, value)
+    if threshold is not None:
+        settings.setdefault("log" if "log" in settings else "truth", {})["threshold"] = threshold
+    if "output" in settings:
+        raise InputError("evaluate() stores nothing, so it takes no output. Use evaljob.run for that.")
+    with tempfile.TemporaryDirectory(prefix="evaljob-") as folder:
+        results = execute(build({**_plain(settings), "output": folder}), run_date(date), given=given)
+        return dataclasses.replace(results, per_user=results.per_user.lazy().collect(), path=None)
+
+
+def open_results(output: str | os.PathLike[str]) -> Results:
+    """The latest run in a job's output, or the run whose folder is given."""
+    return runs.open_run(runs.latest(build({"output": output}).output))
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=lambda odd: odd.item() if hasattr(odd, "item") else os.fspath(odd))
+
+
+def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | None, pl.DataFrame | str]]:
+    """An input's settings, and its data where that is not just a path."""
+    if isinstance(value, Input):
+        options = msgspec.structs.asdict(value)
+    else:
+        options = dict(value) if isinstance(value, Mapping) and "path" in value else {"path": value}
+    data = options["path"]
+    if isinstance(data, str | os.PathLike | list | tuple):
+        return options, {}
+    del options["path"]
+    if isinstance(data, Mapping):
+        if table not in ("recommendations", "predictions", "previous", "log", "scores"):
+            raise InputError(f"{table} takes a path or a frame. Only inputs with models take a dict, by model.")
+        return options, {str(model): _frame_or_path(table, part) for model, part in data.items()}
+    return options, {None: _frame_or_path(table, data)}
+
+
+def _frame_or_path(table: str, data: Any) -> pl.DataFrame | str:
+    if isinstance(data, str | os.PathLike):
+        return build({"output": data}).output
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.lazy().collect()
+    try:
+        if type(data).__module__.startswith("pandas"):
+            is_named = any(name is not None and name not in data.columns for name in data.index.names)
+            return pl.DataFrame(data.reset_index() if is_named else data)
+        if hasattr(data, "__arrow_c_stream__"):
+            return pl.DataFrame(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot read the {table} frame: {error}. Give each column one type.") from None
+    raise InputError(f"{table} takes a path or a Polars, pandas or Arrow frame, not {type(data).__name__}.")

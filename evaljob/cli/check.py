@@ -1,0 +1,63 @@
+"""The plan of a job, from its files' footers and headers alone."""
+
+import datetime
+
+from evaljob.engine import clusters, survey
+from evaljob.engine.plan import rows_in
+from evaljob.engine.settle import without_unread_truth
+from evaljob.errors import counted, examples
+from evaljob.inputs.listing import Contents, Listing, list_inputs
+from evaljob.job import Cluster, Job
+from evaljob.job.resolve import resolve
+from evaljob.launch.resources import memory_per_task
+from evaljob.stats import designs
+
+
+def describe_plan(job: Job, date: datetime.date) -> str:
+    resolved, memory = resolve(job), memory_per_task(job.cluster)
+    listings = list_inputs(job, resolved, date, {})
+    with clusters.connect(Cluster(), visible=[], logs="") as runner:
+        contents = without_unread_truth(survey.open_inputs(listings, runner, None, rows_in(memory)))
+    lines = [f"Date      {date}", f"Output    {job.output}"]
+    for table in job.inputs:
+        lines += (
+            _describe_input(table, listings[table], contents[table])
+            if table in contents
+            else [f"[{table}]  not needed, and not read"]
+        )
+    metrics = [metric.name for metric in resolved.metrics] or job.metrics or ["every column of scores"]
+    lines.append(f"Metrics   {', '.join(metrics)}")
+    kind: designs.Kind = "folds" if any(one.has("fold") for one in contents.values()) else "paired"
+    design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
+    pairs = f"against {job.statistics.baseline!r}" if job.statistics.baseline else "on all pairs"
+    caveat = "; those for separate groups, if the models share few users" if job.log or job.scores else ""
+    lines.append(
+        f"Tests     {', '.join(design.omnibus)}; {', '.join(design.pairwise)} {pairs} ({job.statistics.correction}){caveat}"
+    )
+    lines += [f"Segments  {', '.join(job.segments)}"] * bool(job.segments) + [f"Gates     {len(job.gates)}"] * bool(
+        job.gates
+    )
+    workers = clusters.workers_of(job.cluster)
+    lines.append(
+        f"Cluster   {job.cluster.kind}, {counted(workers, 'task')} at once, {memory / 2**20:,.0f} MiB for each"
+    )
+
+    return "\n".join([*lines, "The job and the schemas are in order. The rows are checked when it runs."])
+
+
+def _describe_input(table: str, listing: Listing, contents: Contents) -> list[str]:
+    rows = f", {counted(contents.rows, 'row')}" if contents.pieces else ""
+    lines = [f"[{table}]  {counted(len(listing.files), 'file')}{rows}"]
+    if contents.sources:
+        source = contents.sources[0]
+        columns = (
+            f"{name}{'' if name == theirs else f' from {theirs!r}'} ({source.types[ours]})"
+            for ours, theirs in source.columns.items()
+            for name in [ours.rpartition(":")[2]]
+        )
+        lines.append(f"          {', '.join(columns)}")
+    for label in ("model", "fold", "date"):
+        known = {one.labels.get(label) for one in contents.pieces or contents.sources} - {None}
+        if names := sorted(map(str, known | (contents.empty_models if label == "model" else set()))):
+            lines.append(f"          {counted(len(names), label)}: {examples(names, 12)}")
+    return lines

@@ -1,0 +1,129 @@
+"""One function for each command. Each imports what it needs, as start-up is the whole cost of a small job."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evaljob.errors import InputError
+from evaljob.job import Job, build, load
+from evaljob.job.dates import run_date
+from evaljob.progress import log
+
+
+def _execute(job: Job, date: str | None) -> int:
+    from evaljob.pipeline import execute
+    from evaljob.report.terminal import show
+
+    results = execute(job, run_date(date))
+    show(results)
+    return 0 if results.passed else 3
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None and value != {}}
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.job is None and not (
+        arguments.set or (arguments.truth and arguments.recommendations and arguments.metrics)
+    ):
+        raise InputError("Give a job file, or --truth, --recommendations and -m. `evaljob run --help` has examples.")
+    settings = msgspec.to_builtins(load(arguments.job, arguments.set)) if arguments.job else {}
+    settings |= _given(output=arguments.output, metrics=arguments.metrics)
+    judged = "log" if settings.get("log") else "truth"
+    flags = {
+        judged: _given(path=arguments.truth, threshold=arguments.threshold),
+        "recommendations": _given(path=arguments.recommendations),
+    }
+    settings |= {table: {**(settings.get(table) or {}), **keys} for table, keys in flags.items() if keys}
+    return _execute(build(settings, [] if arguments.job else arguments.set), arguments.date)
+
+
+def compare(arguments: Namespace) -> int:
+    scores = {"path": arguments.file, "wide": arguments.wide, "lower_is_better": arguments.lower_is_better}
+    statistics = _given(baseline=arguments.baseline)
+    settings = _given(output=arguments.output, metrics=arguments.metrics, scores=scores, statistics=statistics)
+    return _execute(build(settings, arguments.set), arguments.date)
+
+
+def check(arguments: Namespace) -> int:
+    from evaljob.cli.check import describe_plan
+
+    print(describe_plan(load(arguments.job, arguments.set), run_date(arguments.date)))
+    return 0
+
+
+def demo(arguments: Namespace) -> int:
+    from evaljob.cli.demo import write_demo
+
+    job_file = write_demo(Path(arguments.folder))
+    status = _execute(load(job_file), None)
+    log.info("The job file is %s, and the report %s", job_file, job_file.with_name("results") / "latest/report.html")
+    return status
+
+
+def metrics(arguments: Namespace) -> int:
+    from evaljob.metrics import load_plugins, reference
+
+    load_plugins(arguments.plugins)
+    print(reference.as_markdown() if arguments.markdown else reference.as_text(), end="")
+    return 0
+
+
+def sql(arguments: Namespace) -> int:
+    from evaljob.results.sql import query, to_text
+
+    print(to_text(query(build({"output": arguments.output}).output, arguments.query), arguments.format).rstrip("\n"))
+    return 0
+
+
+def report(arguments: Namespace) -> int:
+    from evaljob.report import render
+    from evaljob.results import runs
+
+    by_suffix: dict[str, Any] = {".md": "markdown", ".tex": "latex"}
+    kind = arguments.format or by_suffix.get(Path(arguments.file or "").suffix, "html")
+    output = build({"output": arguments.output}).output
+    results, history = runs.open_run(runs.latest(output)), runs.history(output)
+    text = render(results, history.filter(history["date"] <= results.summary["date"][0]), kind)
+    if file := arguments.file or ("report.html" if kind == "html" and sys.stdout.isatty() else None):
+        Path(file).write_text(text, encoding="utf-8")
+        log.info("Wrote %s", file)
+    else:
+        sys.stdout.write(text)
+    return 0
+
+
+def _checked_job(arguments: Namespace) -> Job:
+    """A fault in the job is better found now than in the queue, or at night."""
+    from evaljob.job.resolve import resolve
+
+    job = load(arguments.job, arguments.set)
+    resolve(job)
+    return job
+
+
+def submit(arguments: Namespace) -> int:
+    from evaljob.launch import submit
+
+    job, date = _checked_job(arguments), run_date(arguments.date)
+    return submit.submit(arguments.job, job, date, arguments.set, wait=arguments.wait, dry_run=arguments.dry_run)
+
+
+def schedule(arguments: Namespace) -> int:
+    from evaljob.launch.schedule import entry
+
+    print(entry(arguments.job, _checked_job(arguments), arguments.at, arguments.format, arguments.set).rstrip("\n"))
+    return 0
+
+
+def completion(arguments: Namespace) -> int:
+    import shtab
+
+    from evaljob.cli.parser import make_parser
+
+    print(shtab.complete(make_parser(), arguments.shell))
+    return 0

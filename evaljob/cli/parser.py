@@ -1,0 +1,113 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+from evaljob import __version__
+
+_STATUS = "exit status: 0 done, 1 the run broke, 2 bad job file or input, 3 results published but a gate failed"
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="evaljob",
+        description="Evaluate recommenders offline, and find out which models really differ. Try: evaljob demo",
+        epilog=_STATUS,
+    )
+    parser.add_argument("--version", action="version", version=f"evaljob {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *examples: str) -> ArgumentParser:
+        epilog = "examples:\n" + "\n".join(f"  evaljob {name} {example}" for example in examples)
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        return commands.add_parser(
+            name, help=purpose, description=description, epilog=epilog, formatter_class=RawDescriptionHelpFormatter
+        )
+
+    run = command(
+        "run",
+        "score the models, test their differences and publish the results",
+        "job.toml --date 2026-03-01 --set cluster.kind=processes",
+        "--truth test/ --recommendations als.parquet bpr.parquet -m ndcg@10 recall@100 --threshold 4",
+    )
+    _path(run, "job", "the job file; without one, give --truth, --recommendations and -m", nargs="?")
+    _path(run, "--truth", "held-out interactions: files, folders or globs", nargs="+", action="extend")
+    _path(run, "--recommendations", "the models' lists: files, folders or globs", nargs="+", action="extend")
+    run.add_argument(
+        "-m", "--metrics", "--metric", nargs="+", action="extend", metavar="METRIC", help="such as ndcg@10"
+    )
+    run.add_argument("--threshold", type=float, metavar="X", help="relevant from this rating on (default: above 0)")
+    _path(run, "-o", "the folder for results (default: the job's output, else ./results)", "--output")
+    _job_options(run)
+
+    check = command("check", "check a job file and its inputs' schemas, and print the plan", "job.toml")
+    _path(check, "job", "the job file")
+    _job_options(check)
+
+    demo = command("demo", "write synthetic data and a job file, and run it", "", "/tmp/demo")
+    _path(demo, "folder", "where to write (default: ./evaljob-demo)", nargs="?", default="evaljob-demo")
+
+    metrics = command("metrics", "list every metric with its formula, options, direction and inputs", "")
+    metrics.add_argument("--markdown", action="store_true", help="print the full reference, as Markdown")
+    _path(metrics, "--plugins", "also list the metrics of these files or modules", nargs="+", default=[])
+
+    compare = command(
+        "compare", "test a table of scores computed elsewhere", "scores.parquet", "runs.csv --wide --baseline bm25"
+    )
+    _path(compare, "file", "model, optionally user_id and fold, and a column for each metric", nargs="+")
+    compare.add_argument("--wide", action="store_true", help="the file has a column for each model instead")
+    compare.add_argument(
+        "-m", "--metrics", "--metric", nargs="+", action="extend", metavar="METRIC", help="default: all"
+    )
+    compare.add_argument("--baseline", metavar="MODEL", help="test against this model (default: all pairs)")
+    compare.add_argument("--lower-is-better", nargs="+", default=[], metavar="METRIC", help="metrics such as a loss")
+    _path(compare, "-o", "the folder for results (default: ./results)", "--output")
+    _job_options(compare)
+
+    sql = command(
+        "sql", "query the results", "results \"SELECT date, model, value FROM history WHERE metric = 'ndcg@10'\""
+    )
+    _path(sql, "output", "a job's output folder, or one run's folder")
+    sql.add_argument("query", help="over the latest run's tables (summary, pairwise, per_user, ...) and history")
+    sql.add_argument("--format", choices=["table", "csv", "json"], default="table")
+
+    report = command("report", "draw a run from its stored tables", "results -o report.html", "results --format latex")
+    _path(report, "output", "a job's output folder, or one run's folder")
+    report.add_argument(
+        "--format", choices=["html", "markdown", "latex"], help="default: by the name of FILE, else html"
+    )
+    _path(report, "-o", "where to write it (default: standard output; report.html for HTML in a terminal)", "--file")
+
+    submit = command("submit", "send the whole job, driver included, to Slurm", "job.toml --wait")
+    _path(submit, "job", "the job file")
+    submit.add_argument("--wait", action="store_true", help="wait for the job, and return its exit status")
+    submit.add_argument("--dry-run", action="store_true", help="print the batch script instead")
+    _job_options(submit)
+
+    schedule = command(
+        "schedule", "print the entry that runs a job every night", "job.toml --at 02:00 --format systemd"
+    )
+    _path(schedule, "job", "the job file")
+    schedule.add_argument("--at", default="02:00", metavar="HH:MM", help="the time, in UTC (default: 02:00)")
+    schedule.add_argument("--format", choices=["cron", "systemd"], default="cron")
+    _job_options(schedule, date=False)
+
+    completion = command("completion", "print the script for shell completion", "bash >> ~/.bash_completion")
+    completion.add_argument("shell", choices=["bash", "zsh", "tcsh"])
+    return parser
+
+
+def _path(parser: ArgumentParser, name: str, purpose: str, *aliases: str, **options: object) -> None:
+    action = parser.add_argument(name, *aliases, help=purpose, **options)  # type: ignore[arg-type]
+    action.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]
+
+
+def _job_options(parser: ArgumentParser, *, date: bool = True) -> None:
+    if date:
+        parser.add_argument("--date", metavar="YYYY-MM-DD", help="fills in {date} (default: today in UTC)")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a key of the job, as in statistics.alpha=0.01",
+    )

@@ -1,0 +1,1 @@
+"""From the merged findings to the tables of a run. No I/O."""

@@ -1,0 +1,110 @@
+"""The `audit` table: each rule that fired, how often, and what it did."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from evaljob.conclusions.rows import Rows
+from evaljob.scoring.study import Audit, Findings, Study
+from evaljob.stats.designs import FOR_POOLED, Design
+
+HOLDOUT_GAP = 0.05
+
+# Other keys of the shards' counts only serve to work these out.
+RULES = {
+    "empty_model": ("warning", "The model's files hold no rows for these users: it is scored on empty lists."),
+    "graded_without_threshold": (
+        "warning",
+        "Ratings are graded, yet every rating above 0 counts as relevant. Set `threshold` to say what is good.",
+    ),
+    "users_without_list": ("warning", "Evaluated users without a list are scored on an empty one."),
+    "repeated_items": ("warning", "An item repeated in a list counts once, at its best place."),
+    "missing_predictions_dropped": ("warning", "Rows without a prediction are left out, for all models."),
+    "missing_predictions_filled": ("warning", "Rows without a prediction take the value of `missing`."),
+    "items_outside_catalogue": (
+        "warning",
+        "Listed items that the catalogue lacks keep their positions, but add nothing to coverage or gini.",
+    ),
+    "stray_users": ("warning", "Users served by several models count in the summary, but not in the tests."),
+    "holdout_differs": (
+        "warning",
+        "The holdout differs from the mean over folds by more than 5%, on this many metrics.",
+    ),
+    "baseline_absent": ("warning", "The baseline is not among the models, so all pairs are tested."),
+    "users_missing_a_model": ("note", "Users who lack some model count in the summary, but not in the tests."),
+    "users_without_relevant": ("note", "Users without a relevant item are not evaluated on lists."),
+    "users_not_in_truth": ("note", "The lists of users who are not in truth are not evaluated."),
+    "lists_without_relevant": ("note", "Lists with nothing relevant score 0."),
+    "repeated_truth": ("note", "A repeated pair counts once: the latest, else the highest rating."),
+    "tied_scores": ("note", "Lists with equal scores: accuracy is the mean over all their orders."),
+    "tied_scores_as_trec": ("note", "Lists with equal scores: those are ordered by item id, descending as text."),
+    "ranks_from_zero": ("note", "Ranks start at 0, and are shifted by one."),
+    "rank_gaps": ("note", "Lists whose ranks skip positions: the gaps stay empty."),
+    "no_earlier_list": ("note", "Users without an earlier list have null temporal metrics."),
+    "items_without_features": ("note", "Listed items without features are like no other item."),
+    "predictions_not_in_truth": ("note", "Predictions for rows that truth lacks are not evaluated."),
+    "zero_actual": ("note", "Rows whose actual value is 0 are left out of mape."),
+    "users_without_attributes": ("note", "Users missing from [users] form the segment (not in users)."),
+}
+
+
+def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.DataFrame) -> pl.DataFrame:
+    rows, counts = Rows("audit"), findings.audit + _derived(study, findings.audit, design, holdout)
+    order = list(RULES)
+    for key in sorted(
+        (key for key in counts if key[2] in RULES), key=lambda key: (order.index(key[2]), key[0], key[1] or "")
+    ):
+        level, message = RULES[key[2]]
+        rows.add(input=key[0], model=key[1], rule=key[2], count=counts[key], message=message, level=level)
+
+    for family in study.families:
+        for metric in (metric for metric in family.metrics if metric.kind == "mean"):
+            number = study.metrics.index(metric)
+            defined = sum(summary.everyone.n for cell, summary in findings.summaries.items() if cell[1:] == (0, number))
+            for model, count in zip(family.models, np.ravel(defined), strict=True):
+                expected = (
+                    counts[family.table, model, "served"]
+                    if family.table in ("log", "scores")
+                    else counts[family.table, None, "users"]
+                )
+                if count < expected:
+                    message = f"{metric.name} is null for these users: its mean leaves them out, and its tests do so for all models."
+                    rows.add(
+                        input=family.table,
+                        model=model,
+                        rule="undefined_values",
+                        count=expected - count,
+                        message=message,
+                        level="note",
+                    )
+    asked = [*(study.job.statistics.pairwise or ()), *(study.job.statistics.omnibus or ())]
+    pooled = [metric.name for metric in study.metrics if metric.kind == "pooled"]
+    if pooled and (unfit := [test for test in asked if test not in {*FOR_POOLED, "corrected_t"}]):
+        message = f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}. Add user_rmse or user_mae for those."
+        rows.add(input="statistics", rule="pooled_not_tested", count=len(pooled), message=message, level="note")
+    return rows.frame()
+
+
+def _derived(study: Study, counts: Audit, design: Design, holdout: pl.DataFrame) -> Audit:
+    found: Audit = Counter()
+    for table in ("truth", "log"):
+        if sum(key[0] == table and key[2].startswith("grade ") for key in counts) > 1:
+            found[table, None, "graded_without_threshold"] = counts[table, None, "positive ratings"]
+    for table, layout in study.layouts.items():
+        found.update((table, layout.models[model], "ranks_from_zero") for model in layout.ranked_from_zero)
+    for family in study.families:
+        table, users = family.table, counts[family.table, None, "users"]
+        for model in family.models:
+            if table == "recommendations":
+                found[table, model, "users_without_list"] = users - counts[table, model, "lists"]
+                found[table, model, "empty_model"] = users * (not counts[table, model, "has users of truth"])
+        if table in ("log", "scores") and design.kind == "independent":
+            found[table, None, "stray_users"] = users - counts[table, None, "users of one model"]
+        elif table in ("log", "scores"):
+            found[table, None, "users_missing_a_model"] = users - counts[table, None, "users of every model"]
+    baseline = study.job.statistics.baseline
+    found["statistics", baseline, "baseline_absent"] = baseline is not None and baseline not in study.models
+    differing = holdout.filter(pl.col("gap").abs() > HOLDOUT_GAP)["model"]
+    found.update((study.families[0].table, model, "holdout_differs") for model in differing)
+    return found

@@ -1,0 +1,29 @@
+"""Recognising whether the models share their users."""
+
+from typing import Literal
+
+from evaljob.scoring.study import Audit, Study
+
+HOLDOUT = "holdout"
+
+
+def cross_validated(study: Study) -> list[int]:
+    """The folds that are averaged."""
+    return [at for at, fold in enumerate(study.folds) if fold.lower() != HOLDOUT or len(study.folds) == 1]
+
+
+def recognise(study: Study, audit: Audit) -> tuple[Literal["paired", "independent"], str]:
+    """The design over users, and why."""
+    table = study.families[0].table
+    if table not in ("log", "scores"):
+        return "paired", "Every model is scored on the same users."
+    users, shared = audit[table, None, "users"], audit[table, None, "users of every model"]
+    if not study.has_users:
+        return "paired", "The scores are paired by fold."
+    if shared > users / 2:
+        return "paired", f"{shared:,} of {users:,} users have values from every model, and the tests use those."
+    alone = audit[table, None, "users of one model"]
+    return (
+        "independent",
+        f"The models have separate users: {alone:,} of {users:,} met only one, and the tests use those.",
+    )

@@ -1,0 +1,106 @@
+"""The `gates` table: may this model ship? What cannot be shown fails."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from evaljob.conclusions.rows import Rows
+from evaljob.job import Gate
+from evaljob.job.resolve import find_metric
+from evaljob.metrics import Metric
+from evaljob.scoring.study import Audit, Study
+
+LEAST_SHARE_OF_LISTS = 0.99
+_SLACK = 1e-12  # a value that equals its bound but for rounding meets it
+
+
+class Ruling(NamedTuple):
+    passed: bool
+    reference: float | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Gatekeeper:
+    study: Study
+    summary: pl.DataFrame
+    pairs: pl.DataFrame  # each gate's own test
+    margins: Mapping[str, float]
+    audit: Audit
+    is_paired: bool
+    earlier: pl.DataFrame | None  # the summary of the latest earlier date
+
+    def table(self) -> pl.DataFrame:
+        rows = Rows("gates")
+        for gate in self.study.job.gates:
+            metric = find_metric(gate.metric, self.study.metrics)
+            value = _value(self.summary, gate.segment, metric, gate.model)
+            for condition, target in gate.conditions.items():
+                if value is None:
+                    ruling = Ruling(False, None, _absent(gate.model, gate, metric))
+                elif isinstance(target, str):
+                    ruling = self._against(gate, metric, condition, target)
+                elif condition == "max_drop":
+                    ruling = self._drop(gate, metric, value, target)
+                else:
+                    excess = value - target if condition == "at_least" else target - value
+                    passed = excess >= -_SLACK * abs(target)
+                    bound = f"{'is' if passed else 'is not'} {condition.replace('_', ' ')} {target:g}"
+                    ruling = Ruling(passed, target, f"{value:.6g} {bound}.")
+                where = {"segment": gate.segment, "metric": metric.name, "model": gate.model}
+                rows.add(**where, condition=condition, target=str(target), value=value, **ruling._asdict())
+        return rows.frame()
+
+    def _against(self, gate: Gate, metric: Metric, condition: str, rival: str) -> Ruling:
+        reference = _value(self.summary, gate.segment, metric, rival)
+        if reference is None:
+            return Ruling(False, None, _absent(rival, gate, metric))
+        table = next(family.table for family in self.study.families if metric in family.metrics)
+        ours, theirs = (
+            self.audit[table, model, "served" if table == "log" else "lists"] for model in (gate.model, rival)
+        )
+        # The arms of an A/B test may differ in size on purpose, and nobody there is scored on an empty list.
+        if self.is_paired and theirs < LEAST_SHARE_OF_LISTS * ours:
+            return Ruling(
+                False, reference, f"{rival} covers only {theirs:,} users against {ours:,}: it may be incomplete."
+            )
+        found = self.pairs.filter(segment=gate.segment, metric=metric.name, model_a=gate.model, model_b=rival)
+        test: dict[str, Any] = found.row(0, named=True) if len(found) else {}
+        if test.get("p_value") is None or test["ci_low"] is None:
+            return Ruling(False, reference, "There are too few users or folds to test the difference.")
+        sign = 1 if metric.direction == "higher" else -1
+        gain, least_gain = sign * test["difference"], min(sign * test["ci_low"], sign * test["ci_high"])
+        is_real, margin = test["p_value"] < self.study.job.statistics.alpha, self.margins.get(metric.name)
+        numbers = f"difference {test['difference']:+.3g} ({test['ci_low']:+.3g} to {test['ci_high']:+.3g}), p = {test['p_value']:.2g}"
+        if condition == "better_than":
+            passed = is_real and gain > 0
+            finding = "A significant win" if passed else "No significant win"
+        elif margin is not None:
+            passed = least_gain >= -margin
+            finding = f"A loss beyond {margin:g} is {'' if passed else 'not '}ruled out"
+        else:
+            passed = not (is_real and gain < 0)
+            finding = "No significant loss" if passed else "A significant loss"
+        return Ruling(passed, reference, f"{finding}: {numbers}.")
+
+    def _drop(self, gate: Gate, metric: Metric, value: float, most: float) -> Ruling:
+        if self.earlier is None:
+            return Ruling(True, None, "There is no earlier date to compare with.")
+        date, before = self.earlier["date"].first(), _value(self.earlier, gate.segment, metric, gate.model)
+        if before is None:
+            return Ruling(True, None, f"The run of {date!s} has no such value to compare with.")
+        loss = before - value if metric.direction == "higher" else value - before
+        change = f"{(value - before) / abs(before):+.1%}, " if before else ""
+        message = f"From {before:.6g} on {date!s} to {value:.6g}: {change}and it may worsen by {100 * most:g}%."
+        return Ruling(loss <= (most + _SLACK) * abs(before), before, message)
+
+
+def _value(summary: pl.DataFrame, segment: str, metric: Metric, model: str) -> float | None:
+    values = summary.filter(segment=segment, metric=metric.name, model=model)["value"]
+    return values[0] if len(values) else None
+
+
+def _absent(model: str, gate: Gate, metric: Metric) -> str:
+    return f"The model {model} is absent, or has no value of {metric.name} in the segment {gate.segment}."

@@ -1,0 +1,63 @@
+"""All the tables of a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evaljob.conclusions.audit import audit_table
+from evaljob.conclusions.bins import bins_table, residuals_table
+from evaljob.conclusions.comparisons import Comparisons
+from evaljob.conclusions.design import cross_validated, recognise
+from evaljob.conclusions.gates import Gatekeeper
+from evaljob.errors import InputError
+from evaljob.scoring.study import Audit, Findings, RankSums, Study
+from evaljob.stats import designs
+
+_NOBODY = {
+    "recommendations": "No user in [truth] has a relevant item. Check `threshold` and `where`.",
+    "predictions": "There is no row that all models predict. Check the ids in [predictions], and `where`.",
+}
+
+
+def refuse_no_users(study: Study, audit: Audit) -> None:
+    for family in study.families:
+        if not audit[family.table, None, "users"]:
+            raise InputError(_NOBODY.get(family.table, f"[{family.table}] has no rows. Check `where`."))
+
+
+@np.errstate(all="ignore")
+def conclude(
+    study: Study, findings: Findings, ranks: RankSums, catalogues: Sequence[pl.Series], earlier: pl.DataFrame | None
+) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
+    """The tables by name, and the design for the manifest."""
+    kind, reason = recognise(study, findings.audit)
+    design = designs.choose(kind, study.job.statistics.pairwise, study.job.statistics.omnibus)
+    found = Comparisons(study, design)
+    found.fill(findings, ranks, catalogues)
+    summary, holdout = found.summary.frame(), found.holdout.frame()
+    gatekeeper = Gatekeeper(
+        study, summary, found.gated.frame(), found.margins, findings.audit, kind == "paired", earlier
+    )
+    tables = {
+        "summary": summary,
+        "pairwise": found.pairwise.frame(),
+        "omnibus": found.omnibus.frame(),
+        "audit": audit_table(study, findings, design, holdout),
+        "gates": gatekeeper.table(),
+        "bins": bins_table(study, findings),
+        "residuals": residuals_table(findings),
+        "holdout": holdout,
+    }
+    if study.folds:
+        design = found.across_folds
+        reason = f"Values are means over {len(cross_validated(study))} folds, which share training data. {reason}"
+    elif all(metric.kind != "mean" for metric in study.metrics):
+        design = design.for_pooled()
+    return tables, {
+        "kind": design.kind,
+        "reason": reason,
+        "pairwise": list(design.pairwise),
+        "omnibus": list(design.omnibus),
+    }

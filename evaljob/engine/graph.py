@@ -1,0 +1,107 @@
+"""The job as Dask graphs: shuffle → catalogue → shards → merge, and then the ranks."""
+
+import itertools
+from functools import cache
+
+import polars as pl
+from dask.task_spec import TaskRef
+
+from evaljob.engine import plan as planning
+from evaljob.engine import shuffle, tallies
+from evaljob.engine.clusters import Runner
+from evaljob.engine.plan import Plan, Sharding
+from evaljob.engine.shard_task import score_shard
+from evaljob.engine.shards import Assignment, ShardReader
+from evaljob.engine.shuffle import Split
+from evaljob.engine.tallies import Fences
+from evaljob.engine.tasks import Graph, batches
+from evaljob.inputs import read
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.pieces import Piece
+from evaljob.results.manifest import digest
+from evaljob.results.workspace import Checkpoint, Workspace
+from evaljob.scoring.catalogue import Catalogue, Census, build_catalogue, needs_census, take_census
+from evaljob.scoring.study import RankSums, Study
+
+
+def plan_shards(study: Study, contents: dict[str, Contents], runner: Runner, memory: int) -> Plan:
+    graph, workers, user_type = Graph(), runner.workers, next(iter(study.layouts.values())).user_type
+    pieces = planning.pieces_to_sample(study, contents, memory, workers)
+    parts = batches(
+        pieces, lambda piece: piece.weight + 20_000, min(1 << 23, sum(piece.weight for piece in pieces) / workers)
+    )
+    samples = [graph.add(planning.sample_users, part, user_type) for part in parts]
+    sample = graph.compute(runner, "Sampling users", [graph.total(samples)])[0] if samples else None
+    return planning.make_plan(study, contents, sample, memory, workers)
+
+
+def assignments(study: Study, plan: Plan) -> list[Assignment]:
+    folds = range(len(study.folds)) or [None]
+    return [Assignment(shard, fold, pieces) for fold in folds for shard, pieces in enumerate(plan.direct)]
+
+
+def resume(
+    study: Study, plan: Plan, run_key: str, workspace: Workspace, runner: Runner
+) -> tuple[list[Checkpoint], set[int]]:
+    """This run's checkpoints, and the numbers of those taken over from unfinished runs with the same shards."""
+    partition, graph = plan.partition, Graph()
+    key = digest(
+        run_key, partition.shards, None if partition.cuts is None else partition.cuts.to_list(), pl.__version__
+    )
+    checkpoints = [workspace.checkpoint(key, number) for number in range(len(assignments(study, plan)))]
+    reusable = workspace.reusable(key)
+    adoptions = [graph.add(checkpoints[number].adopt, other) for number, other in reusable.items()]
+    return checkpoints, set(itertools.compress(reusable, graph.compute(runner, "Resuming", adoptions)))
+
+
+def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> Census:
+    return take_census(sharding.study, ShardReader(sharding, assignment, splits))
+
+
+def _catalogue(sharding: Sharding, items: list[Piece], census: Census | None) -> Catalogue:
+    listed = read.read(items, sharding.study.layouts["items"]).frame() if items else None
+    return build_catalogue(listed, census, items[0].source.name if items else "")
+
+
+def _listed(catalogue: Catalogue) -> pl.Series:
+    return catalogue.items.filter(catalogue.is_listed[:-1])
+
+
+def build(
+    study: Study, plan: Plan, items: list[Piece], checkpoints: list[Checkpoint], finished: set[int], scratch: str
+) -> tuple[Graph, list[TaskRef]]:
+    """The graph, and its tasks for the merged Outcome and each fold's catalogue. `finished` shards are loaded."""
+    graph, work = Graph(), assignments(study, plan)
+    sharding = graph.share(Sharding(study, plan.partition, plan.batches))
+
+    @cache
+    def splits() -> TaskRef:
+        # One task lists the split files, so that dependencies grow as splits + shards, not as their product.
+        paths = (f"{scratch}/split-{at}" for at in itertools.count())
+        return graph.total([graph.add(shuffle.split, sharding, pieces, next(paths)) for pieces in plan.splits])
+
+    @cache
+    def catalogue(fold: int | None) -> TaskRef | None:
+        if needs_census(study):
+            census = graph.total([graph.add(_census, sharding, one, splits()) for one in work if one.fold == fold])
+            return graph.add(_catalogue, sharding, items, census)
+        if fold is not None:
+            return catalogue(None)
+        return graph.add(_catalogue, sharding, items, None) if items else None
+
+    shards = [
+        graph.add(checkpoint.load)
+        if checkpoint.number in finished
+        else graph.add(score_shard, sharding, assignment, splits(), catalogue(assignment.fold), checkpoint)
+        for assignment, checkpoint in zip(work, checkpoints, strict=True)
+    ]
+    folds = dict.fromkeys(one.fold for one in work) if "in_catalogue" in study.columns else {}
+    return graph, [graph.total(shards), *(graph.add(_listed, catalogue(fold)) for fold in folds)]
+
+
+def rank_all(study: Study, fences: Fences, checkpoints: list[Checkpoint], runner: Runner, memory: int) -> RankSums:
+    graph = Graph()
+    shared, paths = graph.share(study), graph.share([checkpoint.tallies for checkpoint in checkpoints])
+    ranges = fences.ranges(planning.rows_in(memory), runner.workers)
+    parts = [graph.add(tallies.rank_range, shared, paths, low, high) for low, high in ranges]
+    return graph.compute(runner, "Ranking", [graph.total(parts)])[0] or {} if parts else {}

@@ -1,0 +1,240 @@
+"""Cutting the users into shards that fit in memory: by ranges where the files allow it, else by hash."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from evaljob.arrays import Array
+from evaljob.engine.tasks import batches
+from evaljob.inputs import read
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.pieces import Piece
+from evaljob.scoring.study import Study
+
+_BYTES_PER_ROW = 200  # a row with all that is derived from it while its batch is scored
+_SHARE_FOR_VALUES = 0.35  # of the memory, for the per-user values of all models
+_SAMPLE = 1 << 16
+_WORTH_SHARING = 500_000  # rows below which a second shard costs more than it saves
+_MOST_READS = 8  # of one piece in user order; a shard decodes little but its own rows of it
+_BATCH = 1 << 20  # rows scored at a time, if models can be read apart: about what the cache holds
+_BY_MODEL = ("recommendations", "previous")  # inputs that a shard reads a few models at a time
+
+
+def rows_in(memory: int) -> int:
+    return max(memory // _BYTES_PER_ROW, 16)
+
+
+@dataclass(frozen=True)
+class UserSample:
+    """The distinct users with the smallest hashes: a uniform sample, and an estimate of their number."""
+
+    users: pl.Series
+
+    @classmethod
+    def of(cls, users: pl.Series) -> Self:
+        users = users.unique()
+        return cls(
+            users.filter(users.hash() <= users.hash().bottom_k(_SAMPLE).max()) if len(users) > _SAMPLE else users
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return self.of(pl.concat([self.users, other.users]))
+
+    @property
+    def estimate(self) -> float:
+        return (
+            len(self.users) if len(self.users) < _SAMPLE else _SAMPLE * 2**64 / int(self.users.hash().to_numpy().max())
+        )
+
+
+def stored_users(piece: Piece, user_type: pl.DataType) -> pl.Series:
+    """A piece's users in their stored order, once for each run."""
+    frame = read.collect(piece, read.scan(piece, ["user_id"])).drop_nulls()
+    frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
+    return read.checker(piece).ids(frame, "user_id", user_type)
+
+
+def sample_users(pieces: list[Piece], user_type: pl.DataType) -> UserSample:
+    return UserSample.of(pl.concat(UserSample.of(stored_users(piece, user_type)).users for piece in pieces))
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Shard i holds the users from cuts[i − 1] up to cuts[i]; without cuts, the i-th range of their hashes."""
+
+    shards: int
+    cuts: pl.Series | None
+
+    def shard_of(self, users: pl.Series) -> Array:
+        if self.cuts is not None:
+            return self.cuts.search_sorted(users, side="right").to_numpy().astype(np.int64)
+        return np.asarray((users.hash().to_numpy() >> 32) * self.shards >> 32, np.int64)
+
+    def span(self, shard: int) -> read.Span:
+        if self.cuts is None:
+            return None, None
+        return self.cuts[shard - 1] if shard else None, self.cuts[shard] if shard < len(self.cuts) else None
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """What every shard task needs of the plan."""
+
+    study: Study
+    partition: Partition
+    batches: list[range]  # of models whose lists are scored together
+
+
+@dataclass(frozen=True)
+class Plan:
+    partition: Partition
+    direct: list[list[Piece]]  # for each shard, the pieces that it reads itself
+    splits: list[list[Piece]]  # for each task of the shuffle, the pieces that it splits by shard
+    batches: list[range]  # of models whose lists are scored together
+
+
+def stream_of(piece: Piece) -> tuple[str, str | None, bool]:
+    """Pieces of one stream have the same columns, and are read together."""
+    return piece.source.table, piece.labels.get("model"), "score" in piece.source.columns
+
+
+def _sharded(contents: dict[str, Contents]) -> dict[str, Contents]:
+    return {table: one for table, one in contents.items() if table != "items"}
+
+
+def _shares(contents: dict[str, Contents]) -> dict[str, float]:
+    """For each input, the share of its rows that a shard holds at once."""
+    shares = dict.fromkeys(contents, 1.0)
+    for table in set(_BY_MODEL) & set(contents):
+        rows = Counter[str | None]()
+        for piece in contents[table].pieces:
+            rows[piece.labels.get("model")] += piece.weight
+        mixed = rows.pop(None, 0)
+        shares[table] = (mixed + max(rows.values(), default=0)) / max(contents[table].rows, 1)
+    return shares
+
+
+def _bytes_per_user(study: Study) -> int:
+    terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in study.metrics}
+    # Summarising one metric takes a few more arrays of its size.
+    return 8 * len(study.models) * (sum(terms.values()) + 4) + 64
+
+
+def _anchor(contents: dict[str, Contents]) -> Contents:
+    """The input whose users are evaluated."""
+    return next(contents[table] for table in ("truth", "log", "predictions", "scores") if table in contents)
+
+
+def _count_shards(study: Study, contents: dict[str, Contents], users: float, memory: int, workers: int) -> int:
+    contents, folds = _sharded(contents), max(len(study.folds), 1)
+    shares = _shares(contents)
+    held = sum(one.rows * shares[table] * _width(one) for table, one in contents.items()) / folds
+    needed = max(held / rows_in(memory), users * _bytes_per_user(study) / (_SHARE_FOR_VALUES * memory))
+    if needed <= 1 and sum(one.rows * _width(one) for one in contents.values()) < _WORTH_SHARING:
+        return 1
+    step = workers // math.gcd(workers, folds)  # a whole number of rounds for the workers
+    return min(
+        math.ceil(needed / step) * step, math.ceil(needed) + sum(one.rows for one in contents.values()) // 100_000 + 1
+    )
+
+
+def _width(contents: Contents) -> float:
+    """A wide row of scores weighs as several."""
+    return max(len(contents.sources[0].columns) / 6, 1) if contents.sources else 1
+
+
+def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, workers: int) -> list[Piece]:
+    """Those whose users the plan needs a sample of; none if one shard will do."""
+    anchor = _anchor(contents)
+    return anchor.pieces if _count_shards(study, contents, anchor.rows, memory, workers) > 1 else []
+
+
+def make_plan(
+    study: Study, contents: dict[str, Contents], sample: UserSample | None, memory: int, workers: int
+) -> Plan:
+    contents, user_type = _sharded(contents), next(iter(study.layouts.values())).user_type
+    shards = _count_shards(study, contents, sample.estimate, memory, workers) if sample else 1
+    pieces = [piece for one in contents.values() for piece in one.pieces]
+    if sample is None or shards == 1:
+        return Plan(Partition(1, pl.Series(dtype=user_type)), [pieces], [], _model_batches(study, contents, 1, memory))
+
+    ranges = [read.user_range(piece, user_type) or (None, None) for piece in pieces]
+    low, high = (pl.Series(ends, dtype=user_type) for ends in zip(*ranges, strict=True))
+    weight = np.array([piece.weight for piece in pieces], np.float64)
+    shares = _shares(contents)
+    held = weight * np.array([shares[piece.source.table] for piece in pieces]) / rows_in(memory)
+    per_sampled_user = (
+        sample.estimate / max(len(sample.users), 1) * _bytes_per_user(study) / (_SHARE_FOR_VALUES * memory)
+    )
+    cuts = _cuts(low, high, held, sample.users, per_sampled_user, shards)
+    partition = Partition(len(cuts) + 1, cuts)
+
+    is_known = low.is_not_null().to_numpy()
+    first, last = partition.shard_of(low), partition.shard_of(high)
+    # A piece in no order costs a full read for each shard that it reaches.
+    most = {
+        table: _MOST_READS
+        if stored_users(max(one.pieces, key=lambda piece: piece.weight), user_type).is_sorted()
+        else 2
+        for table, one in contents.items()
+        if one.pieces
+    }
+    is_direct = is_known & (last - first < np.array([most[piece.source.table] for piece in pieces]))
+    if weight[is_direct].sum() < weight.sum() / 2:
+        partition, is_direct = Partition(shards, None), np.zeros(len(pieces), bool)
+
+    direct: list[list[Piece]] = [[] for _ in range(partition.shards)]
+    streams: dict[Any, list[Piece]] = defaultdict(list)
+    for piece, is_read, start, end in zip(pieces, is_direct, first.tolist(), last.tolist(), strict=True):
+        for own in direct[start : end + 1] if is_read else [streams[stream_of(piece)]]:
+            own.append(piece)
+    splits = [
+        part for stream in streams.values() for part in batches(stream, lambda piece: piece.weight, rows_in(memory))
+    ]
+    return Plan(partition, direct, splits, _model_batches(study, contents, partition.shards, memory))
+
+
+def _cuts(low: pl.Series, high: pl.Series, held: Array, sample: pl.Series, per_user: float, shards: int) -> pl.Series:
+    """Users at which the load reaches equal steps. A cut at the start of a piece saves reading that piece twice."""
+    is_known = low.is_not_null()
+    low, high, held = low.filter(is_known), high.filter(is_known), held[is_known.to_numpy()]
+    points = pl.concat([low, sample]).unique().sort()
+    if points.is_empty():
+        return points
+    start, stop = points.search_sorted(low).to_numpy(), points.search_sorted(high, side="right").to_numpy()
+    density = held / (stop - start)
+    rows = (np.bincount(start, density, len(points) + 1) - np.bincount(stop, density, len(points) + 1)).cumsum()[:-1]
+    load = rows + per_user * points.is_in(sample.implode()).to_numpy()
+    before = load.cumsum() - load
+    step = load.sum() / shards
+    targets = np.arange(1, shards) * step
+    cuts = np.searchsorted(before, targets).clip(max=len(points) - 1)
+    starts = np.flatnonzero(np.bincount(start, held, len(points)) > held.sum() / len(held) / 2) if len(held) else start
+    if len(starts):
+        nearest = starts[np.searchsorted((before[starts][1:] + before[starts][:-1]) / 2, targets)]
+        cuts = np.where(np.abs(before[nearest] - targets) < step / 4, nearest, cuts)
+    return points.gather(np.unique(cuts[cuts > 0]))
+
+
+def _model_batches(study: Study, contents: dict[str, Contents], shards: int, memory: int) -> list[range]:
+    """A batch's models all have ranks or all have scores."""
+    if "recommendations" not in contents:
+        return []
+    rows, kinds = Counter[str | None](), defaultdict[str | None, set[tuple[str, bool]]](set)
+    for piece in (piece for table in _BY_MODEL if table in contents for piece in contents[table].pieces):
+        table, model, has_scores = stream_of(piece)
+        rows[model] += piece.weight
+        kinds[model].add((table, has_scores))
+    models = study.layouts["recommendations"].models
+    # Where files mix the models, each batch would decode them all again.
+    most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
+    return [
+        range(batch[0], batch[-1] + 1)
+        for _, alike in itertools.groupby(range(len(models)), lambda model: kinds[models[model]])
+        for batch in batches(list(alike), lambda model: rows[models[model]], most)
+    ]

@@ -1,0 +1,227 @@
+"""From the survey's facts to the Study: models, folds, segments, id types and what to summarise."""
+
+import datetime
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from evaljob import limits
+from evaljob.errors import InputError, examples, unknown
+from evaljob.inputs import read
+from evaljob.inputs.facts import Facts
+from evaljob.inputs.ids import id_type
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.read import Layout
+from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, score_name
+from evaljob.job import Job
+from evaljob.job.resolve import check_references, find_metric
+from evaljob.metrics import Metric, direction_of
+from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
+from evaljob.scoring.study import ALL, Family, Study
+from evaljob.stats import designs
+from evaljob.stats.summary import Recipe
+
+_BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")
+
+
+def without_unread_truth(contents: dict[str, Contents]) -> dict[str, Contents]:
+    """Predictions that bring their own `actual` use truth only if they can be joined to its ratings."""
+    predictions, truth = contents.get("predictions"), contents.get("truth")
+    if predictions is None or truth is None or (predictions.has("item_id") and truth.has("rating")):
+        return contents
+    if not predictions.has("actual"):
+        raise InputError(
+            f"{truth.sources[0].name} has no column rating, which predictions are scored against. "
+            'In [truth], name yours: columns = { rating = "your column" }.'
+        )
+    if "recommendations" in contents:
+        raise InputError("Beside [recommendations], [predictions] need user_id and item_id, and [truth] a rating.")
+    return {table: one for table, one in contents.items() if table != "truth"}
+
+
+def settle(
+    job: Job, date: datetime.date, metrics: tuple[Metric, ...], contents: dict[str, Contents], facts: Facts
+) -> Study:
+    if "scores" in contents:
+        metrics = _score_metrics(job, contents["scores"])
+    families = tuple(_families(job, metrics, contents, facts))
+    folds, segments = _folds(contents, facts), _segments(job, contents, facts)
+    user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
+    layouts = {}
+    for table, one in contents.items():
+        models = next((family.models for family in families if family.table in (table, _evaluated(table))), ())
+        names = _previous_models(models, one, facts) if table == "previous" else models
+        layouts[table] = Layout(
+            user_type,
+            item_type,
+            names,
+            folds,
+            labels=tuple(
+                label for label in LABELS if one.has(label) or (label == "model" and models and not one.pieces)
+            ),
+            timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
+            ranked_from_zero=frozenset(at for at, name in enumerate(names) if name in facts[table, "ranked from zero"]),
+            columns=tuple(one.sources[0].columns) if one.sources else (),
+        )
+    recipes = {
+        metric.name: _recipe(job, metric, metrics, family, contents, facts)
+        for family in families
+        for metric in family.metrics
+    }
+    has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
+    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users)
+    _check(study, contents)
+    return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
+
+
+def _evaluated(table: str) -> str:
+    return "recommendations" if table == "previous" else table
+
+
+def _names(values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(sorted(values))
+
+
+def _values(contents: Contents) -> list[str]:
+    return [name.removeprefix(VALUE) for name in contents.sources[0].columns if name.startswith(VALUE)]
+
+
+def _score_metrics(job: Job, scores: Contents) -> tuple[Metric, ...]:
+    assert job.scores is not None
+    names = [score_name(name) for name in job.metrics or ["score"]] if job.scores.wide else _values(scores)
+    limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
+    lower = {score_name(name) for name in job.scores.lower_is_better}
+    if odd := lower - set(names):
+        raise unknown("metric in lower_is_better:", min(odd), names)
+    metrics = tuple(
+        Metric(
+            name,
+            "scores",
+            "lower" if name in lower else direction_of(name) or "higher",
+            "Computed elsewhere",
+            pl.col(name),
+        )
+        for name in names
+    )
+    check_references(job, metrics)
+    return metrics
+
+
+def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Contents], facts: Facts) -> Iterable[Family]:
+    def table_of(metric: Metric) -> str:
+        return {"ratings": "predictions", "scores": "scores"}.get(metric.table, "log" if job.log else "recommendations")
+
+    for table in dict.fromkeys(map(table_of, metrics)):
+        is_wide = job.scores is not None and job.scores.wide
+        models = _names(_values(contents[table]) if is_wide else facts[table, "model"] | contents[table].empty_models)
+        if not models:
+            raise InputError(f"[{table}] names no model: it has no rows, or `where` leaves none.")
+        limits.enforce("models", len(models), "Split the job.")
+        yield Family(table, tuple(metric for metric in metrics if table_of(metric) == table), models)
+
+
+def _previous_models(models: tuple[str, ...], previous: Contents, facts: Facts) -> tuple[str, ...]:
+    theirs = _names(facts["previous", "model"])
+    if len(models) == len(theirs) == 1 and all(source.name_origin for source in previous.sources):
+        return theirs  # one model, named after two different folders
+    if theirs and not set(theirs) & set(models):
+        raise InputError(
+            f"[previous] has the models {examples(theirs)}, and [recommendations] {examples(models)}. Name them alike."
+        )
+    return models
+
+
+def _folds(contents: dict[str, Contents], facts: Facts) -> tuple[str, ...]:
+    tables = [table for table in contents if table in _BY_FOLD or contents[table].has("fold")]
+    with_folds = [table for table in tables if contents[table].has("fold")]
+    if not with_folds:
+        return ()
+    folds = facts[with_folds[0], "fold"]
+    for table in (table for table in tables if contents[table].pieces):
+        if table not in with_folds:
+            raise InputError(
+                f"[{with_folds[0]}] has folds, but [{table}] has none. Give it a fold column, or {{fold}} in its path."
+            )
+        theirs = facts[table, "fold"]
+        if theirs - folds or (folds - theirs and table != "previous"):
+            raise InputError(
+                f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{table}] "
+                f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."
+            )
+    return _names(folds)
+
+
+def _segments(job: Job, contents: dict[str, Contents], facts: Facts) -> tuple[str, ...]:
+    segments = [ALL]
+    for name in dict.fromkeys(job.segments):
+        if name == "fold":
+            raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
+        if "users" in contents and contents["users"].has(SEGMENT + name):
+            values = dict.fromkeys((*_names(facts["users", SEGMENT + name]), NULL, ABSENT))
+        elif "train" in contents:
+            values = dict.fromkeys(ACTIVITY)
+        else:
+            raise InputError("The segment 'activity' needs the table [train]. Add it, with its `path`.")
+        segments += [f"{name}={value}" for value in values]
+    limits.enforce("segments", len(segments) - 1 - 2 * len(job.segments), "Group the values, or split the job.")
+    return tuple(segments)
+
+
+def _recipe(
+    job: Job, metric: Metric, metrics: tuple[Metric, ...], family: Family, contents: dict[str, Contents], facts: Facts
+) -> Recipe:
+    statistics, models = job.statistics, family.models
+    gated = [
+        (models.index(gate.model), models.index(rival))
+        for gate in job.gates
+        for rival in gate.rivals
+        if find_metric(gate.metric, metrics) is metric and {gate.model, rival} <= set(models)
+    ]
+    design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
+    decimals = 12
+    if family.table == "scores":
+        columns = [VALUE + name for name in (models if job.scores and job.scores.wide else [metric.name])]
+        is_single = any(source.types[name] == pl.Float32 for source in contents["scores"].sources for name in columns)
+        powers: list[Any] = [power for name in columns for power in facts["scores", name]]
+        decimals = (6 if is_single else 12) - 1 - max(powers, default=0)
+    return Recipe(
+        len(models),
+        tuple(dict.fromkeys([*family.pairs(statistics.baseline), *gated])),
+        frozenset(design.pairwise + design.omnibus),
+        decimals,
+        statistics.permutations,
+    )
+
+
+def _check(study: Study, contents: dict[str, Contents]) -> None:
+    job = study.job
+    baseline = job.statistics.baseline
+    # A baseline that a gate names may be absent: the run is then published, and that gate fails.
+    if baseline is not None and baseline not in study.models and not any(baseline in gate.rivals for gate in job.gates):
+        raise unknown("baseline", baseline, study.models)
+    if "corrected_t" in (job.statistics.pairwise or ()) and not study.folds:
+        raise InputError("corrected_t tests across folds, and this job has none. Use paired_t.")
+    for gate in job.gates:
+        if gate.rivals and not study.folds and find_metric(gate.metric, study.metrics).kind == "global":
+            raise InputError(
+                f"{gate.metric} has no value for each user to test, so its gate takes at_least, at_most or max_drop."
+            )
+    predictions = contents.get("predictions")
+    if predictions and not predictions.has("user_id") and len(study.models) > 1:
+        raise InputError(
+            f"{predictions.sources[0].name} has no column row_id, nor user_id and item_id, so the models' rows cannot "
+            'be paired. In [predictions], name yours: columns = { row_id = "your column" }.'
+        )
+    size = max(len(study.folds), 1) * len(study.segments) * len(study.metrics) * len(study.models) ** 2
+    limits.enforce("comparisons (folds × segments × metrics × models²)", size, "Split the job.")
+
+
+def _typical_rating(contents: dict[str, Contents]) -> float:
+    table, column = ("truth", "rating") if "truth" in contents else ("predictions", "actual")
+    for piece in contents[table].pieces:
+        ratings = read.collect(piece, read.scan(piece, [column]).drop_nulls().head(1000))
+        if len(ratings):
+            return float(read.checker(piece).numbers(ratings, column).sort()[len(ratings) // 2])
+    return 0

@@ -1,0 +1,148 @@
+"""The work on one shard: score its users, store their values, and return a summary."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from evaljob import storage
+from evaljob.arrays import Array
+from evaljob.engine import tallies
+from evaljob.engine.plan import Sharding
+from evaljob.engine.shards import Assignment, ShardReader
+from evaljob.engine.shuffle import Split
+from evaljob.engine.tallies import Fences
+from evaljob.results.workspace import Checkpoint
+from evaljob.scoring.catalogue import Catalogue
+from evaljob.scoring.log import score_log
+from evaljob.scoring.predictions import score_predictions
+from evaljob.scoring.recommendations import score_recommendations
+from evaljob.scoring.scores import line_up_scores
+from evaljob.scoring.segments import Population
+from evaljob.scoring.sheet import formula_of
+from evaljob.scoring.study import Audit, Cell, Family, Findings, Scored, Study
+from evaljob.scoring.truth import Truth
+from evaljob.stats.duels import seeded_numbers
+from evaljob.stats.ranks import Counts
+from evaljob.stats.residuals import Residuals
+from evaljob.stats.summary import Additive, Sample, Summary, Sums, summarise
+
+
+@dataclass(frozen=True)
+class Outcome(Additive):
+    findings: Findings
+    fences: Fences
+
+
+def _score(population: Population, audit: Audit) -> Iterator[tuple[Family, Scored]]:
+    truth = Truth.of(population.shard, audit) if "truth" in population.study.layouts else None
+    for family in population.study.families:
+        if family.table == "predictions":
+            yield family, score_predictions(family, population, truth, audit)
+        elif truth is not None:
+            yield family, score_recommendations(family, population, truth, audit)
+        else:
+            yield family, (score_log if family.table == "log" else line_up_scores)(family, population, audit)
+
+
+@np.errstate(all="ignore")
+def score_shard(
+    sharding: Sharding,
+    assignment: Assignment,
+    splits: list[Split] | None,
+    catalogue: Catalogue | None,
+    checkpoint: Checkpoint,
+) -> Outcome:
+    study, fold, audit = sharding.study, assignment.fold or 0, Counter[tuple[str, str | None, str]]()
+    population = Population(study, ShardReader(sharding, assignment, splits), catalogue)
+    summaries: dict[Cell, Summary] = {}
+    counted: dict[tuple[Cell, int], Counts] = {}
+    exposure: dict[tuple[int, int | None, str], Sums] = {}
+    residuals: dict[str, Residuals] = {}
+    frames = []
+    numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
+    for family, scored in _score(population, audit):
+        exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
+        residuals |= scored.residuals
+        _count_users(family, scored, audit)
+        samples = _samples(study, family, scored)
+        frames.append(_per_user(family, scored, samples))
+        for segment, users in _segments(scored):
+            for name, sample in samples.items():
+                cell = (fold, segment, numbers[name])
+                own = replace(sample) if users is None else sample.take(users)  # a copy, so that its counts are freed
+                summaries[cell], own_tallies = summarise(own, study.recipes[name], histogram=users is None)
+                counted |= {(cell, kind): counts for kind, counts in own_tallies.items()}
+    _store_per_user(study, assignment, frames, checkpoint.per_user)
+    tasks = sharding.partition.shards * max(len(study.folds), 1)
+    fences = tallies.store(study, counted, checkpoint.tallies, checkpoint.number, tasks)
+    outcome = Outcome(Findings(summaries, exposure, residuals, audit), fences)
+    checkpoint.save(outcome)
+    return outcome
+
+
+def _count_users(family: Family, scored: Scored, audit: Audit) -> None:
+    audit[family.table, None, "users"] += len(scored.users)
+    if scored.served is not None:
+        models = scored.served.sum(axis=0)
+        audit[family.table, None, "users of every model"] += int(np.count_nonzero(models == len(family.models)))
+        audit[family.table, None, "users of one model"] += int(np.count_nonzero(models == 1))
+        audit.update(
+            {
+                (family.table, name, "served"): int(row.sum())
+                for name, row in zip(family.models, scored.served, strict=True)
+            }
+        )
+
+
+def _samples(study: Study, family: Family, scored: Scored) -> dict[str, Sample]:
+    is_alone = None if scored.served is None else scored.served.sum(axis=0) == 1
+    is_random = "randomization" in (study.job.statistics.pairwise or ())
+    units = seeded_numbers(scored.users, study.job.statistics.seed) if is_random else None
+    samples = {}
+    for metric in family.metrics:
+        if metric.kind == "mean":
+            samples[metric.name] = Sample(scored.values[metric.name][:, 0], None, is_alone, units)
+        elif metric.kind == "pooled":
+            sums = scored.values[metric.name]
+            values = formula_of(metric)(sums.swapaxes(0, 1).reshape(sums.shape[1], -1).T)
+            samples[metric.name] = Sample(values.reshape(len(sums), len(scored.users)), sums, is_alone, units)
+    return samples
+
+
+def _segments(scored: Scored) -> Iterator[tuple[int, Array | None]]:
+    """Each segment that has users here, with those users; None is all of them."""
+    if len(scored.users):
+        yield 0, None
+    for codes in scored.segments:
+        users, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+        present = np.flatnonzero(sizes)
+        yield from zip(present.tolist(), np.split(users, sizes[present].cumsum()[:-1]), strict=False)
+
+
+def _per_user(family: Family, scored: Scored, samples: dict[str, Sample]) -> pl.DataFrame:
+    users = len(scored.users)
+    columns = [
+        pl.concat([scored.users.alias("user_id")] * len(family.models), rechunk=True),
+        pl.Series("model", family.models).gather(np.repeat(np.arange(len(family.models), dtype=np.uint32), users)),
+    ]
+    for name, sample in samples.items():
+        values = sample.values.ravel()
+        columns.append(pl.Series(name, values, nan_to_null=bool(np.isnan(values.sum()))))
+    frame = pl.DataFrame(columns)
+    return frame if scored.served is None or scored.served.all() else frame.filter(scored.served.ravel())
+
+
+def _store_per_user(study: Study, assignment: Assignment, frames: list[pl.DataFrame], path: str) -> None:
+    keys = ["user_id", "model"]
+    frame = (
+        frames[0]
+        if len(frames) == 1
+        else frames[0].join(frames[1], keys, "full", coalesce=True).sort("model", "user_id")
+    )
+    fold = [] if assignment.fold is None else [pl.lit(study.folds[assignment.fold]).alias("fold")]
+    metrics = pl.selectors.by_name([metric.name for metric in study.metrics if metric.kind != "global"])
+    with storage.create(path) as file:
+        frame.select(*keys, *fold, metrics).write_parquet(file, compression="snappy", statistics=False)

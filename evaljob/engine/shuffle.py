@@ -1,0 +1,58 @@
+"""Splitting scattered rows by shard, once. Each task writes one file, with a chunk for every shard."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from evaljob import storage
+from evaljob.engine.plan import Sharding, stream_of
+from evaljob.inputs import read
+from evaljob.inputs.pieces import Piece
+from evaljob.inputs.runs import Runs
+
+
+@dataclass(frozen=True)
+class Split:
+    """The file holds two Arrow streams for each shard, heads and rows, and ends with the offsets of them all."""
+
+    stream: tuple[str, str | None, bool]
+    name: str  # of its first source
+    path: str
+    weight: int
+
+
+def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
+    source, study, partition = pieces[0].source, sharding.study, sharding.partition
+    runs = read.read(pieces, study.layouts[source.table], gather=True)
+    shard = partition.shard_of(runs.heads["user_id"])
+    if (shard[1:] < shard[:-1]).any():
+        runs = runs.take(np.argsort(shard.astype(np.min_scalar_type(partition.shards)), kind="stable"))
+    head_edges = np.append(0, np.bincount(shard, minlength=partition.shards).cumsum())
+    row_edges = np.append(0, runs.lengths.cumsum())[head_edges]
+    offsets = [0]
+    with storage.create(path) as file:
+        for at in range(partition.shards):
+            for frame, edges in ((runs.heads, head_edges), (runs.rows, row_edges)):
+                if edges[at] < edges[at + 1] and frame.width:
+                    frame[edges[at] : edges[at + 1]].write_ipc_stream(file)
+                offsets.append(file.tell())
+        file.write(np.array(offsets, "<i8").tobytes())
+    return [Split(stream_of(pieces[0]), source.name, path, runs.rows.height)]
+
+
+def fetch(split: Split, shard: int, shards: int) -> Runs | None:
+    with storage.open_file(split.path) as file:
+        start, middle, end = np.frombuffer(
+            file.read_at(24, file.size() - 8 * (2 * (shards - shard) + 1)), "<i8"
+        ).tolist()
+        if start == end:
+            return None
+        file.seek(start)
+        chunk = file.read_buffer(end - start)
+    heads, rows = (
+        pl.DataFrame(pa.ipc.open_stream(part).read_all()) if part.size else pl.DataFrame()
+        for part in (chunk[: middle - start], chunk[middle - start :])
+    )
+    return Runs(heads, rows)

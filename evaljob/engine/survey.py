@@ -1,0 +1,45 @@
+"""Opening the inputs and gathering their facts, on the workers."""
+
+from evaljob.engine.clusters import Runner
+from evaljob.engine.tasks import Graph, batches
+from evaljob.inputs import facts
+from evaljob.inputs.facts import Facts
+from evaljob.inputs.files import File
+from evaljob.inputs.ids import mixed_ids
+from evaljob.inputs.listing import Contents, Listing, gather_contents
+from evaljob.inputs.pieces import Opened, open_file, open_frame
+from evaljob.inputs.sources import Request
+
+_FILES_PER_TASK = 64
+_ROWS_PER_TASK = 1 << 24
+
+
+def _open(request: Request, files: list[tuple[File, str | None]], most_rows: int) -> list[Opened]:
+    return [open_file(request, file, staged, most_rows) for file, staged in files]
+
+
+def open_inputs(
+    listings: dict[str, Listing], runner: Runner, scratch: str | None, most_rows: int
+) -> dict[str, Contents]:
+    """Without scratch, text files are not parsed beyond their headers."""
+    graph, tables = Graph(), []
+    for table, listing in listings.items():
+        files = [(file, scratch and f"{scratch}/{table}-{at}.parquet") for at, file in enumerate(listing.files)]
+        # A large file may be text, which is parsed here.
+        parts = batches(files, lambda pair: 1 + min(pair[0].entry.size >> 21, _FILES_PER_TASK / 4), _FILES_PER_TASK)
+        tables.append(graph.total([graph.add(_open, listing.request, part, most_rows) for part in parts]))
+    contents = {}
+    for (table, listing), opened in zip(listings.items(), graph.compute(runner, "Opening files", tables), strict=True):
+        frames = [open_frame(listing.request, frame, model, most_rows) for model, frame in listing.frames.items()]
+        contents[table] = gather_contents(table, [*(opened or []), *frames])
+    return contents
+
+
+def gather_facts(contents: dict[str, Contents], runner: Runner) -> Facts:
+    graph, mixed = Graph(), mixed_ids(contents)
+    pieces = [piece for one in contents.values() for piece in one.pieces]
+    parts = [
+        graph.add(facts.gather, part, mixed)
+        for part in batches(pieces, lambda piece: piece.weight + 50_000, _ROWS_PER_TASK)
+    ]
+    return graph.compute(runner, "Surveying", [graph.total(parts)])[0] or Facts()

@@ -1,0 +1,130 @@
+"""A run from top to bottom: list, survey, plan, score, rank, conclude, publish."""
+
+import datetime
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from evaljob import report
+from evaljob.conclusions.tables import conclude, refuse_no_users
+from evaljob.engine import clusters, graph, survey
+from evaljob.engine.clusters import Runner
+from evaljob.engine.mismatch import refuse_mismatched_ids
+from evaljob.engine.plan import rows_in
+from evaljob.engine.settle import settle, without_unread_truth
+from evaljob.errors import InputError
+from evaljob.inputs.files import refuse_changed
+from evaljob.inputs.listing import Given, Listing, list_inputs
+from evaljob.job import Job
+from evaljob.job.resolve import Resolved, resolve
+from evaljob.launch.resources import memory_per_task
+from evaljob.progress import log
+from evaljob.results import manifest, runs
+from evaljob.results.publish import link_latest, publish
+from evaljob.results.tables import FORMAT_VERSION, SCHEMAS, Results
+from evaljob.results.workspace import Workspace, new_workspace, occupied
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    job: Job
+    date: datetime.date
+    resolved: Resolved
+    listings: dict[str, Listing]
+    key: str
+    workspace: Workspace
+
+
+def execute(job: Job, date: datetime.date, client: Any = None, given: Given | None = None) -> Results:
+    started, resolved = time.perf_counter(), resolve(job)
+    listings = list_inputs(job, resolved, date, given or {})
+    files = [file for listing in listings.values() for file in listing.files]
+    inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
+    key = manifest.run_key(job, date, inputs, resolved.metrics, resolved.plugin_sources)
+    workspace = new_workspace(job.output, job.cluster.scratch, date)
+    run = _unchanged_run(job, date, key)
+    if run is None:
+        visible = [
+            workspace.scratch,
+            workspace.staging,
+            *(one.files[0].entry.path for one in listings.values() if one.files),
+        ]
+        cluster = clusters.connect(job.cluster, client=client, visible=visible, logs=f"{job.output}/logs")
+        with occupied(workspace):
+            try:
+                with cluster as runner:
+                    results = _compute(_Attempt(job, date, resolved, listings, key, workspace), runner)
+            except InputError:
+                refuse_changed(files)  # the likelier cause
+                raise
+            refuse_changed(files)
+            results.manifest["inputs"] = inputs
+            results.manifest["timings"]["total"] = round(time.perf_counter() - started, 3)
+            if (run := _unchanged_run(job, date, key)) is None:  # a twin may have finished first
+                publish(workspace, results, _report(results, job) if job.report else None)
+                run = workspace.published
+                log.info("Published %s", run)
+    link_latest(job.output)
+    workspace.clear_abandoned()
+    return runs.open_run(run)
+
+
+def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
+    run = runs.newest_by_date(job.output).get(str(date))
+    if run is None or runs.read_manifest(run)["key"] != key:
+        return None
+    log.info("Nothing has changed since %s", run)
+    return run
+
+
+def _compute(attempt: _Attempt, runner: Runner) -> Results:
+    job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
+    clock = [time.perf_counter()]
+    contents = without_unread_truth(survey.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory)))
+    study = settle(job, attempt.date, attempt.resolved.metrics, contents, survey.gather_facts(contents, runner))
+    plan = graph.plan_shards(study, contents, runner, memory)
+    checkpoints, finished = graph.resume(study, plan, attempt.key, workspace, runner)
+    workspace.clear_abandoned()
+    log.info(
+        "Scoring %d models in %d shards, %d of them already finished",
+        len(study.models),
+        len(checkpoints),
+        len(finished),
+    )
+    clock.append(time.perf_counter())
+
+    items = contents["items"].pieces if "items" in contents else []
+    tasks, wanted = graph.build(study, plan, items, checkpoints, finished, workspace.scratch)
+    outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
+    refuse_mismatched_ids(study, contents, outcome.findings.audit, runner)
+    refuse_no_users(study, outcome.findings.audit)
+    clock.append(time.perf_counter())
+
+    ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
+    tables, design = conclude(study, outcome.findings, ranks, catalogues, runs.summary_before(job.output, attempt.date))
+    clock.append(time.perf_counter())
+    record = {
+        "format_version": FORMAT_VERSION,
+        "run_id": workspace.run_id,
+        "date": str(attempt.date),
+        "key": attempt.key,
+        "job": msgspec.to_builtins(job),
+        "models": study.models,
+        "design": design,
+        "metrics": manifest.describe_metrics(study.metrics),
+        "versions": manifest.versions(),
+        "timings": {name: round(clock[at + 1] - clock[at], 3) for at, name in enumerate(("survey", "score", "test"))},
+        "tasks": {"computed": len(checkpoints) - len(finished), "reused": len(finished)},
+        "shards": {"count": plan.partition.shards, "shuffle_files": len(plan.splits)},
+    }
+    stamps = {"run_id": pl.lit(workspace.run_id), "date": pl.lit(attempt.date)}
+    stamped = {name: tables[name].with_columns(**stamps) for name in SCHEMAS}
+    return Results(**stamped, per_user=pl.LazyFrame(), manifest=record, path=workspace.published)
+
+
+def _report(results: Results, job: Job) -> str:
+    earlier = runs.history(job.output).filter(pl.col("date") < results.summary["date"][0])
+    return report.render(results, pl.concat([earlier, results.summary], how="diagonal"), "html")

@@ -1,0 +1,189 @@
+"""Where an unfinished run keeps its files, and how a later one reuses or clears them.
+
+Each attempt writes only to folders of its own, so two at once need no lock.
+"""
+
+import contextlib
+import datetime
+import json
+import os
+import pickle
+import re
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from evaljob import storage
+from evaljob.errors import InputError
+from evaljob.results.runs import is_whole
+
+_RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_(\d{8}T\d{6})\d{6}Z_[0-9a-f]{6}")
+_BEAT, _STALE = 30, 3600  # seconds
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The files of one shard. `marker` is written last, and says that the others are whole."""
+
+    number: int
+    per_user: str
+    tallies: str
+    marker: str
+
+    def save(self, outcome: object) -> None:
+        storage.write(self.marker, pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL))
+
+    def load(self) -> Any:
+        return pickle.loads(storage.read(self.marker))
+
+    def adopt(self, other: "Checkpoint") -> bool:
+        """Take over another attempt's shard, unless that attempt removes it meanwhile."""
+        try:
+            for name in ("per_user", "tallies", "marker"):
+                storage.copy(getattr(other, name), getattr(self, name))
+        except OSError:
+            return False
+        return True
+
+
+@dataclass(frozen=True)
+class Workspace:
+    output: str
+    scratch_root: str
+    run_id: str
+
+    @property
+    def folders(self) -> list[str]:
+        return list(dict.fromkeys([self.scratch, f"{self.output}/_work/{self.run_id}"]))
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.scratch_root}/{self.run_id}"
+
+    @property
+    def staging(self) -> str:
+        """The run as it will be published. It lies in the output, so that publishing moves no data."""
+        return f"{self.output}/_work/{self.run_id}/run"
+
+    @property
+    def published(self) -> str:
+        return f"{self.output}/runs/{self.run_id}"
+
+    def checkpoint(self, key: str, number: int) -> Checkpoint:
+        """`key` stands for the job, its inputs and its shards."""
+        per_user = f"{self.staging}/per_user/part-{number:05}.parquet"
+        return Checkpoint(
+            number, per_user, f"{self.scratch}/tallies-{number}.parquet", f"{self.scratch}/{key}-{number}.done"
+        )
+
+    def others(self) -> list["Workspace"]:
+        found = (entry for root in {self.scratch_root, f"{self.output}/_work"} for entry in storage.entries(root))
+        names = {entry.name for entry in found if _RUN_ID.fullmatch(entry.name)} - {self.run_id}
+        return [Workspace(self.output, self.scratch_root, name) for name in sorted(names)]
+
+    def reusable(self, key: str) -> dict[int, Checkpoint]:
+        """The shards that other attempts at the same work have finished."""
+        found = {}
+        for other in self.others():
+            for entry in storage.entries(other.scratch):
+                if match := re.fullmatch(rf"{key}-(\d+)\.done", entry.name):
+                    found[int(match[1])] = other.checkpoint(key, int(match[1]))
+        return found
+
+    def clear_abandoned(self) -> None:
+        for other in self.others():
+            with contextlib.suppress(OSError):  # another run may be clearing it too
+                if other._is_abandoned():
+                    other.remove()
+
+    def _is_abandoned(self) -> bool:
+        leases = [
+            json.loads(storage.read(f"{folder}/lease")) for folder in self.folders if storage.stat(f"{folder}/lease")
+        ]
+        if not leases:
+            started = datetime.datetime.strptime(self.run_id.split("_")[1][:15] + "Z", "%Y%m%dT%H%M%S%z")
+            return time.time() - started.timestamp() > _STALE
+        lease = max(leases, key=lambda lease: lease["time"])
+        if lease["output"] != self.output and storage.stat(self.folders[-1]) is None:
+            return False  # another job shares this scratch
+        if lease["pid"] is None:
+            return True
+        if lease["machine"] == _machine():
+            return bool(_started(lease["pid"]) != lease["started"])
+        return bool(time.time() - lease["time"] > _STALE)
+
+    def renew_lease(self, *, released: bool = False) -> None:
+        pid = None if released else os.getpid()
+        lease = {
+            "output": self.output,
+            "machine": _machine(),
+            "pid": pid,
+            "started": _started(os.getpid()),
+            "time": time.time(),
+        }
+        for folder in self.folders:
+            storage.write(f"{folder}/lease", json.dumps(lease).encode())
+
+    def remove(self) -> None:
+        if storage.is_remote(self.output) and not is_whole(self.published):
+            storage.remove_folder(self.published)
+        for folder in self.folders:
+            storage.remove_folder(folder)
+        with contextlib.suppress(OSError):
+            os.rmdir(f"{self.output}/_work")
+
+
+def _machine() -> str:
+    """Process ids mean the same only within one host and container."""
+    namespace = "/proc/self/ns/pid"
+    return f"{socket.gethostname()} {os.readlink(namespace) if os.path.exists(namespace) else ''}"
+
+
+def _started(pid: int) -> int | None:
+    """Seconds from boot to the start of a live process, which tells it from a later one with its id."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            return round(float(process.create_time() - psutil.boot_time()) * 100)
+    return None
+
+
+def new_workspace(output: str, scratch: str | None, date: datetime.date) -> Workspace:
+    run_id = f"{date}_{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%S%f}Z_{uuid.uuid4().hex[:6]}"
+    return Workspace(output, scratch or f"{output}/_work", run_id)
+
+
+@contextlib.contextmanager
+def occupied(workspace: Workspace) -> Iterator[None]:
+    """Keep the workspace's lease fresh. After a failure that a rerun may not meet, its finished shards stay."""
+    for folder in (f"{workspace.staging}/per_user", workspace.scratch):
+        try:
+            storage.make_folder(folder)
+        except FileNotFoundError:  # a finishing run has just removed the empty parent
+            storage.make_folder(folder)
+    workspace.renew_lease()
+    stopped = threading.Event()
+
+    def beat() -> None:
+        while not stopped.wait(_BEAT):
+            with contextlib.suppress(OSError):
+                workspace.renew_lease()
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    is_resumable = False
+    try:
+        yield
+    except BaseException as error:
+        is_resumable = not isinstance(error, InputError)
+        raise
+    finally:
+        stopped.set()
+        heart.join()
+        with contextlib.suppress(OSError):
+            workspace.renew_lease(released=True) if is_resumable else workspace.remove()
