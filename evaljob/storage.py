@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 S3 = "s3://"
+PARTIAL = ".partial"  # ends the name of a file that is being written
 _DISK = fs.LocalFileSystem()
 
 
@@ -98,11 +100,21 @@ def create(path: str) -> Iterator[pa.NativeFile]:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(_upload, system, inner, buffer.getvalue()).result()
         return
-    partial = f"{posixpath.dirname(path)}/.{uuid.uuid4().hex}.partial"
+    with _draft_of(path) as partial, system.open_output_stream(partial, compression=None) as stream:
+        yield stream
+
+
+@contextlib.contextmanager
+def _draft_of(path: str) -> Iterator[str]:
+    partial = f"{posixpath.dirname(path)}/.{uuid.uuid4().hex}{PARTIAL}"
     try:
-        with system.open_output_stream(partial, compression=None) as stream:
-            yield stream
+        yield partial
         os.replace(partial, path)
+    except Exception as error:
+        # Polars reports a full disk as a fault in the file's format, and Arrow does not say which disk.
+        if found := re.search(r"\[errno (\d+)\]", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), path) from None
+        raise
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(partial)
@@ -119,9 +131,16 @@ def write(path: str, content: bytes) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """Copy within one store; S3 does it on the server."""
+    """Copy a file that never changes within one store, whole or not at all. S3 does it on the server."""
     system, inner = _locate(source)
-    system.copy_file(inner, _locate(target)[1])
+    if is_remote(source):
+        system.copy_file(inner, _locate(target)[1])
+        return
+    with _draft_of(target) as partial:
+        try:
+            os.link(source, partial)  # takes no time and no room
+        except OSError:
+            system.copy_file(source, partial)
 
 
 def remove_folder(path: str) -> None:

@@ -38,21 +38,21 @@ def submit(job_file: str, job: Job, date: datetime.date, overrides: list[str], *
     os.makedirs(logs, exist_ok=True)
     job_id = sbatch.queue(script)
     log = Path(logs, f"{NAME}-{job_id}.log")
-    print(job_id, flush=True)
-    print(f"Slurm job {job_id} logs to {log}", file=sys.stderr)
-    return _wait(job_id, log) if wait else 0
+    try:
+        print(job_id, flush=True)
+        print(f"Slurm job {job_id} logs to {log}", file=sys.stderr)
+        return _wait(job_id, log) if wait else 0
+    except (KeyboardInterrupt, SystemExit):
+        sbatch.call("scancel", job_id)
+        raise
 
 
 def _wait(job_id: str, log: Path) -> int:
     # `sbatch --wait` would not do: a job that is cancelled has no exit code, which reads as success.
     pause = 0.5
-    try:
-        while (outcome := _outcome(job_id)) is None:
-            time.sleep(pause)
-            pause = min(pause * 1.1, 20)
-    except (KeyboardInterrupt, SystemExit):
-        sbatch.call("scancel", job_id)
-        raise
+    while (outcome := _outcome(job_id)) is None:
+        time.sleep(pause)
+        pause = min(pause * 1.1, 20)
     with contextlib.suppress(OSError):
         sys.stderr.write(log.read_text(errors="replace"))
     state, status = outcome

@@ -4,15 +4,21 @@ import contextlib
 import json
 import os
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 from evaljob import storage
+from evaljob.errors import RunError
 from evaljob.results import runs
 from evaljob.results.tables import SCHEMAS, Results
 from evaljob.results.workspace import Workspace
 
+_MARK = "/summary.parquet"
+_COPIES = 8  # at once
+
 
 def publish(workspace: Workspace, results: Results, report: str | None) -> None:
     staging, target = workspace.staging, workspace.published
+    _check_parts(f"{staging}/per_user", sum(results.manifest["tasks"].values()))
     for name in SCHEMAS:
         with storage.create(f"{staging}/{name}.parquet") as file:
             getattr(results, name).write_parquet(file)
@@ -21,16 +27,25 @@ def publish(workspace: Workspace, results: Results, report: str | None) -> None:
         storage.write(f"{staging}/report.html", report.encode())
     if storage.is_remote(target):
         # An object store cannot rename a folder; there the summary comes last, and marks the run whole.
-        names = [
-            entry.path.removeprefix(staging)
-            for entry in storage.entries(staging, recursive=True)
-            if not entry.is_folder
-        ]
-        for name in sorted(names, key=lambda name: name == "/summary.parquet"):
-            storage.copy(staging + name, target + name)
+        files = (entry.path for entry in storage.entries(staging, recursive=True) if not entry.is_folder)
+        names = {path.removeprefix(staging) for path in files} - {_MARK}
+        with ThreadPoolExecutor(_COPIES) as pool:
+            list(pool.map(lambda name: storage.copy(staging + name, target + name), names))
+        storage.copy(staging + _MARK, target + _MARK)
     else:
         storage.make_folder(os.path.dirname(target))
         os.rename(staging, target)
+
+
+def _check_parts(folder: str, expected: int) -> None:
+    parts = 0
+    for entry in storage.entries(folder):
+        if entry.name.endswith(storage.PARTIAL):  # left by a worker that died
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(entry.path)
+        parts += entry.name.endswith(".parquet")
+    if parts < expected:
+        raise RunError(f"Files were removed from {folder} during the run. Nothing was published. Run again.")
 
 
 def link_latest(output: str) -> None:

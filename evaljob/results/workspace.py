@@ -15,6 +15,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -23,7 +24,7 @@ from evaljob import storage
 from evaljob.errors import InputError
 from evaljob.results.runs import is_whole
 
-_RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_(\d{8}T\d{6})\d{6}Z_[0-9a-f]{6}")
+_RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_\d{8}T\d{12}Z_[0-9a-f]{6}")
 _BEAT, _STALE = 30, 3600  # seconds
 
 
@@ -37,19 +38,24 @@ class Checkpoint:
     marker: str
 
     def save(self, outcome: object) -> None:
-        storage.write(self.marker, pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL))
+        storage.write(self.marker, pickle.dumps((self._sizes(), outcome), pickle.HIGHEST_PROTOCOL))
 
     def load(self) -> Any:
-        return pickle.loads(storage.read(self.marker))
+        return pickle.loads(storage.read(self.marker))[1]
 
     def adopt(self, other: "Checkpoint") -> bool:
-        """Take over another attempt's shard, unless that attempt removes it meanwhile."""
+        """Take over another attempt's shard, unless that attempt removes it meanwhile or a power cut damaged it."""
         try:
+            if pickle.loads(storage.read(other.marker))[0] != other._sizes():
+                return False
             for name in ("per_user", "tallies", "marker"):
                 storage.copy(getattr(other, name), getattr(self, name))
-        except OSError:
+        except (OSError, EOFError, pickle.UnpicklingError):
             return False
         return True
+
+    def _sizes(self) -> list[int | None]:
+        return [entry.size if (entry := storage.stat(path)) else None for path in (self.per_user, self.tallies)]
 
 
 @dataclass(frozen=True)
@@ -91,10 +97,15 @@ class Workspace:
         """The shards that other attempts at the same work have finished."""
         found = {}
         for other in self.others():
-            for entry in storage.entries(other.scratch):
-                if match := re.fullmatch(rf"{key}-(\d+)\.done", entry.name):
-                    found[int(match[1])] = other.checkpoint(key, int(match[1]))
+            with contextlib.suppress(OSError):  # its owner may be removing it
+                # Loading a marker can run code, and anyone may make a folder in a shared scratch.
+                for entry in storage.entries(other.scratch) if other._owner() == self._owner() else ():
+                    if match := re.fullmatch(rf"{key}-(\d+)\.done", entry.name):
+                        found[int(match[1])] = other.checkpoint(key, int(match[1]))
         return found
+
+    def _owner(self) -> int | None:
+        return None if storage.is_remote(self.scratch) else os.lstat(self.scratch).st_uid
 
     def clear_abandoned(self) -> None:
         for other in self.others():
@@ -103,9 +114,10 @@ class Workspace:
                     other.remove()
 
     def _is_abandoned(self) -> bool:
-        leases = [
-            json.loads(storage.read(f"{folder}/lease")) for folder in self.folders if storage.stat(f"{folder}/lease")
-        ]
+        leases = []
+        for folder in self.folders:
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                leases.append(json.loads(storage.read(f"{folder}/lease")))
         if not leases:
             started = datetime.datetime.strptime(self.run_id.split("_")[1][:15] + "Z", "%Y%m%dT%H%M%S%z")
             return time.time() - started.timestamp() > _STALE
@@ -141,8 +153,9 @@ class Workspace:
 
 def _machine() -> str:
     """Process ids mean the same only within one host and container."""
-    namespace = "/proc/self/ns/pid"
-    return f"{socket.gethostname()} {os.readlink(namespace) if os.path.exists(namespace) else ''}"
+    with contextlib.suppress(OSError):
+        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
 
 
 def _started(pid: int) -> int | None:
@@ -167,6 +180,10 @@ def occupied(workspace: Workspace) -> Iterator[None]:
         except FileNotFoundError:  # a finishing run has just removed the empty parent
             storage.make_folder(folder)
     workspace.renew_lease()
+    if storage.is_remote(workspace.staging):
+        storage.write(
+            f"{workspace.staging}/manifest.json", b""
+        )  # workers look for the folder, and S3 has no empty ones
     stopped = threading.Event()
 
     def beat() -> None:

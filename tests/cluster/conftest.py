@@ -1,10 +1,11 @@
 """Real servers on 127.0.0.1: Slurm, S3, and a Dask scheduler with TLS."""
 
 import os
+import subprocess
 import uuid
 
 import pytest
-from cluster.rig import Dask, Server
+from cluster.rig import Dask, Server, slurm_jobs, until
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +38,10 @@ def s3_server():
 @pytest.fixture
 def slurm(slurm_server, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", slurm_server.environment["SLURM_CONF"])
+    yield
+    if left := slurm_jobs():
+        subprocess.run(["scancel", *left])
+        until(lambda: not slurm_jobs())
 
 
 @pytest.fixture
