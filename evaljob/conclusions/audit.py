@@ -69,7 +69,10 @@ def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.Da
                     else counts[family.table, None, "users"]
                 )
                 if count < expected:
-                    message = f"{metric.name} is null for these users: its mean leaves them out, and its tests do so for all models."
+                    message = (
+                        f"{metric.name} is null for these users: its mean leaves them out, "
+                        "and its tests do so for all models."
+                    )
                     rows.add(
                         input=family.table,
                         model=model,
@@ -81,7 +84,10 @@ def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.Da
     asked = [*(study.job.statistics.pairwise or ()), *(study.job.statistics.omnibus or ())]
     pooled = [metric.name for metric in study.metrics if metric.kind == "pooled"]
     if pooled and (unfit := [test for test in asked if test not in {*FOR_POOLED, "corrected_t"}]):
-        message = f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}. Add user_rmse or user_mae for those."
+        message = (
+            f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}. "
+            "Add user_rmse or user_mae for those."
+        )
         rows.add(input="statistics", rule="pooled_not_tested", count=len(pooled), message=message, level="note")
     return rows.frame()
 

@@ -20,7 +20,9 @@ def recognise(study: Study, audit: Audit) -> tuple[Literal["paired", "independen
     users, shared = audit[table, None, "users"], audit[table, None, "users of every model"]
     if not study.has_users:
         return "paired", "The scores are paired by fold."
-    if shared > users / 2:
+    # Scores are paired by user_id even if a model lacks most users, unless the shared ones are mere strays.
+    fewest = min(audit[table, model, "served"] for model in study.families[0].models)
+    if shared > (fewest / 10 if table == "scores" else users / 2):
         return "paired", f"{shared:,} of {users:,} users have values from every model, and the tests use those."
     alone = audit[table, None, "users of one model"]
     return (

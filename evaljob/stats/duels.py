@@ -21,7 +21,8 @@ def narrowed(values: Array, distinct: Array, decimals: int) -> Array | None:
         return np.zeros(values.shape, np.uint8)
     is_step = rounded(np.diff(distinct), decimals) > 0
     firsts, lasts = distinct[np.append(True, is_step)], distinct[np.append(is_step, True)]
-    if rounded(lasts - firsts, decimals).any():
+    # Friedman's test rounds the values, and the others their differences: the codes must serve both.
+    if rounded(lasts - firsts, decimals).any() or ((np.diff(rounded(distinct, decimals)) > 0) != is_step).any():
         return None
     for kind in (np.uint8, np.uint16, np.uint32):
         # The odd factor keeps simple fractions away from the edges between codes.

@@ -31,6 +31,12 @@ class Estimates:
     def noise(self) -> float:
         return float((_NOISE * np.nanmax(np.abs(self.value), initial=0)) ** 2)
 
+    @property
+    def is_zero(self) -> Array:
+        """Also where values of both signs cancel but for rounding."""
+        is_zero: Array = np.abs(self.value) <= _NOISE * np.sqrt(np.nan_to_num(self.variance))
+        return is_zero
+
 
 def estimate(moments: Moments, formula: Formula | None) -> Estimates:
     """Means, or a pooled metric by the delta method with users as clusters."""
@@ -46,13 +52,22 @@ def estimate(moments: Moments, formula: Formula | None) -> Estimates:
 
 
 def _gradient(moments: Moments, formula: Formula) -> Array:
-    """By a five-point stencil, good to about 1e-11, so that a metric needs no derivative written for it."""
+    """By a five-point stencil, good to about 1e-11, so that a metric needs no derivative written for it.
+
+    A formula that subtracts large terms, as r2 does, bends sharply. So each derivative takes the step that errs least.
+    """
     models, terms = moments.mean.shape
     standard_error = np.sqrt(np.einsum("mii->mi", moments.covariance) / moments.n[:, None])
-    step = 5e-4 * np.fmax(np.abs(moments.mean), standard_error)
-    moves = np.array([-2, -1, 1, 2])[:, None, None, None] * step[:, :, None] * np.eye(terms)
-    far_down, down, up, far_up = formula((moments.mean[:, None] + moves).reshape(-1, terms)).reshape(4, models, terms)
-    return np.where(step > 0, (8 * (up - down) - (far_up - far_down)) / (12 * step), 0)
+    size = np.fmax(np.abs(moments.mean), standard_error)
+    steps = 2.0 ** (np.floor(np.log2(size)) - np.arange(10, 44, 3)[:, None, None])  # powers of two add exactly
+    moves = np.multiply.outer([-2, -1, 1, 2], steps[..., None] * np.eye(terms))
+    values = formula((moments.mean[:, None] + moves).reshape(-1, terms)).reshape(4, -1, models, terms)
+    far_down, down, up, far_up = values
+    slopes = (8 * (up - down) - (far_up - far_down)) / (12 * steps)
+    error = np.abs(np.diff(slopes, axis=0)) + (_NOISE * (np.abs(up) + np.abs(down)) / steps)[:-1]
+    # Beyond a pole the slopes are small and so agree, hence the error as a share of the slope.
+    best = np.fmin(error / np.abs(slopes[:-1]), 1).argmin(axis=0)
+    return np.where(size > 0, np.take_along_axis(slopes, best[None], axis=0)[0], 0)
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,12 @@ class Evidence:
     @property
     def is_paired(self) -> bool:
         return self.kind != "independent"
+
+    @property
+    def is_all_tied(self) -> bool:
+        """Whether every user's differences round to 0. Those are none, however steady they are."""
+        above = self.summary.above
+        return self.is_paired and self.formula is None and above is not None and not above.any()
 
     @cached_property
     def groups(self) -> Estimates:

@@ -40,9 +40,11 @@ def welch_anova(evidence: Evidence) -> Outcome:
     groups, eta_squared = evidence.groups, anova(evidence).effect_size
     present = groups.n > 0
     k = np.float64(present.sum())
-    if eta_squared == 0 and not groups.variance[present].all():
-        return anova(evidence)  # equal means: p is 1 although a constant group has no weight
-    weights = np.where(present, groups.n / groups.variance, 0)
+    variance = groups.variance[present]
+    if not variance.any() or (eta_squared == 0 and not variance.all()):
+        return anova(evidence)  # no spread, or equal means: the weights do not matter
+    # A constant group, such as one without a click, takes the limit of a vanishing variance.
+    weights = np.where(present, groups.n / np.maximum(groups.variance, 1e-40 * variance.max(initial=0)), 0)
     imbalance = ((1 - weights / weights.sum()) ** 2 / (groups.n - 1))[present].sum() / (k * k - 1)
     f = _between_groups(evidence, weights) / (k - 1) / (1 + 2 * (k - 2) * imbalance)
     return _f_test(f, k - 1, 1 / (3 * imbalance), eta_squared)
@@ -51,7 +53,7 @@ def welch_anova(evidence: Evidence) -> Outcome:
 def rm_anova(evidence: Evidence) -> Outcome:
     n, df1 = evidence.groups.n.astype(np.float64), evidence.recipe.models - 1
     covariance = evidence.contrast_covariance
-    between, error = _between_groups(evidence, n), np.trace(covariance)
+    between, error = 0 if evidence.is_all_tied else _between_groups(evidence, n), np.trace(covariance)
     epsilon = error**2 / (df1 * (covariance**2).sum()) if error else 1.0  # Greenhouse-Geisser
     partial_eta_squared = ratio(between, between + error * (n[0] - 1))
     return _f_test(ratio(between, error), epsilon * df1, epsilon * df1 * (n[0] - 1), partial_eta_squared)
@@ -65,11 +67,11 @@ def wald(evidence: Evidence) -> Outcome:
     if not np.isfinite(covariance).all():
         return Outcome()
     variances, directions = np.linalg.eigh(covariance)
-    kept = variances > 1e-11 * variances.max()  # identical models add no direction
-    gaps = evidence.gaps[0].mean(axis=1)
-    if not kept.any():
+    floor, squares = 1e-11 * variances.max(), n * (evidence.gaps[0].mean(axis=1) @ directions) ** 2
+    if floor <= 0 or evidence.is_all_tied:
         return rm_anova(evidence)._replace(effect_size=np.nan)
-    statistic, df = n * ((gaps @ directions[:, kept]) ** 2 / variances[kept]).sum(), kept.sum()
+    kept = np.maximum(variances, squares) > floor  # identical models add no direction, but a constant difference does
+    statistic, df = (squares / np.maximum(variances, floor))[kept].sum(), kept.sum()
     return _f_test(statistic * (n - df) / (df * (n - 1)), df, n - df, np.nan)._replace(statistic=statistic)
 
 

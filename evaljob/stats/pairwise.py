@@ -68,12 +68,15 @@ def tukey(evidence: Evidence, a: Array, b: Array) -> Outcome:
 
 
 def randomization(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    flips = evidence.summary.flips
+    flips, above = evidence.summary.flips, evidence.summary.above
     assert flips is not None
+    assert above is not None
 
     def as_extreme(one: int, other: int) -> int:
         sums = np.abs(flips[:, one] - flips[:, other])
-        slack = 1e-11 * np.abs(flips[:, [one, other]]).max()  # sums that are equal but for rounding
+        # Sums count as equal if only rounding parts them: that of adding up, and that of the values, as in Float32.
+        slack = 1e-11 * np.abs(flips[:, [one, other]]).max()
+        slack += 10.0**-evidence.recipe.decimals * np.sqrt(above[one, other] + above[other, one])
         return int(np.count_nonzero(sums >= sums[0] - slack))
 
     p = np.array([as_extreme(one, other) for one, other in zip(a, b, strict=True)]) / len(flips)
@@ -111,7 +114,7 @@ def wilcoxon(evidence: Evidence, a: Array, b: Array) -> Outcome:
 def mann_whitney(evidence: Evidence, a: Array, b: Array) -> Outcome:
     def one(ranks: Ranks) -> list[float]:
         n, m = ranks.n
-        is_exact = ranks.distinct == n + m and 0 < min(n, m) and max(n, m) < EXACT_BELOW
+        is_exact = ranks.distinct == n + m and min(n, m) > 0 and max(n, m) < EXACT_BELOW
         variance = n * m / ((n + m) * (n + m - 1)) * ranks.squares
         return _rank_sum_test(ranks.sums[0] + n * m / 2, n * m, variance, (int(n), int(m)) if is_exact else None)
 

@@ -53,17 +53,19 @@ class Residuals:
     def describe(self) -> dict[str, float]:
         n, bias = self.moments.n, self.moments.mean[0]
         covariance = self.moments.products / n
-        variance = covariance[0, 0]
+        axis = self.by_prediction.axes[0]
+        # A spread of mere rounding error has no shape.
+        noise = (1e-14 * max(abs(bias), -axis.low, axis.high)) ** 2
+        variance, of_size = (covariance[at, at] if covariance[at, at] > noise else np.nan for at in (0, 2))
         third = covariance[0, 1] - 2 * bias * variance
         fourth = covariance[1, 1] + variance**2 - 4 * bias * third - 4 * bias**2 * variance
-        axis = self.by_prediction.axes[0]
         numbers = {
             "n": n,
             "bias": bias,
-            "std": np.sqrt(variance),
+            "std": np.sqrt(np.nan_to_num(variance)),
             "skew": third / variance**1.5,
             "excess_kurtosis": fourth / variance**2 - 3,
-            "spread_correlation": covariance[2, 3] / np.sqrt(covariance[2, 2] * covariance[3, 3])
+            "spread_correlation": covariance[2, 3] / np.sqrt(of_size * covariance[3, 3])
             if axis.low < axis.high
             else np.nan,
         }

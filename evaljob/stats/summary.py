@@ -107,7 +107,7 @@ def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tup
     parts: dict[str, Any] = {
         "joint": joint,
         "everyone": joint.split(models) if is_complete else Moments.of(sample.variables, is_defined),
-        "histogram": _histogram(sample) if histogram else None,
+        "histogram": _histogram(sample, recipe) if histogram else None,
     }
     if models == 1:
         return Summary(**parts), {}
@@ -141,8 +141,8 @@ def _tallies(paired: Sample, alone: Sample | None, recipe: Recipe) -> Iterator[t
             yield kind, Counts.of((paired.values[a] - paired.values[b])[None]).rounded(recipe.decimals).by_sign()
 
 
-def _histogram(sample: Sample) -> Histogram | None:
-    counts = sample.counts
+def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
+    counts = sample.counts.rounded(recipe.decimals)  # values such as 0.5 lie on the edges of bins
     if not len(counts.value):
         return None
     axis = axis_over(counts.value)

@@ -70,7 +70,7 @@ def compare(evidence: Evidence, test: str, pairs: Sequence[Pair], criteria: Crit
     else:
         n, wins, losses = groups.n[a] + groups.n[b], *np.full((2, len(a)), np.nan)
 
-    p = np.where(np.isnan(difference), np.nan, np.exp(log_p))
+    p, statistic, effect_size = np.where(np.isnan(difference), np.nan, [np.exp(log_p), statistic, effect_size])
     p_adjusted = p if test == "tukey" else adjust(p, criteria.correction)
     up, down = {"higher": ("better", "worse"), "lower": ("worse", "better")}.get(
         criteria.direction, ("higher", "lower")
@@ -86,7 +86,7 @@ def compare(evidence: Evidence, test: str, pairs: Sequence[Pair], criteria: Crit
         "difference": difference,
         "ci_low": difference - critical * standard_error,
         "ci_high": difference + critical * standard_error,
-        "lift": np.where(groups.value[b] != 0, difference / groups.value[b], np.nan),
+        "lift": np.where(groups.is_zero[b], np.nan, difference / groups.value[b]),
         "effect_size": effect_size,
         "detectable_effect": (critical + tails.t_quantile(POWER, means.df)) * standard_error,
         "wins": wins,
