@@ -105,7 +105,8 @@ def _ordered_bits(values: Array, descending: bool) -> Array:
         bits ^= (bits >> 63) & np.int64(2**63 - 1)
     else:
         bits = values.astype(np.int64)
-    bits ^= np.int64(2**63 - 1 if descending else -(2**63))
+    sign = 0 if values.dtype.kind == "u" else -(2**63)
+    bits ^= np.int64(~sign if descending else sign)
     return bits.view(np.uint64)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import math
 import re
 import runpy
 from collections.abc import Callable, Iterable
@@ -12,8 +13,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import polars as pl
 
 from evaljob.errors import InputError, unknown
-from evaljob.metrics.tables import COLUMN_NEEDS, TABLES, TableName
-from evaljob.metrics.terms import Term, terms_in, total
+from evaljob.metrics.tables import COLUMN_NEEDS, FLAGS, TABLES, TableName
+from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]
 Cutoff = Literal["optional", "required", "none"]
@@ -37,6 +38,10 @@ class Definition:
     def defaults(self) -> dict[str, Any]:
         return {name: option.default for name, option in inspect.signature(self.function).parameters.items()}
 
+    def kind(self, option: str) -> type:
+        """`weight: float = 1` takes fractions too."""
+        return float if get_type_hints(self.function).get(option) is float else type(self.defaults[option])
+
     def choices(self, option: str) -> tuple[str, ...]:
         annotation = get_type_hints(self.function).get(option)
         return get_args(annotation) if get_origin(annotation) is Literal else ()
@@ -58,6 +63,7 @@ class Metric:
     expression: pl.Expr
     terms: dict[str, Term] = field(default_factory=dict)
     k: int | None = None
+    is_built_in: bool = True
 
     @property
     def kind(self) -> Literal["mean", "pooled", "global"]:
@@ -89,16 +95,23 @@ def metric(
     The function's name is the metric's, its parameters (with defaults) are the options, and the first
     paragraph of its docstring is the formula.
     """
+    if callable(table):
+        raise InputError('Name the table that the metric reads, as in @metric("hits").')
     if table not in TABLES:
         raise unknown("table in @metric(...)", str(table), TABLES)
     if direction not in get_args(Direction):
         raise unknown("direction", direction, get_args(Direction))
+    if cutoff not in get_args(Cutoff):
+        raise unknown("cutoff", str(cutoff), get_args(Cutoff))
 
     def register(function: Function) -> Function:
         name = function.__name__.lower()
         if name in DEFINITIONS and DEFINITIONS[name].is_built_in:
             raise InputError(f"{name!r} is a built-in metric. Give your function another name.")
-        DEFINITIONS[name] = Definition(function, table, direction, "none" if table == "ratings" else cutoff)
+        definition = Definition(function, table, direction, "none" if table == "ratings" else cutoff)
+        if bare := [option for option, default in definition.defaults.items() if default is inspect.Parameter.empty]:
+            raise InputError(f"The option {bare[0]} of the metric {name} needs a default.")
+        DEFINITIONS[name] = definition
         return function
 
     return register
@@ -145,12 +158,14 @@ def parse(text: str) -> Metric:
         raise InputError(f"The metric {stored} is not valid: {error}") from error
     if not isinstance(expression, pl.Expr):
         raise InputError(f"The metric {name} must return a Polars expression, not {type(expression).__name__}.")
-    if definition.table != "exposure" and expression.meta.is_scalar():
-        expression = total(expression)  # an ordinary aggregate: the term is its own sum
-    found = Metric(
-        stored, definition.table, definition.direction, definition.text[0], expression, terms_in(expression), k
-    )
-    _check_expression(found)
+    try:
+        if definition.table != "exposure" and shape_of(expression) == "aggregate":
+            expression = total(expression)  # the term is its own sum
+        described = stored, definition.table, definition.direction, definition.text[0]
+        found = Metric(*described, expression, terms_in(expression), k, definition.is_built_in)
+        _check_expression(found)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The expression of the metric {stored} failed: {str(error).splitlines()[0]}") from error
     return found
 
 
@@ -161,7 +176,9 @@ def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
         key, _, value = option.partition("=")
         if key not in defaults:
             raise unknown(f"option of {name}", key, defaults)
-        kind = type(defaults[key])
+        if key in options:
+            raise InputError(f"The option {key} of {name} is given twice.")
+        kind = definition.kind(key)
         choices = ("true", "false") if kind is bool else definition.choices(key)
         if choices and value not in choices:
             raise unknown(f"{key} of {name}", value, choices)
@@ -174,19 +191,39 @@ def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
 
 def _check_expression(found: Metric) -> None:
     table = TABLES[found.table]
-    if odd := found.columns - {*table.columns, *table.user_columns}:
+    is_nested = any(terms_in(term.expression) for term in found.terms.values())
+    if not is_nested and (odd := found.columns - {*table.columns, *table.user_columns}):
         raise unknown(f"column in the metric {found.name}:", min(odd), [*table.columns, *table.user_columns])
     outer = set(found.expression.meta.root_names()) - set(found.terms)
     scopes = {term.scope for term in found.terms.values()}
     if found.kind == "global":
-        is_valid = found.expression.meta.is_scalar() and not scopes
+        is_valid = shape_of(found.expression) == "aggregate" and not scopes
     elif found.kind == "pooled":
         is_valid = scopes == {"pooled"} and not outer
     else:
         is_valid = outer <= set(table.user_columns) and ("ideal" not in scopes or found.table == "hits")
     # Anything but row-by-row arithmetic around the sums would mix the users of a shard.
-    if not is_valid or (found.kind != "global" and not found.expression.meta.is_row_separable()):
+    if is_nested or not is_valid or (found.kind != "global" and shape_of(found.expression) != "by_row"):
         raise InputError(
             f"The metric {found.name} must give one value for each user: an aggregate such as "
             "pl.col('hit').sum(), or arithmetic on total(...) and the user's columns, or on pooled(...) alone."
         )
+    if not found.is_built_in:
+        _try_out(found)
+
+
+def _try_out(found: Metric) -> None:
+    """Raise now what would otherwise show only after the work, or not at all."""
+    for term in found.terms.values():
+        shape_of(term.expression)
+    if found.kind == "global":
+        pl.DataFrame({name: [True if name in FLAGS else 1.0] for name in found.columns}).select(found.expression)
+    elif found.kind == "pooled":
+        # The formula is given the sums' means over users, so it must not depend on their scale.
+        sums = pl.DataFrame({name: [math.sqrt(at), 4 * math.sqrt(at)] for at, name in enumerate(found.terms, 2)})
+        small, large = sums.select(found.expression.cast(pl.Float64).fill_nan(0).fill_null(0)).to_series()
+        if not math.isclose(small, large, abs_tol=1e-12):
+            raise InputError(
+                f"The metric {found.name} must be a ratio of pooled(...) sums, in which the number of users cancels. "
+                "For a mean over rows, divide by pooled(pl.lit(1))."
+            )

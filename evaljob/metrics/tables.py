@@ -14,14 +14,14 @@ class Table:
     user_columns: dict[str, str] = field(default_factory=dict)
 
 
-_K = "The cutoff; without one, the list's last position"
+_K = "The cutoff; without one, the list's last position, or 1 if it is empty"
 _RELEVANT = "The number of the user's relevant items"
 _LISTS = ("truth", "recommendations")
 
 TABLES: dict[str, Table] = {
     "hits": Table(
         "One row for each of the first k positions that may hold a relevant item. Among equal scores, a column "
-        "is its exact mean over their orders. A user without rows scores 0.",
+        "is its exact mean over their orders. Without rows, a sum is 0, as is an aggregate that would be null.",
         _LISTS,
         {
             "position": "From 1",
@@ -87,6 +87,8 @@ TABLES: dict[str, Table] = {
         },
     ),
 }
+
+FLAGS = frozenset({"seen", "in_latest", "in_earlier", "in_catalogue"})  # the Boolean columns
 
 # The input behind a column; "catalogue" is [items], else [train] with [truth].
 COLUMN_NEEDS = {

@@ -10,6 +10,8 @@ from typing import Literal
 
 import polars as pl
 
+from evaljob.metrics.tables import FLAGS
+
 Scope = Literal["total", "ideal", "pooled"]
 
 
@@ -41,6 +43,19 @@ def ideal(term: pl.Expr) -> pl.Expr:
 def pooled(term: pl.Expr) -> pl.Expr:
     """The sum of a term over all users' rows. Use it in ratios, so that the number of users cancels."""
     return _placeholder("pooled", term)
+
+
+def shape_of(expression: pl.Expr) -> Literal["by_row", "aggregate", "other"]:
+    """Only "by_row" gives one value for each row from that row alone, and so may see many users at once."""
+    meta, schema = expression.meta, None
+    try:
+        is_separable = meta.is_row_separable()
+    except pl.exceptions.ColumnNotFoundError:  # a Python function, which Polars judges only with its input's type
+        schema = {name: pl.Boolean() if name in FLAGS else pl.Float64() for name in meta.root_names()}
+        is_separable = meta.is_row_separable(schema=schema)
+    if meta.is_scalar(schema=schema):
+        return "by_row" if is_separable else "aggregate"
+    return "by_row" if is_separable and meta.is_length_preserving(schema=schema) else "other"
 
 
 def terms_in(expression: pl.Expr) -> dict[str, Term]:

@@ -141,6 +141,8 @@ def _unit_vectors(features: pl.Series, places: Array, items: int, files: str) ->
             raise InputError(f"{files}: the feature vectors {problem}. Use null for an item without a vector.")
         vectors = np.zeros((items, widths.max(initial=1)))
         vectors[places[lengths > 0]] = numbers.reshape(-1, vectors.shape[1])
+        largest = np.abs(vectors).max(axis=1, keepdims=True)
+        np.divide(vectors, largest, out=vectors, where=largest > 0)  # so that no square overflows or vanishes
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.divide(vectors, norms, out=vectors, where=norms > 0)
     tags = pl.DataFrame({"item": np.repeat(places, lengths), "tag": values.cast(pl.String)}).drop_nulls().unique()

@@ -20,7 +20,7 @@ def natural_order(ids: pl.Expr, dtype: pl.DataType) -> list[pl.Expr]:
 
 @dataclass(frozen=True)
 class Lists:
-    """With `ranks`, those are the positions. Else a row's position is its place, and `is_tied` joins it to the row above."""
+    """Positions are `ranks`, or else the rows' places, where `is_tied` joins a row to the one above."""
 
     groups: Groups
     last: Array  # each list's last position

@@ -100,7 +100,10 @@ def _settle_missing(matcher: _Matcher, predictions: Array, missing: str | float,
         served = len(groups.lengths)
         if absent.any():
             if missing == "refuse":
-                fix = 'In [predictions], set missing = "common" to use the rows that all models predict, or a number to fill in.'
+                fix = (
+                    'In [predictions], set missing = "common" to use the rows that all models predict, '
+                    "or a number to fill in."
+                )
                 matcher.refuse(model, "has no 'prediction'", matcher.keys.filter(absent), fix)
             rule = "missing_predictions_dropped" if missing == "common" else "missing_predictions_filled"
             audit["predictions", name, rule] += int(absent.sum())

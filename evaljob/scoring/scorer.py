@@ -17,7 +17,7 @@ from evaljob.scoring.hits import Found, hits_table, relevant_table
 from evaljob.scoring.lists import Lists
 from evaljob.scoring.matching import ItemSets
 from evaljob.scoring.segments import Population
-from evaljob.scoring.sheet import Sheet
+from evaljob.scoring.sheet import Sheet, Table
 from evaljob.scoring.study import Audit, Family
 from evaljob.scoring.truth import Relevant
 from evaljob.stats.summary import Sums, add
@@ -71,7 +71,11 @@ class Scorer:
         from_zero = list(self.study.layouts[table].ranked_from_zero)
         shifts = np.isin(self.slots.model(slot_of(groups.slots)), from_zero) if from_zero else None
         lists = Lists.of(groups, shifts, refuse)
-        return lists.with_ties_cut(as_trec=True) if self.study.job.ties == "trec" else lists
+        as_trec = self.study.job.ties == "trec"
+        if lists.is_tied is not None and table == self.family.table:
+            has_ties = np.logical_or.reduceat(lists.is_tied, lists.groups.starts)
+            self.count("tied_scores_as_trec" if as_trec else "tied_scores", lists.groups.slots[has_ties])
+        return lists.with_ties_cut(as_trec=True) if as_trec else lists
 
     def score(self, groups: Groups, first_slots: range, earlier: Callable[[], Earlier]) -> None:
         """`first_slots` are where the slots of each model in the batch begin."""
@@ -85,6 +89,7 @@ class Scorer:
         for (table, k), alike in groupby(ordered, lambda metric: (metric.table, metric.k)):
             metrics = tuple(alike)
             if table == "hits":
+                self._fill_misses(metrics, lists, k, first_slots)
                 self._fill_hits(metrics, found, k)
             elif table == "relevant":
                 assert self.catalogue is not None
@@ -103,10 +108,9 @@ class Scorer:
         groups = lists.groups
         self.count("lists", groups.slots)
         self.count("repeated_items", lists.repeats)
-        if lists.is_tied is not None:
-            self.count("tied_scores", groups.slots[np.logical_or.reduceat(lists.is_tied, groups.starts)])
-        elif lists.ranks is not None:
-            self.count("rank_gaps", groups.slots[lists.last > groups.lengths])
+        if lists.ranks is not None:
+            repeats = np.bincount(lists.repeats, minlength=self.slots.size)[groups.slots] if len(lists.repeats) else 0
+            self.count("rank_gaps", groups.slots[lists.last > groups.lengths + repeats])
 
     def _audit_items(self, lists: Lists) -> None:
         wants_catalogue = any("catalogue" in metric.needs for metric in self.family.metrics)
@@ -122,8 +126,24 @@ class Scorer:
                 lacking = self.catalogue.has_features[places] == 0
                 self.count("items_without_features", groups.slots[groups.group_of_row[lacking]])
 
+    def _fill_misses(self, metrics: tuple[Metric, ...], lists: Lists, k: int | None, first_slots: range) -> None:
+        """The values without a hit. Built-in metrics keep the sheet's 0, unless there is nothing to gain."""
+        owners, ideals = self.relevant.groups.slots, self._ideals(metrics, k).values()
+        if all(metric.is_built_in for metric in metrics) and all(sums.take(owners).all() for sums in ideals):
+            return
+        slots = np.add.outer(np.array(first_slots), owners).ravel()
+        last = np.ones(self.slots.size)
+        last[lists.groups.slots] = lists.last
+        user_columns = {
+            "k": lambda: k or last.take(slots),
+            "relevant": lambda: self.relevant.counts.take(slots % self.relevant.owners),
+        }
+        self._fill(metrics, Table(slots, np.zeros_like(slots), {}, user_columns), k)
+
     def _fill_hits(self, metrics: tuple[Metric, ...], found: Found, k: int | None) -> None:
-        table = hits_table(found, k, self.relevant, lambda: self._popularity_ranks)
+        self._fill(metrics, hits_table(found, k, self.relevant, lambda: self._popularity_ranks), k)
+
+    def _fill(self, metrics: tuple[Metric, ...], table: Table, k: int | None) -> None:
         owners = table.slots % max(self.relevant.owners, 1)
         ideals = {name: lambda sums=sums: sums.take(owners) for name, sums in self._ideals(metrics, k).items()}
         self.sheet.fill(metrics, table, ideals)

@@ -10,6 +10,7 @@ import polars as pl
 from evaljob.arrays import Array, starts_of
 from evaljob.errors import InputError, counted
 from evaljob.metrics import Metric
+from evaljob.metrics.terms import shape_of
 
 Columns = Mapping[str, Callable[[], Any]]  # each gives an array, a series or one number, if a metric reads it
 
@@ -27,6 +28,8 @@ class Table:
         if not terms or not len(self.slots):
             return {name: np.empty(0) for name in terms}
         size = int(self.lengths.sum())
+        if not size:
+            return {name: np.full(len(self.slots), _without_rows(term)) for name, term in terms.items()}
         group = np.repeat(np.arange(len(self.lengths)), self.lengths)
         columns = {}
         for name in _roots(terms.values()):
@@ -34,13 +37,11 @@ class Table:
             columns[name] = value if name in self.columns or np.isscalar(value) else value.take(group)
         rows = _frame(columns, size)
         terms = {name: term.cast(pl.Float64).alias(name) for name, term in terms.items()}
-        by_row = {name: term for name, term in terms.items() if term.meta.is_row_separable()}
+        by_row = {name: term for name, term in terms.items() if shape_of(term) == "by_row"}
         evaluated = _collect(rows.with_columns(by_row.values()).select(list(by_row)))
         found = {column.name: self._sums(column.to_numpy(), group) for column in evaluated}
         # The rest look at several rows at once, and so must be told where a user ends.
-        if grouped := [
-            term if term.meta.is_scalar() else term.sum() for name, term in terms.items() if name not in by_row
-        ]:
+        if grouped := [_aggregate(term).alias(name) for name, term in terms.items() if name not in by_row]:
             aggregated = _collect(rows.with_columns(group=group).group_by("group").agg(grouped).sort("group"))
             found |= {column.name: column.to_numpy() for column in aggregated.drop("group")}
         return found
@@ -51,6 +52,17 @@ class Table:
         if len(values) > 8 * len(self.lengths):
             return np.add.reduceat(values, starts_of(self.lengths))
         return np.bincount(group, values, len(self.lengths))
+
+
+def _aggregate(term: pl.Expr) -> pl.Expr:
+    return term if shape_of(term) == "aggregate" else term.fill_null(np.nan).sum()
+
+
+def _without_rows(term: pl.Expr) -> float:
+    if shape_of(term) != "aggregate":
+        return 0
+    rows = pl.LazyFrame(schema=dict.fromkeys(term.meta.root_names(), pl.Float64))
+    return float(_collect(rows.select(term.cast(pl.Float64).fill_null(0))).item())
 
 
 def _roots(expressions: Iterable[pl.Expr]) -> list[str]:
