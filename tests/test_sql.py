@@ -4,13 +4,21 @@ import csv
 import datetime
 import io
 import json
+import re
+import shlex
+from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
+from cluster.jobs import lists, make_job, put
 
+import evaljob
 from evaljob.errors import InputError
 from evaljob.results.sql import query, to_text
 from evaljob.results.tables import SCHEMAS
+
+PAGE = Path(__file__).parents[1] / "docs/results.md"
 
 
 def store(output, run_id, value):
@@ -98,3 +106,29 @@ def test_lists_dates_and_empty_answers():
     assert json.loads(to_text(frame, "json")) == [{"models": ["=a", "b"], "date": "2026-01-02", "x": None}]
     assert to_text(frame, "csv") == 'models,date,x\n"[""=a"", ""b""]",2026-01-02,NaN\n'
     assert [to_text(frame.clear(), format) for format in ("csv", "json")] == ["models,date,x\n", "[]\n"]
+
+
+def documented(language):
+    return re.search(rf"```{language}\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_the_documented_queries_agree(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = make_job(tmp_path)
+    for date, share in (("2026-03-01", 0.1), ("2026-03-02", 0.2), ("2026-03-01", 0.4)):
+        put(lists(300, share), tmp_path / "recs/model=poor/0.parquet")
+        evaljob.run(job, date=date)
+    trend, misses = (
+        query(str(tmp_path / "results"), shlex.split(line)[-1]).rows() for line in documented("sh").splitlines()
+    )
+    assert [row[2] for row in trend] == pytest.approx([0.6, 0.4, 0.6, 0.2])
+    assert misses == [("good", 120), ("poor", 240)]
+    assert [duckdb.sql(one).fetchall() for one in documented("sql").split("\n\n")] == [trend, misses]
+    exec(documented("python"), names := {})
+    assert [names["trend"].rows(), names["misses"].rows()] == [trend, misses]
+
+
+def test_the_documented_columns_are_the_real_ones():
+    rows = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| (.+) \|$", PAGE.read_text(encoding="utf-8"), re.MULTILINE))
+    for name, schema in SCHEMAS.items():
+        assert [*re.findall(r"`(\w+)`", rows[name]), "run_id", "date"] == list(schema)

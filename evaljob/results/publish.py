@@ -49,7 +49,7 @@ def _check_parts(folder: str, expected: int) -> None:
 
 
 def link_latest(output: str) -> None:
-    """Point `latest` at the newest run of the newest date. It is a convenience, so a disk without links goes without."""
+    """Point `latest` at the newest run of the newest date. A disk without links goes without."""
     link = f"{output}/latest"
     with contextlib.suppress(OSError):
         # Again after each change, as another run may have finished meanwhile.

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster.jobs import assert_same, contents, finish, latest, make_job, start, whole_runs
+from cluster.jobs import assert_same, contents, finish, latest, lists, make_job, put, start, whole_runs
 from cluster.rig import slurm_jobs, until
 
 from evaljob import storage
@@ -64,6 +64,31 @@ def test_from_s3_to_s3_without_leaving_a_credential(job, expected, kind, s3, tmp
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert os.environ[name].encode() not in written
     assert b"PRIVATE KEY" not in written
+
+
+PLUGIN = """
+import polars as pl
+from evaljob import metric, total
+
+def double(hits):
+    return hits * 2
+
+@metric("hits")
+def twice():
+    return total(pl.col("hit").map_batches(double, pl.Float64, is_elementwise=True))
+"""
+
+
+@pytest.mark.parametrize("kind", ["processes", "slurm"])
+def test_plug_ins_and_refusals_cross_to_other_processes(kind, tmp_path, request):
+    if kind == "slurm":
+        request.getfixturevalue("slurm")
+    job, cluster = make_job(tmp_path, more='plugins = ["twice.py"]'), SLURM | {"kind": kind, "workers": 1}
+    (tmp_path / "twice.py").write_text(PLUGIN)
+    finish(start(job, metrics='["twice@3"]', cluster=cluster))
+    assert latest(tmp_path / "results").summary["value"].to_list() == pytest.approx([1.2, 0.6])
+    put(lists(300, 0.5).with_columns(rank=1), tmp_path / "recs/model=poor/0.parquet")
+    assert "rank" in finish(start(job, cluster=cluster), 2)
 
 
 def test_waiting_gives_the_status_of_the_run(slurm, tmp_path):
