@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import os
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from evaljob.errors import InputError
+from evaljob.errors import InputError, examples
 from evaljob.job import Input, Job, build, load
 from evaljob.job.dates import run_date
 from evaljob.job.model import INPUTS
@@ -21,13 +22,15 @@ from evaljob.results.tables import Results
 
 def run(job: Job | str | os.PathLike[str], client: Any = None, *, date: datetime.date | str | None = None) -> Results:
     """Run a job, or a job file, and publish its results. With a Dask client, the work goes to its cluster."""
+    if not isinstance(job, Job | str | os.PathLike):
+        raise InputError(f"run() takes a Job or the path of a job file, not {type(job).__name__}.")
     return execute(build(_plain(job)) if isinstance(job, Job) else load(job), run_date(date), client)
 
 
 def evaluate(
     truth: Any = None,
     recommendations: Any = None,
-    metrics: Sequence[str] = (),
+    metrics: Sequence[str] | None = None,
     *,
     threshold: float | None = None,
     date: datetime.date | str | None = None,
@@ -40,7 +43,7 @@ def evaluate(
     file: `train=...`, `predictions=...`, `statistics={"baseline": "production"}`.
     """
     settings |= {"truth": truth, "recommendations": recommendations}
-    settings["metrics"] = [metrics] if isinstance(metrics, str) else list(metrics)
+    settings["metrics"] = [metrics] if isinstance(metrics, str) else [] if metrics is None else list(metrics)
     given = {}
     for table in INPUTS:
         if (value := settings.pop(table, None)) is not None:
@@ -60,10 +63,21 @@ def open_results(output: str | os.PathLike[str]) -> Results:
 
 
 def _plain(value: Any) -> Any:
-    return msgspec.to_builtins(value, enc_hook=lambda odd: odd.item() if hasattr(odd, "item") else os.fspath(odd))
+    return msgspec.to_builtins(value, enc_hook=_plain_setting)
 
 
-def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | None, pl.DataFrame | str]]:
+def _plain_setting(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return value.tolist()
+    raise InputError(
+        f"A job holds paths, text and numbers, not {type(value).__name__}. "
+        "Frames go to evaljob.evaluate: one for an input, or a dict of them by model."
+    )
+
+
+def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | None, pl.DataFrame | list[str]]]:
     """An input's settings, and its data where that is not just a path."""
     if isinstance(value, Input):
         options = msgspec.structs.asdict(value)
@@ -76,21 +90,26 @@ def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | Non
     if isinstance(data, Mapping):
         if table not in ("recommendations", "predictions", "previous", "log", "scores"):
             raise InputError(f"{table} takes a path or a frame. Only inputs with models take a dict, by model.")
+        if len({str(model) for model in data} - {""}) < len(data):
+            raise InputError(f"The models of {table} are {examples(data, 12)}. Give each a name of its own.")
         return options, {str(model): _frame_or_path(table, part) for model, part in data.items()}
     return options, {None: _frame_or_path(table, data)}
 
 
-def _frame_or_path(table: str, data: Any) -> pl.DataFrame | str:
-    if isinstance(data, str | os.PathLike):
-        return build({"output": data}).output
+def _frame_or_path(table: str, data: Any) -> pl.DataFrame | list[str]:
+    if isinstance(data, str | os.PathLike | list | tuple):
+        return build({table: {"path": _plain(data)}}).inputs[table].paths
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data.lazy().collect()
+        try:
+            return data.lazy().collect()
+        except (FileNotFoundError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"The query for {table} fails: {error}") from None
     try:
-        if type(data).__module__.startswith("pandas"):
-            is_named = any(name is not None and name not in data.columns for name in data.index.names)
-            return pl.DataFrame(data.reset_index() if is_named else data)
+        if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+            named = [name for name in data.index.names if name is not None and name not in data.columns]
+            return pl.DataFrame(data.reset_index(named) if named else data)
         if hasattr(data, "__arrow_c_stream__"):
             return pl.DataFrame(data)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot read the {table} frame: {error}. Give each column one type.") from None
     raise InputError(f"{table} takes a path or a Polars, pandas or Arrow frame, not {type(data).__name__}.")

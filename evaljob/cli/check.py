@@ -2,14 +2,16 @@
 
 import datetime
 
+from evaljob import limits
 from evaljob.engine import clusters, survey
 from evaljob.engine.plan import rows_in
-from evaljob.engine.settle import without_unread_truth
-from evaljob.errors import counted, examples
+from evaljob.engine.settle import check_baseline, score_metrics, score_names, tables_with_folds, without_unread_truth
+from evaljob.errors import counted, examples, unknown
 from evaljob.inputs.listing import Contents, Listing, list_inputs
 from evaljob.job import Cluster, Job
 from evaljob.job.resolve import resolve
 from evaljob.launch.resources import memory_per_task
+from evaljob.progress import log
 from evaljob.stats import designs
 
 
@@ -18,6 +20,12 @@ def describe_plan(job: Job, date: datetime.date) -> str:
     listings = list_inputs(job, resolved, date, {})
     with clusters.connect(Cluster(), visible=[], logs="") as runner:
         contents = without_unread_truth(survey.open_inputs(listings, runner, None, rows_in(memory)))
+    metrics = score_metrics(job, contents["scores"]) if job.scores else resolved.metrics
+    if (models := _known_models(job, contents)) is not None:
+        limits.enforce("models", len(models), "Split the job.")
+        check_baseline(job, models)
+        for model in sorted({name for gate in job.gates for name in (gate.model, *gate.rivals)} - models):
+            log.warning("A gate will fail. %s", unknown("model", model, models))
     lines = [f"Date      {date}", f"Output    {job.output}"]
     for table in job.inputs:
         lines += (
@@ -25,24 +33,35 @@ def describe_plan(job: Job, date: datetime.date) -> str:
             if table in contents
             else [f"[{table}]  not needed, and not read"]
         )
-    metrics = [metric.name for metric in resolved.metrics] or job.metrics or ["every column of scores"]
-    lines.append(f"Metrics   {', '.join(metrics)}")
-    kind: designs.Kind = "folds" if any(one.has("fold") for one in contents.values()) else "paired"
+    lines.append(f"Metrics   {', '.join(metric.name for metric in metrics)}")
+    kind: designs.Kind = "folds" if tables_with_folds(contents) else "paired"
     design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
     pairs = f"against {job.statistics.baseline!r}" if job.statistics.baseline else "on all pairs"
     caveat = "; those for separate groups, if the models share few users" if job.log or job.scores else ""
-    lines.append(
-        f"Tests     {', '.join(design.omnibus)}; {', '.join(design.pairwise)} {pairs} ({job.statistics.correction}){caveat}"
-    )
-    lines += [f"Segments  {', '.join(job.segments)}"] * bool(job.segments) + [f"Gates     {len(job.gates)}"] * bool(
-        job.gates
-    )
+    tests = f"{', '.join(design.omnibus)}; {', '.join(design.pairwise)}"
+    lines.append(f"Tests     {tests} {pairs} ({job.statistics.correction}){caveat}")
+    if job.segments:
+        lines.append(f"Segments  {', '.join(job.segments)}")
+    if job.gates:
+        lines.append(f"Gates     {len(job.gates)}")
     workers = clusters.workers_of(job.cluster)
     lines.append(
         f"Cluster   {job.cluster.kind}, {counted(workers, 'task')} at once, {memory / 2**20:,.0f} MiB for each"
     )
 
     return "\n".join([*lines, "The job and the schemas are in order. The rows are checked when it runs."])
+
+
+def _known_models(job: Job, contents: dict[str, Contents]) -> set[str] | None:
+    """None if only the rows can tell."""
+    if job.scores and job.scores.wide:
+        return set(score_names(contents["scores"]))
+    models: set[str | None] = set()
+    for one in (contents[table] for table in ("recommendations", "predictions", "log", "scores") if table in contents):
+        models |= {part.labels.get("model") for part in one.pieces} | one.empty_models
+        read = {piece.source for piece in one.pieces}
+        models |= {source.labels.get("model") for source in one.sources if source not in read}
+    return None if None in models else set(filter(None, models))
 
 
 def _describe_input(table: str, listing: Listing, contents: Contents) -> list[str]:

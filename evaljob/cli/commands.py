@@ -90,7 +90,10 @@ def report(arguments: Namespace) -> int:
     results, history = runs.open_run(runs.latest(output)), runs.history(output)
     text = render(results, history.filter(history["date"] <= results.summary["date"][0]), kind)
     if file := arguments.file or ("report.html" if kind == "html" and sys.stdout.isatty() else None):
-        Path(file).write_text(text, encoding="utf-8")
+        try:
+            Path(file).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write the report to {file}: {error.strerror}. Choose another path.") from None
         log.info("Wrote %s", file)
     else:
         sys.stdout.write(text)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.errors import InputError
+from evaljob.job.resolve import refuse_unwritable
 
 USERS, ITEMS, LENGTH, TASTES = 4_000, 600, 20, 8
 GENRES = np.array(["action", "comedy", "crime", "drama", "family", "horror", "romance", "sci-fi"])
@@ -21,7 +22,10 @@ MODELS = {
 JOB = """\
 # Made by `evaljob demo`. Change it, and run it again with `evaljob run`.
 output = "results"
-metrics = ["ndcg@10", "ndcg@20", "recall@5", "recall@10", "recall@20", "mrr@10", "diversity@10", "novelty@10", "coverage@10"]
+metrics = [
+    "ndcg@10", "ndcg@20", "recall@5", "recall@10", "recall@20", "mrr@10",
+    "diversity@10", "novelty@10", "coverage@10",
+]
 segments = ["country"]
 report = true
 
@@ -55,6 +59,7 @@ def write_demo(folder: Path) -> Path:
         return job_file
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and the demo overwrites nothing. Give it a new folder.")
+    refuse_unwritable(str(folder.absolute()), "the demo")
 
     def write(name: str, **columns: object) -> None:
         pl.DataFrame(columns).write_parquet(folder / name, mkdir=True)

@@ -33,9 +33,8 @@ def refuse_mismatched_ids(study: Study, contents: dict[str, Contents], audit: Au
         parts = [
             graph.add(_ids, piece, layout, model, column) for piece in pieces[: 16 if column == "user_id" else None]
         ]
-        return graph.compute(runner, "Checking ids", [graph.total(parts)])[0].frame[column].sort(), pieces[
-            0
-        ].source.name
+        [found] = graph.compute(runner, "Checking ids", [graph.total(parts)])
+        return found.frame[column].sort(), pieces[0].source.name
 
     for family in study.families if "truth" in contents else ():
         table, truth_items = family.table, None
@@ -43,6 +42,8 @@ def refuse_mismatched_ids(study: Study, contents: dict[str, Contents], audit: Au
             strangers = audit[table, name, "users_not_in_truth"] + audit[table, name, "predictions_not_in_truth"]
             if strangers and not audit[table, name, "has users of truth"]:
                 (theirs, file), (ours, truth) = ids(table, model, "user_id"), ids("truth", None, "user_id")
+                if ours.is_empty():
+                    raise InputError(f"{truth}: `where` leaves no rows of [truth]. Check it, and --date.")
                 what = "user" if table == "recommendations" else "pair of user_id and item_id"
                 raise InputError(
                     f"{file}: model {name!r} has no {what} of truth, among {strangers:,}. Its user_id is like "
@@ -58,6 +59,7 @@ def refuse_mismatched_ids(study: Study, contents: dict[str, Contents], audit: Au
                     ours, truth = truth_items = truth_items or ids("truth", None, "item_id")
                     if not theirs.is_in(ours.implode()).any():
                         raise InputError(
-                            f"{file}: model {name!r} has {counted(len(theirs), 'distinct item')}, none of them in truth. "
-                            f"Its item_id is like {examples(theirs)}; in {truth} it is like {examples(ours)}. {_FIX}"
+                            f"{file}: model {name!r} has {counted(len(theirs), 'distinct item')}, none of them in "
+                            f"truth. Its item_id is like {examples(theirs)}; in {truth} it is like {examples(ours)}. "
+                            + _FIX
                         )

@@ -225,16 +225,15 @@ def _model_batches(study: Study, contents: dict[str, Contents], shards: int, mem
     """A batch's models all have ranks or all have scores."""
     if "recommendations" not in contents:
         return []
-    rows, kinds = Counter[str | None](), defaultdict[str | None, set[tuple[str, bool]]](set)
-    for piece in (piece for table in _BY_MODEL if table in contents for piece in contents[table].pieces):
-        table, model, has_scores = stream_of(piece)
-        rows[model] += piece.weight
-        kinds[model].add((table, has_scores))
+    rows, tables = Counter[str | None](), [table for table in _BY_MODEL if table in contents]
+    for piece in (piece for table in tables for piece in contents[table].pieces):
+        rows[piece.labels.get("model")] += piece.weight
+    scored = [study.layouts[table].scored for table in tables]
     models = study.layouts["recommendations"].models
     # Where files mix the models, each batch would decode them all again.
     most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
     return [
         range(batch[0], batch[-1] + 1)
-        for _, alike in itertools.groupby(range(len(models)), lambda model: kinds[models[model]])
+        for _, alike in itertools.groupby(range(len(models)), lambda model: [model in own for own in scored])
         for batch in batches(list(alike), lambda model: rows[models[model]], most)
     ]

@@ -1,7 +1,7 @@
 """From the survey's facts to the Study: models, folds, segments, id types and what to summarise."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,7 @@ def settle(
     job: Job, date: datetime.date, metrics: tuple[Metric, ...], contents: dict[str, Contents], facts: Facts
 ) -> Study:
     if "scores" in contents:
-        metrics = _score_metrics(job, contents["scores"])
+        metrics = score_metrics(job, contents["scores"])
     families = tuple(_families(job, metrics, contents, facts))
     folds, segments = _folds(contents, facts), _segments(job, contents, facts)
     user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
@@ -53,6 +53,7 @@ def settle(
     for table, one in contents.items():
         models = next((family.models for family in families if family.table in (table, _evaluated(table))), ())
         names = _previous_models(models, one, facts) if table == "previous" else models
+        _refuse_ranks_beside_scores(table, one, facts)
         layouts[table] = Layout(
             user_type,
             item_type,
@@ -64,6 +65,8 @@ def settle(
             timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
             ranked_from_zero=frozenset(at for at, name in enumerate(names) if name in facts[table, "ranked from zero"]),
             columns=tuple(one.sources[0].columns) if one.sources else (),
+            scored=frozenset(at for at, name in enumerate(names) if name in facts[table, "scored"]),
+            threshold=getattr(job.inputs[table], "threshold", None),
         )
     recipes = {
         metric.name: _recipe(job, metric, metrics, family, contents, facts)
@@ -76,6 +79,15 @@ def settle(
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
 
 
+def _refuse_ranks_beside_scores(table: str, contents: Contents, facts: Facts) -> None:
+    if both := _names(facts[table, "ranked"] & facts[table, "scored"]):
+        own = (piece.source for piece in contents.pieces if piece.labels.get("model") in (both[0], None))
+        files = {"score" in source.columns: source.name for source in own}
+        raise InputError(
+            f"Model {both[0]!r} has ranks in {files[False]}, but only scores in {files[True]}. Use one for all."
+        )
+
+
 def _evaluated(table: str) -> str:
     return "recommendations" if table == "previous" else table
 
@@ -84,13 +96,13 @@ def _names(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple(sorted(values))
 
 
-def _values(contents: Contents) -> list[str]:
+def score_names(contents: Contents) -> list[str]:
     return [name.removeprefix(VALUE) for name in contents.sources[0].columns if name.startswith(VALUE)]
 
 
-def _score_metrics(job: Job, scores: Contents) -> tuple[Metric, ...]:
+def score_metrics(job: Job, scores: Contents) -> tuple[Metric, ...]:
     assert job.scores is not None
-    names = [score_name(name) for name in job.metrics or ["score"]] if job.scores.wide else _values(scores)
+    names = [score_name(name) for name in job.metrics or ["score"]] if job.scores.wide else score_names(scores)
     limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
     lower = {score_name(name) for name in job.scores.lower_is_better}
     if odd := lower - set(names):
@@ -115,9 +127,11 @@ def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Content
 
     for table in dict.fromkeys(map(table_of, metrics)):
         is_wide = job.scores is not None and job.scores.wide
-        models = _names(_values(contents[table]) if is_wide else facts[table, "model"] | contents[table].empty_models)
+        models = _names(
+            score_names(contents[table]) if is_wide else facts[table, "model"] | contents[table].empty_models
+        )
         if not models:
-            raise InputError(f"[{table}] names no model: it has no rows, or `where` leaves none.")
+            raise InputError(f"[{table}] names no model: its `model` is null in every row, or `where` leaves none.")
         limits.enforce("models", len(models), "Split the job.")
         yield Family(table, tuple(metric for metric in metrics if table_of(metric) == table), models)
 
@@ -133,17 +147,23 @@ def _previous_models(models: tuple[str, ...], previous: Contents, facts: Facts) 
     return models
 
 
-def _folds(contents: dict[str, Contents], facts: Facts) -> tuple[str, ...]:
-    tables = [table for table in contents if table in _BY_FOLD or contents[table].has("fold")]
-    with_folds = [table for table in tables if contents[table].has("fold")]
-    if not with_folds:
-        return ()
-    folds = facts[with_folds[0], "fold"]
-    for table in (table for table in tables if contents[table].pieces):
-        if table not in with_folds:
+def tables_with_folds(contents: dict[str, Contents]) -> list[str]:
+    """Refuses an input that lacks the folds of the others."""
+    with_folds = [table for table in contents if contents[table].has("fold")]
+    for table, one in contents.items():
+        if with_folds and table in _BY_FOLD and table not in with_folds and one.has_rows:
             raise InputError(
                 f"[{with_folds[0]}] has folds, but [{table}] has none. Give it a fold column, or {{fold}} in its path."
             )
+    return with_folds
+
+
+def _folds(contents: dict[str, Contents], facts: Facts) -> tuple[str, ...]:
+    with_folds = tables_with_folds(contents)
+    if not with_folds:
+        return ()
+    folds = facts[with_folds[0], "fold"]
+    for table in (table for table in with_folds if contents[table].pieces):
         theirs = facts[table, "fold"]
         if theirs - folds or (folds - theirs and table != "previous"):
             raise InputError(
@@ -195,12 +215,16 @@ def _recipe(
     )
 
 
-def _check(study: Study, contents: dict[str, Contents]) -> None:
-    job = study.job
+def check_baseline(job: Job, models: Collection[str]) -> None:
     baseline = job.statistics.baseline
     # A baseline that a gate names may be absent: the run is then published, and that gate fails.
-    if baseline is not None and baseline not in study.models and not any(baseline in gate.rivals for gate in job.gates):
-        raise unknown("baseline", baseline, study.models)
+    if baseline is not None and baseline not in models and not any(baseline in gate.rivals for gate in job.gates):
+        raise unknown("baseline", baseline, models)
+
+
+def _check(study: Study, contents: dict[str, Contents]) -> None:
+    job = study.job
+    check_baseline(job, study.models)
     if "corrected_t" in (job.statistics.pairwise or ()) and not study.folds:
         raise InputError("corrected_t tests across folds, and this job has none. Use paired_t.")
     for gate in job.gates:

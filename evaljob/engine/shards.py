@@ -7,7 +7,6 @@ import polars as pl
 from evaljob.engine import shuffle
 from evaljob.engine.plan import Sharding, stream_of
 from evaljob.engine.shuffle import Split
-from evaljob.errors import InputError
 from evaljob.inputs import read
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.runs import Runs
@@ -51,10 +50,6 @@ class ShardReader:
             )
         parts = [part.filter(pl.all_horizontal(wanted)) if wanted else part for part in parts]
         parts = [part for part in parts if part.heads.height]
-        if len({"rank" in part.rows for part in parts}) > 1:
-            raise InputError(
-                f"{self.files(table, models.start if models else None)}: some files have ranks and others only scores. Use one for all."
-            )
         return Runs.concat(parts or [layout.no_rows()])
 
     @property

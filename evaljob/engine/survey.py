@@ -31,7 +31,7 @@ def open_inputs(
     contents = {}
     for (table, listing), opened in zip(listings.items(), graph.compute(runner, "Opening files", tables), strict=True):
         frames = [open_frame(listing.request, frame, model, most_rows) for model, frame in listing.frames.items()]
-        contents[table] = gather_contents(table, [*(opened or []), *frames])
+        contents[table] = gather_contents(listing, [*(opened or []), *frames])
     return contents
 
 

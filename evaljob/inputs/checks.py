@@ -7,6 +7,7 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.sources import LABELS
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -36,6 +37,8 @@ class Checker:
             if frame[name].has_nulls():
                 fix = f"Fill them in, or leave them out with where = '\"{self.columns.get(name, name)}\" IS NOT NULL'."
                 self.refuse(frame, name, frame[name].is_null(), "is null", fix)
+            if name in LABELS and frame[name].dtype.is_float():
+                self.numbers(frame, name)  # pandas writes NaN for a missing label
 
     def ids(self, frame: pl.DataFrame, name: str, wanted: pl.DataType) -> pl.Series:
         column = frame[name]
@@ -51,15 +54,11 @@ class Checker:
             column = column.cast(pl.Int128)
         if column.dtype == pl.Binary:
             return column.bin.encode("hex")
-        if column.dtype.is_nested():
-            raise InputError(
-                f"{self.source}: column {self.columns[name]!r} is {column.dtype}. Ids are integers or text."
-            )
         return (column.cast(pl.String) if is_text(column.dtype) else column).cast(wanted)
 
     def numbers(self, frame: pl.DataFrame, name: str, *, finite: bool = True, nan: bool = False) -> pl.Series:
         column = frame[name]
-        if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == pl.Binary:
+        if column.dtype.is_temporal() or column.dtype == pl.Binary:
             raise InputError(f"{self.source}: column {self.columns[name]!r} is {column.dtype}, and must be numbers.")
         if is_text(column.dtype):
             words = {"true": "1", "false": "0"} | (dict.fromkeys(("na", "n/a", "null"), "nan") if nan else {})
@@ -78,6 +77,13 @@ class Checker:
             self.refuse(frame, name, is_bad, "is infinite", "Correct them, or leave them out with `where`.")
         return numbers
 
+    def ratings(self, frame: pl.DataFrame, threshold: float | None) -> pl.Series:
+        column, numbers = frame["rating"], self.numbers(frame, "rating")
+        if threshold is None or column.dtype != pl.Float32:
+            return numbers
+        # As a Float32, 0.7 lies just below the threshold 0.7.
+        return numbers.replace(pl.Series([threshold], dtype=pl.Float32).item(), threshold)
+
     def scores(self, frame: pl.DataFrame) -> pl.Series:
         column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
         if column.dtype.is_integer() and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
@@ -91,8 +97,9 @@ class Checker:
         if column.dtype.is_float() and (is_bad := column != column.floor()).any():
             self.refuse(frame, "rank", is_bad, "is not a whole number", fix)
         if len(column):
-            ranks = column.to_numpy()
+            ranks = (column.cast(pl.Float64) if column.dtype in (pl.Int128, pl.UInt128) else column).to_numpy()
             if ranks.min() < 0:
                 self.refuse(frame, "rank", column < 0, "is negative", fix)
-            limits.enforce("positions in a list", int(ranks.max()), f"Check the ranks in {self.source}.")
+            fix = f"Check column {self.columns.get('rank', 'rank')!r} in {self.source}."
+            limits.enforce("positions in a list", int(ranks.max()), fix)
         return column.cast(pl.Int32)

@@ -46,7 +46,10 @@ def gather(pieces: list[Piece], mixed_ids: frozenset[str]) -> Facts:
     facts = Facts()
     for piece in pieces:
         found = (*_labels(piece), *_first_ranks(piece), *_magnitudes(piece), *_id_forms(piece, mixed_ids))
-        facts += Facts({(piece.source.table, column): frozenset(values) for column, values in found})
+        sets = {(piece.source.table, column): frozenset(values) for column, values in found}
+        order = "scored" if "score" in piece.source.columns else "ranked"
+        sets[piece.source.table, order] = sets.get((piece.source.table, "model"), frozenset())
+        facts += Facts(sets)
     return facts
 
 
@@ -80,7 +83,8 @@ def _first_ranks(piece: Piece) -> Found:
     if lowest == 0 and model is not None and piece.source.filter is None:
         yield "ranked from zero", [model]
         return
-    rank = pl.col("rank") if piece.source.types["rank"].is_numeric() else pl.col("rank").cast(pl.String)
+    rank = pl.col("rank")
+    rank = rank.cast(pl.String).str.strip_chars() if is_text(piece.source.types["rank"]) else rank
     zeros = read.scan(piece, ["rank", "model"][: 1 + (model is None)]).filter(rank.cast(pl.Float64, strict=False) == 0)
     found = read.collect(piece, zeros.unique())
     yield "ranked from zero", read.as_label(found["model"]).to_list() if model is None else [model] * found.height

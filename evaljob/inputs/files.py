@@ -15,7 +15,8 @@ from evaljob.job import Input, dates
 
 FOLD = "{fold}"
 _WILDCARD = re.compile(r"[*?\[]|\{fold\}")
-_PART = re.compile(r"(part|data|chunk|shard|batch)[-_.]?\d.*|\d{5,}([-_].*)?|[0-9a-f]{8}-?[0-9a-f-]{24,}.*")
+_TEMPLATE = re.compile(r"\{(?:fold|date[^}]*)\}")
+_PART = re.compile(r"(part|data|chunk|shard)[-_.]?\d+([-_.].*)?|\d{5,}([-_].*)?|[0-9a-f]{8}-?[0-9a-f-]{24,}.*")
 _SUFFIX = re.compile(r"(\.(parquet|pq|parq|snappy|zstd|csv|tsv|txt|dat|jsonl|ndjson|json|trec|run|gz))+$", re.I)
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
@@ -37,12 +38,29 @@ def list_files(table: str, spec: Input, date: datetime.date) -> list[File]:
     files: dict[str, File] = {}
     for template in spec.paths:
         for path in dates.expand(template, date):
-            found = list(_files_of(path, template))
+            if len(spec.paths) > 1 and _is_marker(posixpath.basename(path)) and _is_leftover(path):
+                continue  # the shell's * matches _SUCCESS too
+            try:
+                found = list(_files_of(path, template))
+            except OSError as error:
+                if storage.is_remote(path):
+                    raise
+                raise InputError(
+                    f"[{table}] cannot list {path}: {error}. Check the path and its permissions."
+                ) from None
             if all(file.entry.is_folder for file in found):
-                fix = "That day is missing or late." if path != template else "Check the path."
+                fix = "That day is missing or late: check --date." if path != template else "Check the path."
                 raise InputError(f"[{table}] {path} matches no file. {fix}")
             files |= {file.entry.path: file for file in found}
+    if not files:
+        raise InputError(f"[{table}] has only marker files: {examples(spec.paths)}. Check the path.")
     return [files[path] for path in sorted(files)]
+
+
+def own_name(path: str) -> str:
+    """A file's name without its suffixes; nothing for a numbered part."""
+    name = _SUFFIX.sub("", posixpath.basename(path))
+    return "" if _PART.fullmatch(name) else name
 
 
 def refuse_changed(files: Iterable[File]) -> None:
@@ -60,7 +78,7 @@ def _files_of(path: str, template: str) -> Iterator[File]:
     parts = path.split("/")
     fixed = next((at for at, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
     for match, fold in _matches("/".join(parts[:fixed]) or "/", parts[fixed:], None):
-        name, origin = _name_of(match.path.split("/"), template.split("/"))
+        name, origin = _name_of(match, template.split("/"))
         for entry in _data_files(match):
             yield File(entry, _keys(entry), name, fold, origin)
 
@@ -94,6 +112,11 @@ def _is_marker(name: str) -> bool:
     return (name.startswith(("_", ".")) and "=" not in name) or name.endswith((".crc", "_$folder$"))
 
 
+def _is_leftover(path: str) -> bool:
+    found = storage.stat(path)
+    return found is not None and not _SUFFIX.search(path)
+
+
 def _data_files(match: storage.Entry) -> list[storage.Entry]:
     if not match.is_folder:
         return [match]
@@ -124,15 +147,32 @@ def _keys(entry: storage.Entry) -> dict[str, str | None]:
     return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
-def _name_of(parts: list[str], template: list[str]) -> tuple[str, str]:
+def _name_of(match: storage.Entry, template: list[str]) -> tuple[str, str]:
     """The name that a match gives its model: what the first wildcard matched, else the last plain name."""
-    shown = [
-        pattern if "{" in pattern and "*" not in pattern else part
-        for part, pattern in zip(parts, template if len(template) == len(parts) else parts, strict=True)
-    ]
-    wild = [at for at, pattern in enumerate(template[: len(parts)]) if "*" in pattern or "?" in pattern]
+    parts = match.path.split("/")
+    if "**" in template:
+        at = template.index("**")
+        depth = len(parts) - len(template) + 1
+        template = [*template[:at], *["*"] * depth, *template[at + 1 :]]
+    patterns = template if len(template) == len(parts) else parts
+    shown = [_without_templates(part, pattern) for part, pattern in zip(parts, patterns, strict=True)]
+    wild = [at for at, pattern in enumerate(patterns) if re.search(r"[*?\[]", pattern) and pattern != parts[at]]
     for at in (*wild, *reversed(range(len(parts)))):
-        name = re.sub(r"[-_.]?(fold[-_]?)?\{[^}]*\}", "", _SUFFIX.sub("", shown[at])).strip("-_.")
-        if name and "=" not in name and not _PART.fullmatch(name):
-            return name, "/".join(shown[: at + 1])
+        name = re.sub(r"[-_.]?(fold[-_=]?|date=)?\{\}", "", _SUFFIX.sub("", shown[at])).strip("-_.")
+        is_key = "=" in shown[at] and (match.is_folder or at < len(parts) - 1)
+        if name and not is_key and not _PART.fullmatch(name):
+            return name.removeprefix("model="), "/".join(shown[: at + 1])
     return "model", ""
+
+
+def _without_templates(part: str, pattern: str) -> str:
+    """With {} for its date and fold: they are not part of a model's name."""
+    plain_parts, templates = _TEMPLATE.split(pattern), _TEMPLATE.findall(pattern)
+    fillers = ("(.+)" if template == FOLD else r"(\d{4}-\d\d-\d\d)" for template in templates)
+    expression = "".join(
+        fnmatch.translate(text)[:-2] + filler for text, filler in zip(plain_parts, (*fillers, ""), strict=True)
+    )
+    if match := re.fullmatch(expression, part):
+        for group in range(len(templates), 0, -1):
+            part = f"{part[: match.start(group)]}{{}}{part[match.end(group) :]}"
+    return part

@@ -1,6 +1,7 @@
 """The `where` of an input: SQL over the file's own columns and the keys in its path."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,11 +9,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from evaljob.errors import InputError, unknown
+from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import values
 from evaljob.inputs.columns import plain
 
 _QUOTED_TIME = re.compile(r"(?i)(?:\b(?:date|timestamp)\s*)?'(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)?'")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_OTHER_ROWS = re.compile(
+    r"(?i)\b(avg|sum|min|max|count|median|quantile\w*|std\w*|var\w*|first|last|over)\s*\(|\(\s*select\b"
+)
+_AS_TEXT = re.compile(r"(?i)\|\||\bconcat|(\bas\s+|::)(text|varchar|string|char)")
 _MOST_READINGS = 2_000
 
 
@@ -38,30 +44,70 @@ class Filter:
         )
 
 
-def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: str) -> Filter:
-    """Text files and path keys have no types, so an `untyped` column is read as what the SQL compares it with."""
+@functools.lru_cache(maxsize=32)
+def _parse(where: str) -> list[pl.Expr]:
+    """The SQL with its quoted dates as times, and then as it is."""
+    # Files are filtered piece by piece, so such a filter would depend on their layout.
+    if found := _OTHER_ROWS.search(_QUOTED.sub("", where)):
+        raise InputError(f"where = {where!r} looks at other rows, in {found[0]!r}. Compare each row with fixed values.")
     as_times = _QUOTED_TIME.sub(lambda at: f"TIMESTAMP '{at[1]} {at[2] or '00:00'}{at[3] or ':00'}'", where)
     try:
-        predicates = [pl.sql_expr(text) for text in dict.fromkeys((as_times, where))]
+        return [pl.sql_expr(text) for text in dict.fromkeys((as_times, where))]
     except pl.exceptions.PolarsError as error:
         raise InputError(f"Cannot read where = {where!r} as SQL: {error}") from None
-    schema = rows.collect_schema()
-    choices = {}
-    for name in dict.fromkeys(predicates[0].meta.root_names()):
+
+
+def columns_in(where: str) -> list[str]:
+    return list(dict.fromkeys(_parse(where)[0].meta.root_names()))
+
+
+def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: str) -> Filter:
+    """Text files and path keys have no types, so an `untyped` column is read as what the SQL compares it with."""
+    predicates, schema = _parse(where), rows.collect_schema()
+    choices, words = {}, []
+    for name in columns_in(where):
         theirs = name if name in schema else next((other for other in schema if plain(other) == plain(name)), None)
         if theirs is None:
-            raise InputError(f"{source}: in where = {where!r}: {unknown('column', name, schema)}")
+            hint = " Text takes 'single quotes'." if f'"{name}"' in where else ""
+            raise InputError(f"{source}: in where = {where!r}: {unknown('column', name, schema)}{hint}")
         choices[name] = list(_readings(rows, theirs, theirs in untyped, len(predicates) > 1, source))
-    failure = ""
+        if theirs in untyped:
+            words.append(theirs)
+            if _AS_TEXT.search(where):  # a number would turn back into text without its leading zeros
+                choices[name].insert(0, pl.col(theirs))
+    failures = []
     for predicate in predicates:
         for readings in itertools.islice(itertools.product(*choices.values()), _MOST_READINGS):
             candidate = Filter(predicate, dict(zip(choices, readings, strict=True)))
             try:
                 candidate.apply(pl.LazyFrame(schema=schema)).collect()
-                return candidate
+                if not _sets_time_against_number(predicate, pl.LazyFrame(schema=schema).select(**candidate.readings)):
+                    return candidate
+                failures.append("it compares a time with a number")
             except pl.exceptions.PolarsError as error:
-                failure = str(error).splitlines()[0]
-    raise InputError(f"{source}: where = {where!r} does not fit the columns: {failure}. Quote text, and not numbers.")
+                failures.append(str(error).splitlines()[0])
+    raise InputError(
+        f"{source}: where = {where!r} does not fit the columns: {failures[-1]}. "
+        f"{''.join(_words_among_numbers(rows, name) for name in words)}Quote text and dates, and not numbers."
+    )
+
+
+def _sets_time_against_number(node: pl.Expr, rows: pl.LazyFrame) -> bool:
+    """Polars would compare the number with the time's microseconds, without a word."""
+    operands = node.meta.pop()
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        if len(operands) > 1 and rows.select(node).collect_schema().dtypes() == [pl.Boolean]:
+            types = [rows.select(operand).collect_schema().dtypes()[0] for operand in operands]
+            if any(dtype.is_temporal() for dtype in types) and any(dtype.is_numeric() for dtype in types):
+                return True
+    return any(_sets_time_against_number(operand, rows) for operand in operands)
+
+
+def _words_among_numbers(rows: pl.LazyFrame, name: str) -> str:
+    column = pl.col(name)
+    words = rows.select(column).filter(column.is_not_null() & column.cast(pl.Float64, strict=False).is_null())
+    found = words.head(1000).unique(maintain_order=True).collect().to_series()
+    return f"Column {name!r} holds text such as {examples(found)}. " if len(found) else ""
 
 
 def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, source: str) -> Iterator[pl.Expr]:
@@ -76,18 +122,22 @@ def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, 
         readings = [*numbers, flag]
         fits = [(one.null_count() == column.null_count()).alias(str(at)) for at, one in enumerate(readings)]
         yield from itertools.compress(readings, rows.select(fits).collect().row(0))
-    if has_times and dtype == pl.String:
 
-        def as_instants(text: pl.Series) -> pl.Series:
-            return values.instants(text, column=name, source=source)
+    def as_times(stored: pl.Series) -> pl.Series:
+        return values.moments(stored, column=name, source=source)
 
+    times = column.map_batches(as_times, pl.Datetime("us"), is_elementwise=True)
+    is_numeric = dtype.is_numeric()
+    if has_times and dtype in (pl.String, pl.Categorical, pl.Enum):
         # Dates spelt another way would compare wrongly as text: read them as dates, or refuse them.
-        sample = rows.select(column.drop_nulls().head(100)).collect().to_series()
-        with (
-            contextlib.nullcontext()
-            if sample.str.contains(r"^\d+\D\w+\D\d+").all()
-            else contextlib.suppress(InputError)
-        ):
-            as_instants(sample)
-            yield column.map_batches(as_instants, pl.Datetime("us"), is_elementwise=True)
+        sample = rows.select(column.drop_nulls().head(100).cast(pl.String)).collect().to_series()
+        try:
+            as_times(sample)
+            yield times
+        except InputError:
+            if sample.str.contains(r"^\d+\D\w+\D\d+").all():
+                raise
+            is_numeric = sample.cast(pl.Float64, strict=False).is_not_null().all()
     yield column
+    if has_times and is_numeric:
+        yield times

@@ -1,21 +1,24 @@
 """All the inputs of a job: their files and frames, and then their pieces."""
 
 import datetime
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import msgspec
 import polars as pl
 
-from evaljob.errors import InputError
-from evaljob.inputs.files import File, list_files
+from evaljob.errors import InputError, examples
+from evaljob.inputs.files import File, list_files, own_name
 from evaljob.inputs.pieces import Opened, Piece
 from evaljob.inputs.sources import Request, Source
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved
+from evaljob.progress import log
 
-# Inputs handed over in Python: by input, a frame or path for each model, or one frame under None.
-Given = Mapping[str, Mapping[str | None, pl.DataFrame | str]]
+# Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
+Given = Mapping[str, Mapping[str | None, pl.DataFrame | list[str]]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given)
         spec, parts = job.inputs[table], given.get(table, {})
         files = [] if parts else list_files(table, spec, date)
         for model, path in parts.items():
-            if isinstance(path, str):
+            if isinstance(path, list):
                 own = list_files(table, msgspec.structs.replace(spec, path=path), date)
                 files += [replace(file, name=str(model), origin=None) for file in own]
         frames = {model: frame for model, frame in parts.items() if isinstance(frame, pl.DataFrame)}
@@ -47,6 +50,7 @@ class Contents:
     sources: list[Source]
     pieces: list[Piece]
     empty_models: frozenset[str]
+    has_rows: bool
 
     def has(self, column: str) -> bool:
         return any(source.has(column) for source in self.sources)
@@ -56,19 +60,39 @@ class Contents:
         return sum(piece.weight for piece in self.pieces)
 
 
-def gather_contents(table: str, opened: list[Opened]) -> Contents:
+def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
     """Number the rows, and refuse files that do not agree with each other."""
+    table = listing.request.table
     sources = [one.source for one in opened if one.source and (one.pieces or one.is_unread)]
     empty = [one.source for one in opened if one.source and not (one.pieces or one.is_unread)]
-    empty_models = {one.empty_model for one in opened} | {source.labels.get("model") for source in empty}
+    # Where the files name their models themselves, an empty file's name is no model.
+    has_own_names = bool(sources) and not any(source.name_origin for source in sources)
+    empty_models = {one.empty_model for one in opened if not (one.is_guess and has_own_names)}
+    empty_models |= {source.labels.get("model") for source in empty}
     if not sources and (table not in ("recommendations", "previous") or not any(empty_models)):
-        raise InputError(f"[{table}] holds no rows{f' in {empty[0].name}' if empty else ''}. Check `path` and `where`.")
+        names = [source.name for source in empty] or [file.entry.path for file in listing.files]
+        raise InputError(
+            f"[{table}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
+        )
     _refuse_disagreement(table, sources)
+    _warn_of_merged_models(sources)
     pieces, row = [], 0
     for piece in (piece for one in opened for piece in one.pieces):
         pieces.append(replace(piece, first_row=row))
         row += piece.rows
-    return Contents(sources or empty[:1], pieces, frozenset(model for model in empty_models if model))
+    return Contents(sources or empty[:1], pieces, frozenset(filter(None, empty_models)), bool(sources))
+
+
+def _warn_of_merged_models(sources: list[Source]) -> None:
+    """A folder of als.csv and bpr.csv is one model, like a folder of parts. That is seldom what was meant."""
+    names = defaultdict[str, set[str]](set)
+    for source in sources:
+        if source.name_origin:
+            names[source.labels["model"]].add(own_name(source.name))
+    for model, own in names.items():
+        if len({re.sub(r"[\W\d_]", "", name) for name in own} - {""}) > 1:
+            message = "The files %s are read as one model, %r. If each is a model, end the path in /*."
+            log.warning(message, examples(sorted(own)), model)
 
 
 def _refuse_disagreement(table: str, sources: list[Source]) -> None:

@@ -12,8 +12,9 @@ from evaljob import storage
 from evaljob.errors import InputError
 from evaljob.inputs import text
 from evaljob.inputs.columns import match
+from evaljob.inputs.describe import describe, is_left_out
 from evaljob.inputs.files import File
-from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, describe, reading
+from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
 
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
 
@@ -48,6 +49,7 @@ class Opened:
     pieces: tuple[Piece, ...] = ()
     empty_model: str | None = None
     is_unread: bool = False  # only its header was looked at
+    is_guess: bool = False  # `empty_model` is only the name of a file or folder
 
 
 def open_file(request: Request, file: File, staged: str | None, most_rows: int) -> Opened:
@@ -83,18 +85,20 @@ def _opened(source: Source, pieces: list[Piece]) -> Opened:
 
 
 def _without_columns(request: Request, file: File) -> Opened:
-    if "model" not in COLUMNS[request.table]:
+    if "model" not in COLUMNS[request.table] or is_left_out(request, file.keys, file.entry.path):
         return Opened()
     given = {ours: theirs for ours, theirs in request.spec.columns.items() if ours == "model" and theirs in file.keys}
     key = match(request.table, list(file.keys), ["model"], given, file.entry.path).get("model")
-    return Opened(empty_model=file.keys[key] if key else file.name)
+    if key is None or file.origin is None:
+        return Opened(empty_model=file.name, is_guess=file.origin is not None)
+    return Opened(empty_model=file.keys[key])
 
 
 def open_frame(request: Request, frame: pl.DataFrame, model: str | None, most_rows: int) -> Opened:
     name = f"The {request.table} frame" + (f" of {model!r}" if model else "")
-    source = describe(
-        request, name, frame, frame.schema, keys={}, model=model or "model", origin=None if model else name
-    )
+    origin = None if model else name
+    with reading(name):
+        source = describe(request, name, frame, frame.schema, keys={}, model=model or "model", origin=origin)
     if source is None or frame.is_empty():
         return Opened(source)
     weight = frame.height

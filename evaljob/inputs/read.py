@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker, is_text
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.runs import Runs
@@ -26,6 +27,8 @@ class Layout:
     timestamp_as_text: bool = False
     ranked_from_zero: frozenset[int] = frozenset()
     columns: tuple[str, ...] = ()  # as one of its files has them
+    scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
+    threshold: float | None = None
 
     def no_rows(self) -> Runs:
         labels = {label: pl.Int32 if label in ("model", "fold") else pl.String for label in self.labels}
@@ -66,7 +69,13 @@ def scan(piece: Piece, names: Sequence[str], span: Span = (None, None)) -> pl.La
 
 def collect(piece: Piece, rows: pl.LazyFrame) -> pl.DataFrame:
     with reading(piece.source.name):
-        return rows.collect(engine="in-memory")
+        try:
+            return rows.collect(engine="in-memory")
+        except pl.exceptions.InvalidOperationError as error:
+            if piece.source.filter is None:
+                raise
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{piece.source.name}: `where` fails: {cause}. Correct it, or those values.") from None
 
 
 def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
@@ -146,6 +155,8 @@ def _typed(check: Checker, frame: pl.DataFrame, name: str, layout: Layout) -> pl
         return check.ranks(frame)
     if name == "score":
         return check.scores(frame)
+    if name == "rating":
+        return check.ratings(frame, layout.threshold)
     if name == "timestamp":
         return frame[name].cast(pl.String) if layout.timestamp_as_text else frame[name]
     if name.startswith(SEGMENT):

@@ -1,4 +1,4 @@
-"""Timestamps and dates, however they are stored or spelt. No value's result depends on its neighbours."""
+"""Timestamps and dates, however they are stored or spelt."""
 
 import contextlib
 import datetime as dt
@@ -26,14 +26,19 @@ ORDERS = frozenset(_SHORT_ORDERS)
 def instants(values: pl.Series, *, column: str, source: str) -> pl.Series:
     """A column as UTC instants to sort by.
 
-    Numbers keep their order, whatever they count. Only epoch seconds also keep their place in the calendar.
+    Numbers keep their order, whatever they count. Beside dates, they must be days or epochs, as in `moments`.
     """
-    return _convert(values, column, source, as_days=False)
+    return _convert(values, column, source, on_calendar=False)
+
+
+def moments(values: pl.Series, *, column: str, source: str) -> pl.Series:
+    """A column as UTC times. A number is a day such as 20240131, or an epoch in s, ms, µs or ns."""
+    return _convert(values, column, source, on_calendar=True)
 
 
 def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
-    """A column as days in UTC. A number is a day such as 20240131, or an epoch in s, ms, µs or ns."""
-    return _convert(values, column, source, as_days=True).dt.date()
+    """A column as days in UTC."""
+    return moments(values, column=column, source=source).dt.date()
 
 
 def day_part(text: _Text) -> _Text:
@@ -72,9 +77,9 @@ def _parse(words: str, pattern: str) -> dt.date | None:
     return None
 
 
-def _convert(values: pl.Series, column: str, source: str, *, as_days: bool) -> pl.Series:
+def _convert(values: pl.Series, column: str, source: str, *, on_calendar: bool) -> pl.Series:
     dtype, where = values.dtype, f"{source}: column {column!r}"
-    from_numbers = _numbered_days if as_days else _numbered_instants
+    from_numbers = _numbered_moments if on_calendar else _numbered_instants
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(_INSTANT)
     if dtype in (pl.Datetime, pl.Date, pl.Null):
@@ -88,12 +93,14 @@ def _convert(values: pl.Series, column: str, source: str, *, as_days: bool) -> p
         if result.null_count() > values.null_count():
             numbers = values.cast(pl.Float64, strict=False)
             spelt = _spelt(pl.select(pl.when(numbers.is_null()).then(values)).to_series(), where)
+            if not on_calendar and spelt.count() and numbers.count():
+                return _convert(values, column, source, on_calendar=True)
             result = pl.select(pl.coalesce(result, from_numbers(numbers), spelt)).to_series()
     else:
         raise InputError(f"{where} holds {dtype}, not dates or times. Store it as a date, a timestamp or text.")
     if len(bad := values.filter(result.is_null() & values.is_not_null())):
         raise InputError(
-            f"{where} is not a {'date' if as_days else 'time'} in {counted(len(bad), 'row')}, such as "
+            f"{where} is not a {'date' if on_calendar else 'time'} in {counted(len(bad), 'row')}, such as "
             f"{examples(bad.unique(maintain_order=True))}. Write it as 2024-01-31 or 2024-01-31T12:00:00Z."
         )
     return result.alias(values.name)
@@ -117,15 +124,16 @@ def _numbered_instants(numbers: pl.Series) -> pl.Series:
     return numbers.to_frame().select(pl.when(number < 0).then(-micros).otherwise(micros).cast(_INSTANT)).to_series()
 
 
-def _numbered_days(numbers: pl.Series) -> pl.Series:
+def _numbered_moments(numbers: pl.Series) -> pl.Series:
     whole = pl.first().cast(pl.Int64, strict=False)
     compact = (
         pl.when(whole.is_between(10**7, 10**8 - 1)).then(whole).cast(pl.String).str.to_date("%Y%m%d", strict=False)
     )
     # From 2·10^9 on, ten digits are more likely a day and an hour, as in 2024013112, than epoch seconds.
+    micros = {1: pl.first().cast(pl.Float64) * 10**6, 10**3: whole * 10**3, 10**6: whole, 10**9: whole // 10**3}
     epochs = (
-        pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(whole // unit * 10**6).cast(_INSTANT)
-        for unit in (1, 10**3, 10**6, 10**9)
+        pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(count).cast(pl.Int64, strict=False).cast(_INSTANT)
+        for unit, count in micros.items()
     )
     return numbers.to_frame().select(pl.coalesce(compact.cast(_INSTANT), *epochs)).to_series()
 

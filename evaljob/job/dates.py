@@ -32,8 +32,9 @@ def expand(text: str, date: datetime.date) -> list[str]:
     last = first if not match[3] else int(match[4] + match[5]) if match[4] else 0
     if last < first:
         raise InputError(f"The range {match[0]} runs backwards. Put the earlier day first.")
-    return [
-        f"{text[: match.start()]}{date + datetime.timedelta(offset)}{rest}"
-        for offset in range(first, last + 1)
-        for rest in expand(text[match.end() :], date)
-    ]
+    try:
+        days = [date + datetime.timedelta(offset) for offset in range(first, last + 1)]
+    except OverflowError:
+        raise InputError(f"{match[0]} lies outside the calendar when the date is {date}. Check --date.") from None
+    # A range written twice, as in a folder's and a file's name, stands for the same day in both places.
+    return [filled for day in days for filled in expand(text.replace(match[0], str(day)), date)]

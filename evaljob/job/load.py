@@ -1,11 +1,13 @@
 """From a TOML file and --set overrides to a Job whose paths are absolute."""
 
+import difflib
+import math
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -43,7 +45,7 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
         _override(settings, override)
     settings.setdefault("output", Job().output)
     _anchor(settings, Path.cwd())
-    _refuse_unknown_keys(settings, Job, "")
+    _check_keys(settings, Job, "")
     try:
         return msgspec.convert(settings, Job)
     except msgspec.ValidationError as error:
@@ -51,9 +53,10 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
 
 
 def _override(settings: dict[str, Any], override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not equals:
+    # A quoted key may hold an equals sign, as in statistics.margins."rbp(p=0.9)@10".
+    if not (found := re.fullmatch(r'((?:"[^"]*"|[^="])*)=(.*)', override, re.DOTALL)):
         raise InputError(f"--set takes key=value, as in cluster.kind=processes; got {override!r}.")
+    key, text = found.groups()
     *tables, name = (quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|([^."]+)', key.strip()) or [("", "")])
     owner: type[Table] | None = Job
     for table in tables:
@@ -69,6 +72,8 @@ def _override(settings: dict[str, Any], override: str) -> None:
     wanted = _fields(owner).get(name)
     is_text = wanted in (str, str | None, str | list[str]) and not isinstance(value, str | list)
     settings[name] = text if is_text else value
+    if wanted in (list[str], list[str] | None) and not text.startswith("["):
+        settings[name] = [value if isinstance(value, str) else text]
 
 
 def _anchor(settings: dict[str, Any], folder: Path) -> None:
@@ -87,6 +92,9 @@ def _absolute(path: Any, folder: Path, *, keep_modules: bool) -> Any:
     text = str(os.fspath(path))
     if keep_modules and not text.endswith(".py"):
         return text
+    if not text or re.search(r"[\x00-\x1f]", text):
+        fix = "In \"double quotes\", TOML reads \\t, \\n and \\r as one character: use 'single quotes', or /."
+        raise InputError(f"{text!r} is not a path. {fix if text else 'Give a file or a folder.'}")
     if "://" not in text:
         return os.path.abspath(folder / os.path.expanduser(text.replace("\\", "/")))
     if not storage.is_remote(text) or "@" in text.split("/")[2] or re.search(r"\?\w+=", text):
@@ -106,13 +114,40 @@ def _table_in(annotation: Any) -> type[Table] | None:
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Table)), None)
 
 
-def _refuse_unknown_keys(settings: Any, table: type[Table] | None, prefix: str) -> None:
+def _check_keys(settings: Any, table: type[Table] | None, prefix: str) -> None:
+    """Refuse what msgspec would accept, or would refuse without a fix."""
     if isinstance(settings, list):
         for item in settings:
-            _refuse_unknown_keys(item, table, prefix)
+            _check_keys(item, table, prefix)
     elif table and isinstance(settings, Mapping):
         fields = _fields(table)
         for key, value in settings.items():
             if key not in fields:
-                raise unknown("key", f"{prefix}{key}", (prefix + name for name in fields))
-            _refuse_unknown_keys(value, _table_in(fields[key]), f"{prefix}{key}.")
+                raise _unknown_key(str(key), prefix, fields)
+            _check_value(prefix + key, value, fields[key])
+            _check_keys(value, _table_in(fields[key]), f"{prefix}{key}.")
+
+
+def _unknown_key(key: str, prefix: str, known: Collection[str]) -> InputError:
+    start = f"Unknown key {prefix + key!r}."
+    homes = [name for name, kind in _fields(Job).items() if key in _fields(_table_in(kind))]
+    if prefix and key in _fields(Job):
+        return InputError(f"{start} Move {key} to the top of the file, above the first [table].")
+    if homes and not difflib.get_close_matches(key, known, cutoff=0.85):
+        return InputError(f"{start} It belongs under [{homes[0]}].")
+    if nearest := difflib.get_close_matches(key.lower(), known, n=1):
+        return InputError(f"{start} Did you mean {prefix + nearest[0]!r}?")
+    return InputError(f"{start} Choose from: {', '.join(known)}.")
+
+
+def _check_value(key: str, value: Any, wanted: Any) -> None:
+    kinds = (wanted, *get_args(wanted))
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    if isinstance(value, str) and choices and value not in choices:
+        raise unknown(key, value, choices)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{key} is {value}. Give a finite number.")
+    if key in INPUTS and isinstance(value, str | list):
+        raise InputError(f"{key} is a table, with a path of its own: write [{key}], and path = ... under it.")
+    if key == "gates" and isinstance(value, Mapping):
+        raise InputError("Write each gate as [[gates]], in double brackets.")

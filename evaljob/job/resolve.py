@@ -1,9 +1,11 @@
-"""Checking a job against the registries, before any file is opened."""
+"""Checking a job against the registries, before any input is opened."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
-from evaljob import limits
+from evaljob import limits, storage
 from evaljob.errors import InputError, unknown
 from evaljob.job.model import Job
 from evaljob.metrics import Metric, load_plugins, parse
@@ -21,12 +23,14 @@ class Resolved:
 
 def resolve(job: Job) -> Resolved:
     sources = tuple(load_plugins(job.plugins))
+    _check_folders(job)
     _check_inputs(job)
     _check_tests(job)
     for gate in job.gates:
         if not gate.conditions:
             raise InputError(
-                f"The gate on {gate.metric} has no condition. Add not_worse_than, better_than, at_least, at_most or max_drop."
+                f"The gate on {gate.metric} has no condition. "
+                "Add not_worse_than, better_than, at_least, at_most or max_drop."
             )
         if gate.model in gate.rivals:
             raise InputError(f"The gate on {gate.metric} sets {gate.model!r} against itself. Name another model.")
@@ -45,6 +49,21 @@ def resolve(job: Job) -> Resolved:
     if metrics:
         check_references(job, metrics)
     return Resolved(metrics, tuple(table for table in job.inputs if table in tables), sources)
+
+
+def refuse_unwritable(folder: str, what: str) -> None:
+    """The folder need not exist yet."""
+    nearest = next(path for path in (Path(folder), *Path(folder).parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write {what} to {folder}: {nearest} is not a folder. Choose another path.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {what} to {folder}: no permission to write in {nearest}. Choose another path.")
+
+
+def _check_folders(job: Job) -> None:
+    for what, folder in (("the output", job.output), ("scratch files", job.cluster.scratch)):
+        if folder and not storage.is_remote(folder):
+            refuse_unwritable(folder, what)
 
 
 def _check_inputs(job: Job) -> None:

@@ -9,7 +9,9 @@ from evaljob.errors import InputError
 from evaljob.inputs import values
 from evaljob.inputs.columns import could_be
 
-_VERBATIM = ("user_id", "item_id", "row_id", "list_id", "model", "fold", "features", "items")
+_IDS = ("user_id", "item_id", "row_id")
+_WHOLE_FLOAT = r"^-?(?:0|[1-9][0-9]{0,14})\.0$"  # as pandas writes every id of a column that once held a null
+_VERBATIM = (*_IDS, "list_id", "model", "fold", "features", "items")
 _SPACERS = " \u00a0\u202f'’"
 _NUMERIC = rf"^[-+]?[0-9.,{_SPACERS}]*[0-9](?:[eE][-+]?[0-9]+)?$"
 _OTHER = {".": ",", ",": "."}
@@ -71,10 +73,13 @@ class Spelling:
         self._path, self._table, self._given, self._separator = path, table, given, separator
         self._numbers: dict[str, _Numbers] = {}
         self._dates: dict[str, _Dates] = {}
+        self._float_ids: dict[str, bool] = {}
 
     def observe(self, chunk: pl.DataFrame, lines: pl.Series | None) -> None:
         """Without line numbers, as from JSON, numbers are taken to be typed already."""
         for text in chunk.select(pl.col(pl.String)):
+            if lines is not None and self._float_ids.get(text.name, self._is(text.name, *_IDS)):
+                self._float_ids[text.name] = all(part.str.contains(_WHOLE_FLOAT).all() for part in (text[:1], text))
             if self._is(text.name, *_VERBATIM):
                 continue
             if self._is(text.name, "timestamp", "date"):
@@ -83,7 +88,8 @@ class Spelling:
                 self._numbers.setdefault(text.name, _Numbers()).observe(text, lines)
 
     def corrections(self) -> list[pl.Expr]:
-        return list((self._plain_numbers() | self._iso_dates()).values())
+        ids = [pl.col(name).str.strip_suffix(".0") for name, are_floats in self._float_ids.items() if are_floats]
+        return [*ids, *(self._plain_numbers() | self._iso_dates()).values()]
 
     def _is(self, name: str, *ours: str) -> bool:
         return any(could_be(self._table, name, each, self._given) for each in ours)

@@ -14,7 +14,7 @@ from evaljob.errors import InputError
 from evaljob.inputs import text
 from evaljob.inputs.text import spool, stream
 
-DATA = Path(os.environ.get("EVALJOB_DATA") or Path(__file__).parents[2] / "shared/data")
+DATA = Path(os.environ.get("EVALJOB_DATA") or Path(__file__).parents[3] / "shared/data")
 CLEAN = "user_id,item_id,rating\nNA,007,4.5\nu2,8,\n"
 ROWS = [("NA", "007", "4.5"), ("u2", "8", None)]
 

@@ -1,0 +1,92 @@
+"""From a file's schema and path to a Source."""
+
+import polars as pl
+
+from evaljob.errors import InputError
+from evaljob.inputs import columns
+from evaljob.inputs.filters import columns_in, compile_filter
+from evaljob.inputs.needs import choose_columns, score_columns
+from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, scan_with_keys
+from evaljob.job import Scores
+
+
+def describe(
+    request: Request,
+    name: str,
+    data: str | pl.DataFrame,
+    schema: pl.Schema,
+    *,
+    keys: dict[str, str | None],
+    model: str,
+    origin: str | None,
+    fold: str | None = None,
+    is_text: bool = False,
+) -> Source | None:
+    """Match a file's columns to ours. None if the keys in its path fail `where`.
+
+    `model` is the name taken from `origin`, for want of a column or key; without an origin it overrules both.
+    """
+    table, spec = request.table, request.spec
+    keys = {key: value for key, value in keys.items() if columns.plain(key) not in map(columns.plain, schema)}
+    if is_left_out(request, keys, name):
+        return None
+    untyped = {*keys, *(column for column in schema if is_text and schema[column] == pl.String)}
+    schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
+    wanted = [column for column in COLUMNS[table] if column != "features" or request.features or column in spec.columns]
+    is_wide = isinstance(spec, Scores) and spec.wide
+    found = columns.match(table, schema.names(), wanted[is_wide:], spec.columns, name)
+    item_field = choose_columns(request, found, schema, name)
+    if isinstance(spec, Scores):
+        found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
+
+    row_filter = None
+    if (where := request.where) and not _is_about_keys(where, keys):
+        row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
+    filtered = frozenset(label for label in LABELS if row_filter and found.get(label) in row_filter.columns)
+    labels = {} if fold is None or "fold" not in wanted else {"fold": fold}
+    for label in LABELS:
+        if label in found and found[label] in keys:
+            if (value := keys[found.pop(label)]) is None:
+                raise InputError(
+                    f"{name} lies in the partition of rows whose {label} is null. Leave it out with `where`."
+                )
+            labels.setdefault(label, value)
+    found = {ours: theirs for ours, theirs in found.items() if ours not in labels}
+    is_named = "model" in wanted and not is_wide and (origin is None or "model" not in {**found, **labels})
+    if is_named:
+        found.pop("model", None)
+        labels["model"] = model
+    used = {*found.values(), *(row_filter.columns if row_filter else ())}
+    types = {ours: _element_type(schema[theirs], ours, item_field) for ours, theirs in found.items()}
+    _refuse_odd_types(types, found, name)
+    keys = {key: value for key, value in keys.items() if key in used}
+    name_origin = origin if is_named else None
+    return Source(table, name, data, keys, found, types, labels, row_filter, item_field, filtered, name_origin)
+
+
+def is_left_out(request: Request, keys: dict[str, str | None], name: str) -> bool:
+    """Whether the keys in a file's path are enough to fail `where`."""
+    if not (where := request.where) or not _is_about_keys(where, keys):
+        return False
+    row = scan_with_keys(pl.DataFrame({"one row": [0]}), keys)
+    return compile_filter(where, row, set(keys), name).apply(row).collect().is_empty()
+
+
+def _is_about_keys(where: str, keys: dict[str, str | None]) -> bool:
+    return {columns.plain(name) for name in columns_in(where)} <= {columns.plain(key) for key in keys}
+
+
+def _element_type(dtype: pl.DataType, ours: str, item_field: str | None) -> pl.DataType:
+    if ours != "items":
+        return dtype
+    items = pl.Series(dtype=dtype).explode()
+    return (items.struct.field(item_field) if item_field else items).dtype
+
+
+def _refuse_odd_types(types: dict[str, pl.DataType], found: dict[str, str], name: str) -> None:
+    for ours, dtype in types.items():
+        if ours != "features" and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
+            raise InputError(
+                f"{name}: column {found[ours]!r} holds values of type {dtype}. Store plain numbers or text there, "
+                "or name another column in `columns`."
+            )

@@ -1,0 +1,101 @@
+"""Which columns a job needs of each input."""
+
+import polars as pl
+
+from evaljob.errors import InputError, examples, unknown
+from evaljob.inputs import columns
+from evaljob.inputs.sources import SEGMENT, VALUE, Request, score_name
+from evaljob.job import Job
+
+
+def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> str | None:
+    """Drop from `found` what the job will not read, and refuse a file that lacks what it must."""
+    table, job, item_field = request.table, request.job, None
+
+    def require(*choices: str) -> None:
+        if not any(choice in found for choice in choices):
+            raise InputError(
+                f"{name} has no column {' or '.join(choices)}; it has {examples(schema, 12)}. "
+                f'In [{table}], name yours: columns = {{ {choices[0]} = "your column" }}.'
+            )
+
+    def drop(*unread: str) -> None:
+        for column in unread:
+            found.pop(column, None)
+
+    if table in ("recommendations", "previous", "log"):
+        lists = [ours for ours in ("item_id", "items") if ours in found and schema[found[ours]] in (pl.List, pl.Array)]
+        if lists and table != "log":
+            found["items"] = found[lists[0]]
+            drop("item_id", "rank", "score")
+            if isinstance(inner := getattr(schema[found["items"]], "inner", None), pl.Struct):
+                item_field = columns.match(table, list(inner.to_schema()), ["item_id"], {}, name).get("item_id")
+                if item_field is None:
+                    raise InputError(f"{name}: the structs in {found['items']!r} have no field item_id. Rename it.")
+        else:
+            if "items" in found and "item_id" not in found:
+                raise InputError(
+                    f"{name}: column {found['items']!r} is {schema[found['items']]}. Give one row for each item, with "
+                    "item_id and rank or score" + ("." if table == "log" else ", or lists in Parquet or JSON Lines.")
+                )
+            drop("items")
+            require("item_id")
+            require("rank", "score")
+            drop("score" if "rank" in found else "rank")
+        if table == "log":
+            require("rating")
+            drop("date" if "list_id" in found else "list_id")
+        require("date" if table == "previous" else "user_id")
+    if table == "predictions":
+        require("prediction")
+        if "user_id" in found and "item_id" in found:
+            drop("row_id")
+        elif "actual" not in found:
+            require("actual" if "row_id" in found or job.truth is None else "user_id")
+            require("item_id")
+        else:
+            # Each row is its own unit.
+            if "row_id" not in found and "user_id" in found:
+                require("item_id", "row_id")
+            drop("user_id", "item_id")
+            found.update({"user_id": found.pop("row_id")} if "row_id" in found else {})
+        if job.truth is None:
+            require("actual")
+    elif table not in ("items", "scores"):
+        require("user_id")
+    if table in ("truth", "train", "items"):
+        require("item_id")
+    if table == "truth" and job.truth and job.truth.threshold is not None:
+        require("rating")
+    if table == "truth" and "rating" not in found:
+        drop("timestamp")
+    if table == "items":
+        require("features") if request.features else drop("features")
+    if table == "users":
+        for segment in job.segments:
+            theirs = [column for column in schema if columns.plain(column) == columns.plain(segment)]
+            if theirs:
+                found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
+            elif segment != "activity":
+                raise InputError(f"{name}: {unknown('segment column', segment, schema)}")
+    return item_field
+
+
+def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str], name: str) -> dict[str, str]:
+    is_wide = job.scores is not None and job.scores.wide
+    theirs = [
+        column
+        for column, dtype in schema.items()
+        if column not in taken
+        and not column.startswith("__index_level_")
+        and (column in untyped or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null))
+    ]
+    if not theirs:
+        raise InputError(f"{name} has no column of scores; it has {examples(schema, 12)}.")
+    found = {column if is_wide else score_name(column): column for column in theirs}
+    if len(found) < len(theirs):
+        raise InputError(f"{name} has columns that differ only in case or spaces: {examples(theirs, 12)}. Rename one.")
+    wanted = list(found) if is_wide or not job.metrics else [score_name(metric) for metric in job.metrics]
+    if absent := [metric for metric in wanted if metric not in found]:
+        raise InputError(f"{name}: {unknown('column of scores', absent[0], found)}")
+    return {VALUE + metric: found[metric] for metric in wanted}
