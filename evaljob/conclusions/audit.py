@@ -7,7 +7,7 @@ import polars as pl
 
 from evaljob.conclusions.rows import Rows
 from evaljob.scoring.study import Audit, Findings, Study
-from evaljob.stats.designs import FOR_POOLED, Design
+from evaljob.stats.designs import FOR_POOLED, NEED_FOLDS, Design
 
 HOLDOUT_GAP = 0.05
 
@@ -83,7 +83,7 @@ def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.Da
                     )
     asked = [*(study.job.statistics.pairwise or ()), *(study.job.statistics.omnibus or ())]
     pooled = [metric.name for metric in study.metrics if metric.kind == "pooled"]
-    if pooled and (unfit := [test for test in asked if test not in {*FOR_POOLED, "corrected_t"}]):
+    if pooled and (unfit := [test for test in asked if test not in FOR_POOLED | NEED_FOLDS]):
         message = (
             f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}. "
             "Add user_rmse or user_mae for those."

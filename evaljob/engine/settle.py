@@ -225,8 +225,9 @@ def check_baseline(job: Job, models: Collection[str]) -> None:
 def _check(study: Study, contents: dict[str, Contents]) -> None:
     job = study.job
     check_baseline(job, study.models)
-    if "corrected_t" in (job.statistics.pairwise or ()) and not study.folds:
-        raise InputError("corrected_t tests across folds, and this job has none. Use paired_t.")
+    asked = {*(job.statistics.pairwise or ()), *(job.statistics.omnibus or ())}
+    if (unfit := asked & designs.NEED_FOLDS) and not study.folds:
+        raise InputError(f"{min(unfit)} tests across folds, and this job has none. Use paired_t and rm_anova.")
     for gate in job.gates:
         if gate.rivals and not study.folds and find_metric(gate.metric, study.metrics).kind == "global":
             raise InputError(

@@ -28,7 +28,7 @@ def size(key: str, amount: str | int) -> int:
     try:
         if (count := parse_bytes(amount)) > 0:
             return count
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     raise InputError(f'{key} is {amount!r}, which is no size. Write it as in "4GB" or "512MiB".')
 

@@ -11,12 +11,13 @@ PAIRWISE = (
     *("paired_t", "welch_t", "student_t", "corrected_t"),
     *("sign", "wilcoxon", "mann_whitney", "randomization", "tukey", "dunn"),
 )
-OMNIBUS = ("rm_anova", "welch_anova", "anova", "kruskal", "friedman", "wald")
+OMNIBUS = ("rm_anova", "corrected_anova", "welch_anova", "anova", "kruskal", "friedman", "wald")
 NEED_PAIRS = frozenset({"paired_t", "sign", "wilcoxon", "randomization", "rm_anova", "friedman"})
+NEED_FOLDS = frozenset({"corrected_t", "corrected_anova"})
 FOR_POOLED = frozenset({"paired_t", "welch_t", "student_t", "wald"})
 
 DEFAULT_T = {"paired": "paired_t", "independent": "welch_t", "folds": "corrected_t"}
-DEFAULT_ANOVA = {"paired": "rm_anova", "independent": "welch_anova", "folds": "rm_anova"}
+DEFAULT_ANOVA = {"paired": "rm_anova", "independent": "welch_anova", "folds": "corrected_anova"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def choose(kind: Kind, pairwise: list[str] | None, omnibus: list[str] | None) ->
     """The asked tests, or else the design's defaults."""
     default_t, default_anova = DEFAULT_T[kind], DEFAULT_ANOVA[kind]
     pairwise = [default_t] if pairwise is None else pairwise
-    omnibus = [default_anova, "anova", "kruskal"] if omnibus is None else omnibus
+    if omnibus is None:
+        omnibus = [default_anova, *["rm_anova"] * (kind == "folds"), "anova", "kruskal"]
     if kind == "independent" and (unfit := sorted(NEED_PAIRS.intersection([*pairwise, *omnibus]))):
         raise InputError(
             f"{', '.join(unfit)}: a paired test needs the same users for every model, but these models have "
@@ -48,7 +50,7 @@ def choose(kind: Kind, pairwise: list[str] | None, omnibus: list[str] | None) ->
 
     def primary_first(tests: list[str], default: str) -> tuple[str, ...]:
         # Inside one fold there are no folds to test across.
-        fitting = dict.fromkeys(default_t if test == "corrected_t" else test for test in tests)
+        fitting = dict.fromkeys(default if test in NEED_FOLDS else test for test in tests)
         return tuple(sorted(fitting, key=lambda test: test != default))
 
     return Design(kind, primary_first(pairwise, default_t), primary_first(omnibus, default_anova))

@@ -59,6 +59,12 @@ def rm_anova(evidence: Evidence) -> Outcome:
     return _f_test(ratio(between, error), epsilon * df1, epsilon * df1 * (n[0] - 1), partial_eta_squared)
 
 
+def corrected_anova(evidence: Evidence) -> Outcome:
+    """rm_anova with corrected_t's allowance for folds that share training data. For two models, F is that t²."""
+    plain, k = rm_anova(evidence), evidence.groups.n[0]
+    return _f_test(plain.statistic / (1 + k / (k - 1)), plain.df1, plain.df2, plain.effect_size)
+
+
 def wald(evidence: Evidence) -> Outcome:
     """The p-value is Hotelling's: χ² in large samples, and not too small in small ones."""
     if not evidence.is_paired:
@@ -94,5 +100,5 @@ def friedman(evidence: Evidence) -> Outcome:
 
 
 TESTS: dict[str, Callable[[Evidence], Outcome]] = {
-    test.__name__: test for test in (anova, welch_anova, rm_anova, wald, kruskal, friedman)
+    test.__name__: test for test in (anova, welch_anova, rm_anova, corrected_anova, wald, kruskal, friedman)
 }

@@ -56,11 +56,12 @@ def test_default_tests():
     for layout, t, anova in (
         (paired, "paired_t", "rm_anova"),
         (separate, "welch_t", "welch_anova"),
-        (by_fold, "corrected_t", "rm_anova"),
+        (by_fold, "corrected_t", "corrected_anova"),
     ):
         results = compare(layout(draw("continuous", 2, 5)))
         assert results.pairwise["test"].to_list() == [t]
-        assert results.omnibus["test", "is_primary"].rows() == [(anova, True), ("anova", False), ("kruskal", False)]
+        others = ["rm_anova"] * (layout is by_fold) + ["anova", "kruskal"]
+        assert results.omnibus["test", "is_primary"].rows() == [(anova, True), *((test, False) for test in others)]
 
 
 def test_stray_users_of_an_ab_test_count_only_in_the_summary():
@@ -250,3 +251,11 @@ def test_segments_within_folds():
     )
     assert_segment_equals(results, "country=DE", compare(german))
     assert_segment_equals(results, "fold=1/country=DE", compare(german.filter(fold="1").drop("fold")))
+
+
+def test_for_two_models_the_primary_tests_over_folds_agree():
+    scores = pl.DataFrame({"model": list("aaaabbbb"), "fold": [1, 2, 3, 4] * 2, "score": [5, 7, 6, 9, 4, 7, 3, 8]})
+    results = evaljob.evaluate(scores=scores)
+    pair, overall = row(results.pairwise, is_primary=True), row(results.omnibus, is_primary=True)
+    assert overall["statistic"] == pytest.approx(pair["statistic"] ** 2)
+    assert overall["p_value"] == pytest.approx(pair["p_value"])
