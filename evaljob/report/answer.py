@@ -65,7 +65,7 @@ def alerts(findings: Findings) -> str:
     gates, audit = findings.results.gates, findings.results.audit
     failed = gates.height - gates.filter("passed").height
     sentences = [f"{failed} of {counted(gates.height, 'gate')} failed."] if failed else []
-    if warnings := audit.filter(level="warning").height:
+    if warnings := audit.filter(level="warning").n_unique(["input", "rule"]):
         sentences.append(f"The audit has {counted(warnings, 'warning')}.")
     return " ".join(sentences)
 

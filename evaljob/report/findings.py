@@ -160,11 +160,11 @@ class Findings:
         standings = []
         for metric in metrics:
             direction = manifest["metrics"][metric]["direction"]
+            # Without the baseline among a metric's models, all pairs were tested.
+            baseline = self.statistics.baseline if self.statistics.baseline in scores.get(metric, {}) else None
             known = {model: scores.get(metric, {}).get(model, Score()) for model in manifest["models"]}
             ranked = _ranked(known, direction)
-            standings.append(
-                Standing(metric, direction, self.statistics.baseline, ranked, by_metric.get((metric,), untested))
-            )
+            standings.append(Standing(metric, direction, baseline, ranked, by_metric.get((metric,), untested)))
         return standings
 
 

@@ -29,6 +29,10 @@ def scores(findings: Findings) -> Plot | None:
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_yticks([0.3 - place for place in range(len(models))], canvas.labels(models))
     note = "The share of users at each value. A bar that would dwarf the rest is cut short and labelled with its share."
+    if any(findings.results.manifest["metrics"][metric]["kind"] == "pooled" for metric in metrics[:MOST_PANELS]):
+        note += " A metric pooled over rows is not the mean of these values."
+    if findings.folds:
+        note += " All folds count together, any holdout included."
     return Plot("Per-user scores", canvas.image(figure), notes(note, canvas.limits(findings, len(metrics))))
 
 
@@ -101,11 +105,13 @@ def ratings(findings: Findings, model: str) -> Plot | None:
 def _heat(axes: Axes, bins: pl.DataFrame) -> None:
     if bins.is_empty():
         return
-    extent, cells = [], []
+    extent, cells, limits = [], [], {}
     for side in "xy":
         low, high = bins[f"{side}_low"].to_numpy(), bins[f"{side}_high"].to_numpy()
         start, width = (low.min(), high[0] - low[0]) if np.ptp(low) else _visible(low[0])
         extent += [start, start + np.ptp(low) + width]
+        if not np.ptp(low):  # or the one cell would fill the plot, as if the values had a range
+            limits[f"{side}lim"] = (start - 12 * width, start + 13 * width)
         cells.append(np.rint((low - low.min()) / width).astype(int))
     counts = np.full((cells[1].max() + 1, cells[0].max() + 1), np.nan)
     counts[cells[1], cells[0]] = bins["count"].to_numpy()
@@ -115,3 +121,4 @@ def _heat(axes: Axes, bins: pl.DataFrame) -> None:
     axes.imshow(
         counts, "Blues", norm, aspect="auto", interpolation="none", origin="lower", extent=(left, right, bottom, top)
     )
+    axes.set(**limits)

@@ -11,7 +11,7 @@ from evaljob.report.findings import Comparison, Findings, Score, Standing
 from evaljob.report.words import number, p_value, plain
 from evaljob.results.tables import Results
 
-COLUMNS = 6
+COLUMNS = 7
 MOST_MODELS = 100
 MOST_METRICS = 48  # in the leaderboard and the omnibus tests
 MOST_DETAILED = 12  # metrics with sections of their own

@@ -20,6 +20,7 @@ def write(results: Results) -> str:
     findings = Findings(results)
     shortlist = findings.shortlist(MOST_MODELS)
     blocks = [f"## {escaped(answer.title(findings.headline))}", *map(escaped, answer.paragraphs(findings))]
+    blocks.append(escaped(prose.holdout(findings)))
     if alerts := answer.alerts(findings):
         blocks.append(f"**{alerts}**")
     blocks += _lines("Gates", prose.gates(findings))
@@ -28,7 +29,6 @@ def write(results: Results) -> str:
         blocks += _table(tables.leaderboard(findings, others, MOST_MODELS, "Other metrics"))
         blocks.append(tables.left_out(1 + len(others), len(findings.overall), "metrics"))
     blocks += _table(tables.holdout(findings, findings.headline, shortlist))
-    blocks.append(escaped(prose.holdout(findings)))
     if segments := prose.segments(findings):
         blocks += ["### Segments", escaped(segments)]
     blocks += ["### Tests", escaped(tables.notes(prose.method(findings), prose.omnibus(findings)))]

@@ -6,7 +6,7 @@ import polars as pl
 
 from evaljob.errors import counted
 from evaljob.report.findings import IS_TESTED, Findings, Standing
-from evaljob.report.words import listed, p_value, percent
+from evaljob.report.words import listed, p_value, percent, whole
 
 CORRECTIONS = {"holm": "Holm", "bonferroni": "Bonferroni", "bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}
 RANK_TESTS = {"sign", "wilcoxon", "mann_whitney", "dunn"}
@@ -39,20 +39,27 @@ def gates(findings: Findings) -> list[Line]:
 
 def audit(findings: Findings, most: int = 6) -> list[Line]:
     """The rules that fired, warnings first: every rule, with at most `most` lines each."""
-    rules: dict[tuple[str, str | None, str], dict[str, list[str]]] = {}
-    entries = findings.results.audit.select("level", "input", "rule", "message", "model")
-    for level, source, rule, message, model in entries.rows():
+    rules: dict[tuple[str, str | None, str], dict[str, dict[str | None, int | None]]] = {}
+    entries = findings.results.audit.select("level", "input", "rule", "message", "model", "count")
+    for level, source, rule, message, model, count in entries.rows():
         # What several models share word for word is said once.
-        rules.setdefault((level, source, rule), {}).setdefault(message, []).extend([] if model is None else [model])
+        rules.setdefault((level, source, rule), {}).setdefault(message, {})[model] = count
     lines = []
     for (level, source, rule), messages in rules.items():
-        for message, models in list(messages.items())[:most]:
-            who = "each model" if len(models) > 1 and set(models) == set(findings.models) else listed(models)
-            subject = ", ".join(part for part in (source, who) if part)
-            lines.append(Line(level, f"{subject}: {message}" if subject else message))
+        for message, counts in list(messages.items())[:most]:
+            subject = f"{source}: " if source else ""
+            lines.append(Line(level, f"{subject}{message} Count: {_counts(counts, findings.models)}."))
         if len(messages) > most:
             lines.append(Line(level, f"{len(messages) - most:,} more like this ({rule}) in the audit table."))
     return sorted(lines, key=lambda line: line.level != "warning")
+
+
+def _counts(counts: dict[str | None, int | None], models: list[str]) -> str:
+    """The largest first, so that what is left out matters least."""
+    ranked = sorted(counts.items(), key=lambda item: -(item[1] or 0))
+    if len(counts) > 1 and set(counts) == set(models) and len(set(counts.values())) == 1:
+        return f"{whole(ranked[0][1])} for each model"
+    return listed([whole(count) if model is None else f"{whole(count)} for {model}" for model, count in ranked])
 
 
 def method(findings: Findings) -> str:
@@ -72,7 +79,8 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
     if not used:
         return "No pair of models was tested."
     names = listed([test if len(used) == 1 else f"{test} ({listed(metrics, 3)})" for test, metrics in used.items()])
-    pairs = "all pairs" if statistics.baseline is None else f"each model against {statistics.baseline}"
+    scopes = ("all pairs" if each.baseline is None else f"each model against {each.baseline}" for each in standings)
+    pairs = " or ".join(dict.fromkeys(scopes))
     name = CORRECTIONS.get(statistics.correction)
     correction = f"{name} correction within each metric" if name else "no correction for multiple tests"
     if "tukey" in used:  # it corrects itself, whatever the job asks for
@@ -144,15 +152,20 @@ def segments(findings: Findings) -> str:
 
 
 def holdout(findings: Findings) -> str:
-    """The widest gap between the holdout and the folds; empty without a holdout."""
+    """The widest gap between the holdout and the folds, and any upset there; empty without a holdout."""
     gaps = findings.results.holdout.drop_nulls("gap")
     if gaps.is_empty():
         return ""
     widest = gaps.sort(pl.col("gap").abs(), descending=True, maintain_order=True).row(0, named=True)
-    return (
+    text = (
         f"The widest gap between the holdout and the mean over folds is {percent(widest['gap'])}, "
         f"for {widest['model']} on {widest['metric']}."
     )
+    [held] = findings.standings("fold=holdout", [findings.headline.metric])
+    for leader in findings.headline.leaders[:1]:
+        if winners := [model for model, test in held.against(leader).items() if test.verdict == "better"]:
+            text += f" On the holdout, {leader} is significantly worse than {listed(winners)} on {held.metric}."
+    return text
 
 
 def origin(findings: Findings) -> str:

@@ -50,10 +50,12 @@ def value(standing: Standing, model: str) -> Cell:
 
 
 def reference(standings: Sequence[Standing], within: str = "column") -> str:
-    if standings[0].baseline is not None:
-        return f"the baseline, {standings[0].baseline}"
     undirected = any(standing.direction == "neither" for standing in standings)
-    return f"the {'best, or else highest,' if undirected else 'best'} of the {within}"
+    top = f"the {'best, or else highest,' if undirected else 'best'} of the {within}"
+    baselines = [standing.baseline for standing in standings if standing.baseline is not None]
+    if not baselines:
+        return top
+    return f"the baseline, {baselines[0]}" + (f", or without it {top}" if len(baselines) < len(standings) else "")
 
 
 def key(standings: Sequence[Standing], within: str = "column") -> str:
@@ -132,7 +134,14 @@ def by_segment(findings: Findings, standings: dict[str, Standing], models: list[
         left_out(len(models), len(findings.models), "models"),
         left_out(len(standings), total, "rows"),
     )
-    return Table(some[0].metric, ["segment", *([first] if hidden else []), "n", *models], rows, note, 1 + hidden)
+    over_folds = findings.results.manifest["design"]["kind"] == "folds" and findings.folds[:1] != list(standings)[:1]
+    return Table(
+        some[0].metric,
+        ["segment", *([first] if hidden else []), "folds" if over_folds else "n", *models],
+        rows,
+        note,
+        1 + hidden,
+    )
 
 
 def holdout(findings: Findings, standing: Standing, models: Sequence[str]) -> Table:

@@ -37,7 +37,7 @@ def show(results: Results) -> None:
 def _rows(findings: Findings, width: int) -> Iterator[Row]:
     measure = min(width, 100)
     yield from _wrapped(answer.title(findings.headline), measure, BOLD)
-    for paragraph in answer.paragraphs(findings):
+    for paragraph in (*answer.paragraphs(findings), prose.holdout(findings)):
         yield from _wrapped(paragraph, measure)
     yield from _wrapped(answer.alerts(findings), measure, LEVELS["warning"])
     shown = [tables.ranking(findings, findings.headline, findings.models)]
@@ -50,7 +50,6 @@ def _rows(findings: Findings, width: int) -> Iterator[Row]:
             yield from _laid_out(table, width)
             yield from _wrapped(table.note, measure, DIM)
     for title, text in (
-        ("Holdout", prose.holdout(findings)),
         ("Segments", prose.segments(findings)),
         ("Tests", tables.notes(prose.method(findings), prose.omnibus(findings))),
     ):
