@@ -1,5 +1,7 @@
 """NumPy kernels over rows that lie in consecutive groups."""
 
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,27 @@ import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+_BLOCK = 1 << 18  # rows; the same steps take a third of the time on arrays that stay in the cache
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def blocks(lengths: Array) -> Iterator[tuple[slice, slice]]:
+    """Whole groups, about a cache-sized block at a time: the groups, and their rows."""
+    edges = np.append(0, lengths.cumsum())
+    cuts = dict.fromkeys([*np.searchsorted(edges, np.arange(0, edges[-1], _BLOCK)).tolist(), len(lengths)])
+    for first, end in itertools.pairwise(cuts):
+        yield slice(first, end), slice(edges[first], edges[end])
+
+
+def joined(parts: Iterable[Array]) -> Array:
+    """Row numbers from several blocks, or from none."""
+    return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def gather(column: pl.Series, rows: Array) -> pl.Series:
+    # Polars converts any other index while it holds the interpreter lock.
+    return column[pl.Series(rows.astype(np.uint32, copy=False))]
 
 
 def starts_of(lengths: Array) -> Array:
@@ -54,7 +77,13 @@ def with_previous(comparison: np.ufunc, values: Array, starts: Array) -> Array:
 
 def hashes(ids: pl.Series) -> Array:
     """32 bits for each id. They only find candidates, to be confirmed on the ids themselves."""
-    return ids.hash().to_numpy().astype(np.uint32)
+    hashed, row = np.empty(len(ids), np.uint32), 0
+    for chunk in ids.get_chunks():
+        numbers = (chunk if chunk.dtype == pl.Int64 else chunk.hash()).to_numpy().view(np.uint64)
+        for start in range(0, len(numbers), _BLOCK):
+            mixed = numbers[start : start + _BLOCK] * _GOLDEN
+            hashed[row : (row := row + len(mixed))] = mixed.view(np.uint32)[1::2]  # the high halves
+    return hashed
 
 
 def sort_packed(keys: Array) -> tuple[Array, Array]:
@@ -98,6 +127,15 @@ def order(groups: Array, values: Array, *, descending: bool = False) -> Array:
     return rows
 
 
+def order_within(lengths: Array, values: Array, *, descending: bool = False) -> Array:
+    """The same, for groups that lie one after the other."""
+    found = np.empty(len(values), np.int64)
+    for groups, rows in blocks(lengths):
+        group = np.repeat(np.arange(groups.stop - groups.start), lengths[groups])
+        np.add(order(group, values[rows], descending=descending), rows.start, out=found[rows])
+    return found
+
+
 def _ordered_bits(values: Array, descending: bool) -> Array:
     """Unsigned integers in the order of the values."""
     if values.dtype.kind == "f":
@@ -112,6 +150,10 @@ def _ordered_bits(values: Array, descending: bool) -> Array:
 
 def groups_with_equal_hashes(hashed: Array, lengths: Array) -> Array:
     """The groups in which two rows have the same hash."""
+    return joined(_equal_hashes(hashed[rows], lengths[groups]) + groups.start for groups, rows in blocks(lengths))
+
+
+def _equal_hashes(hashed: Array, lengths: Array) -> Array:
     if not len(hashed) or (longest := int(lengths.max())) == 1:
         return np.empty(0, np.int64)
     if longest * len(lengths) > 3 * len(hashed):
@@ -134,6 +176,10 @@ def smaller_before(levels: Array, lengths: Array) -> Array:
 
     One stable split for each bit, highest first (a wavelet matrix): time n · log(levels), memory n.
     """
+    return joined(_smaller_before(levels[rows], lengths[groups]) for groups, rows in blocks(lengths))
+
+
+def _smaller_before(levels: Array, lengths: Array) -> Array:
     size = len(levels)
     counts, rows, levels = np.zeros(size, np.int32), np.arange(size, dtype=np.int32), levels.astype(np.int32)
     first = np.repeat(starts_of(lengths), lengths).astype(np.int32)  # where the rows that agree so far begin

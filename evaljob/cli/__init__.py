@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from evaljob.cli.parser import make_parser
 from evaljob.errors import InputError, RunError
+from evaljob.tuning import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
-    # Tasks already fill the cores, and idle BLAS threads spin. This must precede the import of NumPy.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that workers are cancelled
     log = _log_to_stderr()
     from evaljob.cli import commands

@@ -22,6 +22,7 @@ _SAMPLE = 1 << 16
 _WORTH_SHARING = 500_000  # rows below which a second shard costs more than it saves
 _MOST_READS = 8  # of one piece in user order; a shard decodes little but its own rows of it
 _BATCH = 1 << 20  # rows scored at a time, if models can be read apart: about what the cache holds
+_LEEWAY = 0.25  # how far a shard may be from its size, to end where a file does
 _BY_MODEL = ("recommendations", "previous")  # inputs that a shard reads a few models at a time
 
 
@@ -200,7 +201,7 @@ def make_plan(
 
 
 def _cuts(low: pl.Series, high: pl.Series, held: Array, sample: pl.Series, per_user: float, shards: int) -> pl.Series:
-    """Users at which the load reaches equal steps. A cut at the start of a piece saves reading that piece twice."""
+    """Users at which the load reaches about equal steps, where the fewest rows are then read by two shards."""
     is_known = low.is_not_null()
     low, high, held = low.filter(is_known), high.filter(is_known), held[is_known.to_numpy()]
     points = pl.concat([low, sample]).unique().sort()
@@ -210,15 +211,16 @@ def _cuts(low: pl.Series, high: pl.Series, held: Array, sample: pl.Series, per_u
     density = held / (stop - start)
     rows = (np.bincount(start, density, len(points) + 1) - np.bincount(stop, density, len(points) + 1)).cumsum()[:-1]
     load = rows + per_user * points.is_in(sample.implode()).to_numpy()
-    before = load.cumsum() - load
-    step = load.sum() / shards
-    targets = np.arange(1, shards) * step
-    cuts = np.searchsorted(before, targets).clip(max=len(points) - 1)
-    starts = np.flatnonzero(np.bincount(start, held, len(points)) > held.sum() / len(held) / 2) if len(held) else start
-    if len(starts):
-        nearest = starts[np.searchsorted((before[starts][1:] + before[starts][:-1]) / 2, targets)]
-        cuts = np.where(np.abs(before[nearest] - targets) < step / 4, nearest, cuts)
-    return points.gather(np.unique(cuts[cuts > 0]))
+    before, step = load.cumsum() - load, load.sum() / shards
+    read_twice = (np.bincount(start + 1, held, len(points) + 1) - np.bincount(stop, held, len(points) + 1)).cumsum()
+    cuts = [0]
+    while (target := before[cuts[-1]] + step) < before[-1] + load[-1] - _LEEWAY * step:
+        first, last = np.searchsorted(before, [target - _LEEWAY * step, target + _LEEWAY * step])
+        near = np.arange(first, min(max(last, first + 1), len(points)))
+        if not len(near):
+            break
+        cuts.append(near[np.argmin(read_twice[near] + np.abs(before[near] - target) / 4)])
+    return points.gather(cuts[1:])
 
 
 def _model_batches(study: Study, contents: dict[str, Contents], shards: int, memory: int) -> list[range]:

@@ -8,9 +8,12 @@ import pyarrow as pa
 
 from evaljob import storage
 from evaljob.engine.plan import Sharding, stream_of
+from evaljob.engine.tasks import batches
 from evaljob.inputs import read
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.runs import Runs
+
+_ROWS_TO_SORT = 1 << 20  # at a time, within reach of the cache
 
 
 @dataclass(frozen=True)
@@ -20,26 +23,33 @@ class Split:
     stream: tuple[str, str | None, bool]
     name: str  # of its first source
     path: str
-    weight: int
 
 
-def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
-    source, study, partition = pieces[0].source, sharding.study, sharding.partition
-    runs = read.read(pieces, study.layouts[source.table], gather=True)
+def _by_shard(sharding: Sharding, pieces: list[Piece]) -> list[Runs]:
+    partition = sharding.partition
+    runs = read.read(pieces, sharding.study.layouts[pieces[0].source.table], regroup=True)
     shard = partition.shard_of(runs.heads["user_id"])
     if (shard[1:] < shard[:-1]).any():
         runs = runs.take(np.argsort(shard.astype(np.min_scalar_type(partition.shards)), kind="stable"))
-    head_edges = np.append(0, np.bincount(shard, minlength=partition.shards).cumsum())
-    row_edges = np.append(0, runs.lengths.cumsum())[head_edges]
+    heads = np.append(0, np.bincount(shard, minlength=partition.shards).cumsum())
+    rows = np.append(0, runs.lengths.cumsum())[heads]
+    return [
+        Runs(runs.heads[heads[at] : heads[at + 1]], runs.rows[rows[at] : rows[at + 1]])
+        for at in range(partition.shards)
+    ]
+
+
+def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
+    parts = [_by_shard(sharding, some) for some in batches(pieces, lambda piece: piece.weight, _ROWS_TO_SORT)]
     offsets = [0]
     with storage.create(path) as file:
-        for at in range(partition.shards):
-            for frame, edges in ((runs.heads, head_edges), (runs.rows, row_edges)):
-                if edges[at] < edges[at + 1] and frame.width:
-                    frame[edges[at] : edges[at + 1]].write_ipc_stream(file)
+        for chunk in map(Runs.concat, zip(*parts, strict=True)):
+            for frame in (chunk.heads, chunk.rows):
+                if frame.height:
+                    frame.write_ipc_stream(file)
                 offsets.append(file.tell())
         file.write(np.array(offsets, "<i8").tobytes())
-    return [Split(stream_of(pieces[0]), source.name, path, runs.rows.height)]
+    return [Split(stream_of(pieces[0]), pieces[0].source.name, path)]
 
 
 def fetch(split: Split, shard: int, shards: int) -> Runs | None:
@@ -51,8 +61,9 @@ def fetch(split: Split, shard: int, shards: int) -> Runs | None:
             return None
         file.seek(start)
         chunk = file.read_buffer(end - start)
-    heads, rows = (
-        pl.DataFrame(pa.ipc.open_stream(part).read_all()) if part.size else pl.DataFrame()
-        for part in (chunk[: middle - start], chunk[middle - start :])
-    )
-    return Runs(heads, rows)
+    return Runs(_frame(chunk[: middle - start]), _frame(chunk[middle - start :]))
+
+
+def _frame(stream: pa.Buffer) -> pl.DataFrame:
+    """Batch by batch, which copies nothing."""
+    return pl.concat(map(pl.DataFrame, pa.ipc.open_stream(stream))) if stream.size else pl.DataFrame()

@@ -102,4 +102,4 @@ class Checker:
                 self.refuse(frame, "rank", column < 0, "is negative", fix)
             fix = f"Check column {self.columns.get('rank', 'rank')!r} in {self.source}."
             limits.enforce("positions in a list", int(ranks.max()), fix)
-        return column.cast(pl.Int32)
+        return column if column.dtype == pl.Int32 else column.cast(pl.Int32)

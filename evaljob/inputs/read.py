@@ -101,9 +101,9 @@ def as_label(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
-def read(pieces: Sequence[Piece], layout: Layout, span: Span = (None, None), *, gather: bool = False) -> Runs:
+def read(pieces: Sequence[Piece], layout: Layout, span: Span = (None, None), *, regroup: bool = False) -> Runs:
     """Pieces with the same columns, as one set of runs."""
-    return Runs.concat([_read(piece, layout, _inside(piece, layout, span), gather) for piece in pieces])
+    return Runs.concat([_read(piece, layout, _inside(piece, layout, span), regroup) for piece in pieces])
 
 
 def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
@@ -123,7 +123,7 @@ def _inside(piece: Piece, layout: Layout, span: Span) -> Span:
     return None if low is None or low <= first else low, None if high is None or last < high else high
 
 
-def _read(piece: Piece, layout: Layout, span: Span, gather: bool) -> Runs:
+def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
@@ -132,10 +132,12 @@ def _read(piece: Piece, layout: Layout, span: Span, gather: bool) -> Runs:
     optional = ("timestamp", "features", SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     keys = [name for name in ("user_id", *LABELS) if name in frame]
-    frame = frame.with_columns(_typed(check, frame, name, layout) for name in frame.columns if name not in keys)
-    if has_users and (gather or frame["user_id"].dtype.is_float()):
-        frame = frame.with_columns(check.ids(frame, "user_id", layout.user_type))
-    runs = Runs.of(frame.select(sorted(frame.columns)), keys or ["item_id"], gather=gather)
+    typed = {
+        name: frame[name] if name in keys else _typed(check, frame, name, layout) for name in sorted(frame.columns)
+    }
+    if has_users and (regroup or frame["user_id"].dtype.is_float()):
+        typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
+    runs = Runs.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)
 
     heads = runs.heads
     columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array, lengths_of, sort_packed, spans, starts_of
+from evaljob.arrays import Array, gather, lengths_of, runs, sort_packed, spans, starts_of
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,19 @@ class Runs:
     rows: pl.DataFrame
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, keys: Sequence[str], *, gather: bool = False) -> Self:
-        """With `gather`, rows that lie scattered are first brought together by user, in the order of its hash."""
-        if gather and frame.height and _is_scattered(frame["user_id"]):
-            frame = frame.rechunk()[sort_packed(frame["user_id"].hash().to_numpy(writable=True))[1]]
-        starts = _starts(frame.select(keys))
-        heads = frame.select(keys) if len(starts) == frame.height else frame.select(keys)[starts]
-        return cls(heads.with_columns(length=lengths_of(starts, frame.height)), frame.drop(keys))
+    def of(cls, frame: pl.DataFrame, keys: Sequence[str], *, regroup: bool = False) -> Self:
+        """With `regroup`, rows that lie scattered are first brought together by user, in the order of its hash."""
+        columns, rest = [frame[key] for key in keys], [column for column in frame if column.name not in keys]
+        if regroup and frame.height and _is_scattered(frame["user_id"]):
+            order, stand_in = _by_user(frame["user_id"].rechunk())
+            starts = _starts([stand_in if column.name == "user_id" else gather(column, order) for column in columns])
+            firsts, rest = order.take(starts), [gather(column.rechunk(), order) for column in rest]
+        else:
+            firsts = starts = _starts(columns)
+            if len(starts) == frame.height:
+                return cls(pl.DataFrame([*columns, pl.Series("length", np.ones_like(starts))]), pl.DataFrame(rest))
+        heads = [gather(column, firsts) for column in columns]
+        return cls(pl.DataFrame([*heads, pl.Series("length", lengths_of(starts, frame.height))]), pl.DataFrame(rest))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -63,14 +69,26 @@ class Runs:
         return heads.hstack(self.rows.get_columns())
 
 
-def _starts(keys: pl.DataFrame) -> Array:
-    is_start = np.zeros(keys.height, bool)
+def _starts(keys: list[pl.Series]) -> Array:
+    is_start = np.zeros(len(keys[0]), bool)
     is_start[:1] = True
     for column in keys:
-        is_start[1:] |= (column[1:] != column[:-1]).to_numpy()
+        values = column.to_numpy() if column.dtype == pl.Int64 else column
+        is_start[1:] |= np.asarray(values[1:] != values[:-1])
     return np.flatnonzero(is_start)
+
+
+def _by_user(users: pl.Series) -> tuple[Array, pl.Series]:
+    """The rows in the order of their user's hash, and a column in that order that changes where the user does."""
+    hashes, order = sort_packed(users.hash().to_numpy(writable=True))
+    starts, lengths = runs(hashes)
+    order, twin = order.astype(np.uint32), np.empty(len(order), np.uint32)
+    twin[order] = np.repeat(order.take(starts), lengths)
+    # Comparing text is four times as fast in its stored order as in the new one.
+    is_exact = gather(users, twin).equals(users)
+    return order, pl.Series(hashes.view(np.int64)) if is_exact else gather(users, order)
 
 
 def _is_scattered(users: pl.Series) -> bool:
     sample = users.head(4096)
-    return len(_starts(sample.to_frame())) > len(sample) / 2 and not sample.is_sorted()
+    return len(_starts([sample])) > len(sample) / 2 and not sample.is_sorted()

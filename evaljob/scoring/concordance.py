@@ -20,7 +20,7 @@ class Concordance:
     def __init__(self, actual: Array, lengths: Array) -> None:
         self.lengths, self.place = lengths, arrays.places(lengths)
         self.group = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-        self.by_actual = arrays.order(self.group, actual, descending=True)
+        self.by_actual = arrays.order_within(lengths, actual, descending=True)
         self.above, self.ties = _ties(self.group, self.place, actual[self.by_actual])
         distinct_so_far = np.cumsum(self.above == self.place)
         self.level = distinct_so_far - np.repeat(distinct_so_far[arrays.starts_of(lengths)], lengths)
@@ -29,7 +29,7 @@ class Concordance:
     def columns(self, prediction: Array) -> tuple[Array, dict[str, Array]]:
         """The rows from the highest prediction down, and the columns in that order."""
         prediction = prediction[self.by_actual]
-        rows = arrays.order(self.group, prediction, descending=True)  # stable: ties stay highest rating first
+        rows = arrays.order_within(self.lengths, prediction, descending=True)  # stable: ties stay highest rating first
         prediction, level = prediction[rows], self.level[rows]
         above, ties = _ties(self.group, self.place, prediction)
         higher_in_tie = _ties(self.group, self.place, prediction, level)[0] - above

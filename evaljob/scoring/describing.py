@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -40,7 +40,7 @@ class Earlier:
             groups = groups.only(np.flatnonzero(self.is_latest[kept][groups.group_of_row]))
         owners = top.slots - self.first_slot
         has_earlier = np.bincount(self.slots, minlength=self.size) > 0
-        held = pl.Series(ItemSets(groups, self.size).holds(top, owners))
+        held = pl.Series(ItemSets(groups.merged(), self.size).holds(top, owners))
         return held.set(pl.Series(np.repeat(~has_earlier[owners], top.lengths)), None)
 
 
@@ -50,7 +50,10 @@ class Top:
     def __init__(self, lists: Lists, k: int | None, catalogue: Catalogue | None) -> None:
         self.groups, self.positions, kept = lists.top(k)
         self.k, self.last, self.catalogue = k, lists.last[kept], catalogue
-        self.places = cache(lambda: locate(self._known.items, self.groups.series("item_id")))
+
+    @cached_property
+    def places(self) -> Array:
+        return locate(self._known.items, self.groups.series("item_id"))
 
     @property
     def _known(self) -> Catalogue:
@@ -62,9 +65,9 @@ class Top:
         columns = {
             "position": lambda: self.positions,
             "item_id": lambda: groups.series("item_id"),
-            "item_users": lambda: self._known.users[self.places()],
+            "item_users": lambda: self._known.users[self.places],
             "train_users": lambda: self._known.train_users,
-            "popularity_rank": lambda: self._known.popularity_rank[self.places()],
+            "popularity_rank": lambda: self._known.popularity_rank[self.places],
             "train_items": lambda: np.count_nonzero(self._known.users),
             "seen": lambda: seen(groups),
             "in_latest": lambda: earlier().holds(groups, self.k, latest_only=True),
@@ -73,7 +76,7 @@ class Top:
         user_columns: Columns = {
             "k": lambda: self.k or self.last,
             "listed": lambda: groups.lengths,
-            "similarity": cache(lambda: self._known.similarity(self.places(), groups.lengths)),
+            "similarity": cache(lambda: self._known.similarity(self.places, groups.lengths)),
         }
         return Table(groups.slots, groups.lengths, columns, user_columns)
 

@@ -20,8 +20,18 @@ def distinct(columns: Sequence[pl.Series]) -> pl.Series:
     return values if (values[1:] > values[:-1]).all() else values.unique().sort()
 
 
+def _can_search(known: pl.Series, wanted: pl.Series) -> bool:
+    """A binary search beats a join only for integers that come in order."""
+    is_plain = known.dtype == wanted.dtype == pl.Int64 and len(known) > 0 and len(known) != len(wanted)
+    return is_plain and wanted.head(1000).is_sorted() and known.is_sorted()
+
+
 def locate(known: pl.Series | pl.DataFrame, wanted: pl.Series | pl.DataFrame) -> Array:
     """For each wanted value or row, its place among the known ones, or −1. Those are distinct."""
+    if isinstance(known, pl.Series) and isinstance(wanted, pl.Series) and _can_search(known, wanted):
+        ids, sought = known.to_numpy(), wanted.to_numpy()
+        places = np.searchsorted(ids[:-1], sought)
+        return np.where(ids.take(places) == sought, places, -1)
     known, wanted = (part.to_frame("key") if isinstance(part, pl.Series) else part for part in (known, wanted))
     if known.height == wanted.height and known.equals(wanted):
         return np.arange(known.height)
@@ -43,18 +53,26 @@ class Groups:
     @classmethod
     def of(cls, runs: Runs, slots: Array) -> Self:
         """Gather the runs by slot, dropping those of slot −1."""
-        lengths, source_rows = runs.lengths, None
-        if len(slots) and slots[0] >= 0 and (slots[1:] > slots[:-1]).all():
-            return cls(slots, lengths, runs.rows)
+        return cls(slots, runs.lengths, runs.rows).merged()
+
+    def merged(self) -> Self:
+        """One group for each slot, in the order in which they first appear: that keeps the reads close together."""
+        slots, groups = self.slots, self
+        if not len(slots) or (slots[0] >= 0 and (slots[1:] > slots[:-1]).all()):
+            return self
         firsts, counts = arrays.runs(slots)
-        if len(slots) and (slots.min() < 0 or np.bincount(slots[firsts]).max() > 1):
+        if slots.min() < 0 or np.bincount(slots.take(firsts)).max() > 1:
             kept = np.flatnonzero(slots >= 0)
-            kept = kept[arrays.sort_packed(slots[kept].astype(np.uint64) << np.uint64(32))[1]]
-            source_rows = arrays.spans(arrays.starts_of(lengths)[kept], lengths[kept])
-            slots, lengths = slots[kept], lengths[kept]
-            firsts, counts = arrays.runs(slots)
-        merged = np.diff(lengths.cumsum()[firsts + counts - 1], prepend=0)
-        return cls(slots[firsts], merged, runs.rows, source_rows)
+            appearance = np.full(slots.max() + 1, len(slots))
+            np.minimum.at(appearance, slots.take(kept), kept)
+            kept = kept.take(arrays.sort_packed(appearance.take(slots.take(kept)).view(np.uint64) << np.uint64(32))[1])
+            lengths = self.lengths.take(kept)
+            groups = replace(
+                self.reordered(arrays.spans(self.starts.take(kept), lengths)), slots=slots.take(kept), lengths=lengths
+            )
+            firsts, counts = arrays.runs(groups.slots)
+        lengths = np.diff(groups.lengths.cumsum().take(firsts + counts - 1), prepend=0)
+        return replace(groups, slots=groups.slots.take(firsts), lengths=lengths)
 
     @cached_property
     def starts(self) -> Array:
@@ -63,6 +81,12 @@ class Groups:
     @cached_property
     def group_of_row(self) -> Array:
         return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+
+    def group_of(self, rows: Array) -> Array:
+        """For a few rows."""
+        if len(rows) and (self.lengths == self.lengths[0]).all():
+            return rows // int(self.lengths[0])
+        return self.group_of_row.take(rows)
 
     @cached_property
     def hashed(self) -> Array:
@@ -76,7 +100,7 @@ class Groups:
 
     def series(self, name: str, rows: Array | None = None) -> pl.Series:
         rows = self.source_rows if rows is None else rows if self.source_rows is None else self.source_rows.take(rows)
-        return self.source[name] if rows is None else self.source[name].gather(rows)
+        return self.source[name] if rows is None else arrays.gather(self.source[name], rows)
 
     def reordered(self, rows: Array) -> Self:
         """The same groups, their rows in another order."""

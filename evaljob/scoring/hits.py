@@ -30,7 +30,7 @@ class Found:
     @classmethod
     def of(cls, lists: Lists, owners: Array, relevant: Relevant) -> Self:
         rows, items = relevant.sets.find(lists.groups, owners)
-        among = lists.groups.group_of_row.take(rows)
+        among = lists.groups.group_of(rows)
         position, tie_size = lists.places(rows, among)
         if tie_size is not None and not (tie_size > 1).any():
             tie_size = None
@@ -41,7 +41,7 @@ class Found:
         """In each owner's best possible list."""
         groups, gains = relevant.groups, relevant.gains
         is_sorted = not arrays.with_previous(np.greater, gains, groups.starts).any()
-        items = np.arange(len(gains)) if is_sorted else arrays.order(groups.group_of_row, gains, descending=True)
+        items = np.arange(len(gains)) if is_sorted else arrays.order_within(groups.lengths, gains, descending=True)
         slot, last = (np.repeat(column, groups.lengths) for column in (groups.slots, groups.lengths))
         return cls(slot, last, arrays.places(groups.lengths) + 1, None, items)
 

@@ -36,7 +36,7 @@ class Lists:
         values, is_tied = groups.column(name), None
         if arrays.with_previous(np.less_equal if is_ranked else np.greater_equal, values, groups.starts).any():
             if arrays.with_previous(np.less if is_ranked else np.greater, values, groups.starts).any():
-                rows = arrays.order(groups.group_of_row, values, descending=not is_ranked)
+                rows = arrays.order_within(groups.lengths, values, descending=not is_ranked)
                 groups, values = groups.reordered(rows), values.take(rows)
             is_tied = arrays.with_previous(np.equal, values, groups.starts)
             if is_ranked and is_tied.any():
@@ -81,8 +81,8 @@ class Lists:
         item = pl.col("item_id")
         keys = [item.cast(pl.String)] if as_trec else natural_order(item, items.dtype)
         ordered = items.unique().to_frame().sort(keys, descending=as_trec).to_series()
-        order = np.arange(len(self.is_tied))
-        order[rows] = rows[arrays.order(np.cumsum(~self.is_tied[rows]), locate(ordered, items))]
+        order, sizes = np.arange(len(self.is_tied)), arrays.lengths_of(np.flatnonzero(~self.is_tied[rows]), len(rows))
+        order[rows] = rows[arrays.order_within(sizes, locate(ordered, items))]
         return replace(self, groups=self.groups.reordered(order), is_tied=None)
 
     def top(self, k: int | None) -> tuple[Groups, Array, Array]:

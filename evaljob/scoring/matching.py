@@ -1,45 +1,76 @@
 """Finding which rows of many lists hold an item of their owner's set, such as the user's relevant items."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from evaljob import arrays
 from evaljob.arrays import Array
 from evaljob.scoring.groups import Groups
 
-_FLAGS_PER_ITEM = 12  # about one in this many other items passes the filter
+_CELLS_PER_ITEM = 12  # at most about one in this many other items finds its cell taken
 
 
 class ItemSets:
-    """One set of items for each owner, with a table of flags that rules out most other items in one look-up."""
+    """One set of items for each owner, as a hash table that rules out most other items in one look-up.
+
+    The sets' items lie sorted by set and hash. A cell holds 0, or 1 + the place in its set of the cell's first item.
+    """
 
     def __init__(self, sets: Groups, owners: int) -> None:
-        self.sets = sets
-        owner = np.repeat(sets.slots, sets.lengths)
-        self.rows = arrays.order(owner, sets.hashed)
-        self.keys = np.append((owner << 32 | sets.hashed).take(self.rows), np.iinfo(np.int64).max)
-        self.bits = max(_FLAGS_PER_ITEM * len(owner) // max(owners, 1), 1).bit_length()
-        self.flags = np.zeros(owners << self.bits, bool)
-        self.flags[self.keys[:-1] >> (32 - self.bits)] = True
+        self.sets, count = sets, len(sets.slots)
+        self.set_of_owner = np.full(owners, count)  # one more set, which is empty
+        self.set_of_owner[sets.slots] = np.arange(count)
+        self.rows = arrays.order_within(sets.lengths, sets.hashed)
+        keys = np.repeat(np.arange(count) << 32, sets.lengths) | sets.hashed.take(self.rows)
+        self.keys = np.append(keys, np.iinfo(np.int64).max)
+        self.bits = max(_CELLS_PER_ITEM * len(keys) // max(count, 1), 1).bit_length()
+        self.cells = np.zeros(count + 1 << self.bits, np.uint8)
+        cell = keys >> (32 - self.bits)
+        firsts = arrays.runs(cell)[0]
+        self.cells[cell.take(firsts)] = np.minimum(arrays.places(sets.lengths).take(firsts) + 1, 255)
+
+    def _candidates(self, lists: Groups, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Block by block, the rows whose cell is taken, with their cell and what it holds."""
+        for groups, block in arrays.blocks(lists.lengths):
+            cells = np.repeat(sets[groups] << self.bits, lists.lengths[groups])
+            cells |= lists.hashed[block] >> np.uint32(32 - self.bits)
+            places = self.cells.take(cells)
+            rows = (places != 0).nonzero()[0]
+            yield rows + block.start, cells.take(rows), places.take(rows)
+
+    def _with_equal_hash(self, lists: Groups, sets: Array) -> tuple[Array, Array]:
+        """The rows whose hash their set holds, and where it first does."""
+        blocks = list(self._candidates(lists, sets))
+        rows, own, places = (arrays.joined(block[part] for block in blocks) for part in range(3))
+        own >>= self.bits
+        keys, at = own << 32 | lists.hashed.take(rows), self.sets.starts.take(own) + places - 1
+        is_found = self.keys.take(at) == keys
+        further = np.flatnonzero((self.keys[1:].take(at) <= keys) & ~is_found)  # the cell holds several items
+        at[further] = np.searchsorted(self.keys, keys[further])
+        is_found[further] = self.keys[at[further]] == keys[further]
+        found = np.flatnonzero(is_found)
+        return rows.take(found), at.take(found)
 
     def find(self, lists: Groups, owners: Array) -> tuple[Array, Array]:
         """The rows of the lists that match, in ascending order, and the rows of the sets that they match."""
-        flags = np.repeat(owners << self.bits, lists.lengths)
-        flags |= lists.hashed >> np.uint32(32 - self.bits)
-        rows = np.flatnonzero(self.flags.take(flags))
-        keys = flags.take(rows) >> self.bits << 32 | lists.hashed.take(rows)
-        at = np.searchsorted(self.keys, keys)
-        matches = np.full(len(rows), -1)
+        rows, at = self._with_equal_hash(lists, self.set_of_owner.take(owners))
+
+        def is_other_item(some: Array | slice) -> Array:
+            ours = self.sets.series("item_id", self.rows.take(at[some]))
+            return (lists.series("item_id", rows[some]) != ours).to_numpy()
+
         # Equal hashes are confirmed on the ids. A set may hold several items of one hash, hence the loop.
-        open_ = np.flatnonzero(self.keys.take(at) == keys)
-        while len(open_):
-            ours = self.rows.take(at.take(open_))
-            is_same = (lists.series("item_id", rows.take(open_)) == self.sets.series("item_id", ours)).to_numpy()
-            matches[open_] = np.where(is_same, ours, -1)
-            open_ = open_[~is_same]
-            at[open_] += 1
-            open_ = open_[self.keys[at[open_]] == keys[open_]]
-        found = np.flatnonzero(matches >= 0)
-        return rows.take(found), matches.take(found)
+        doubtful, false = np.flatnonzero(is_other_item(slice(None))), []
+        while len(doubtful):
+            has_more = self.keys[at[doubtful] + 1] == self.keys[at[doubtful]]
+            false.append(doubtful[~has_more])
+            doubtful = doubtful[has_more]
+            at[doubtful] += 1
+            doubtful = doubtful[is_other_item(doubtful)]
+        if false:
+            rows, at = (np.delete(column, arrays.joined(false)) for column in (rows, at))
+        return rows, self.rows.take(at)
 
     def holds(self, lists: Groups, owners: Array) -> Array:
         is_held = np.zeros(lists.lengths.sum(), bool)

@@ -49,7 +49,7 @@ class Scorer:
         self.sheet = Sheet([metric for metric in family.metrics if metric.kind != "global"], slots.size)
         self.segments = population.segments(users, audit)
         self.exposure: dict[tuple[int | None, str], Sums] = {}
-        self._ideals = cache(self._ideal_totals)
+        self._known_ideals: dict[int | None, dict[str, Array]] = {}
 
     def count(self, rule: str, slots: Array, weights: Array | None = None) -> None:
         """Add to the audit, by the model of each slot."""
@@ -147,6 +147,11 @@ class Scorer:
         owners = table.slots % max(self.relevant.owners, 1)
         ideals = {name: lambda sums=sums: sums.take(owners) for name, sums in self._ideals(metrics, k).items()}
         self.sheet.fill(metrics, table, ideals)
+
+    def _ideals(self, metrics: tuple[Metric, ...], k: int | None) -> dict[str, Array]:
+        if k not in self._known_ideals:
+            self._known_ideals[k] = self._ideal_totals(metrics, k)
+        return self._known_ideals[k]
 
     def _ideal_totals(self, metrics: tuple[Metric, ...], k: int | None) -> dict[str, Array]:
         terms = {

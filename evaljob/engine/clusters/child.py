@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cloudpickle  # type: ignore[import-untyped]
 
 from evaljob.errors import InputError, RunError
+from evaljob.tuning import tune_process
 
 
 def answer(request: bytes) -> bytes:
@@ -30,6 +31,7 @@ def answer(request: bytes) -> bytes:
 
 
 def serve(cores: int) -> None:
+    tune_process()
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # What a plug-in reads or prints must stay out of the pipes.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
