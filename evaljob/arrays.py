@@ -101,23 +101,24 @@ def sort_packed(keys: Array) -> tuple[Array, Array]:
     return keys, rows
 
 
-def order(groups: Array, values: Array, *, descending: bool = False) -> Array:
+def order(groups: Array | None, values: Array, *, descending: bool = False) -> Array:
     """The exact, stable order of the rows by group, then by value. Values hold no NaN."""
     if not len(values):
         return np.empty(0, np.int64)
-    group_bits = int(groups.max()).bit_length()
+    group_bits = 0 if groups is None else int(groups.max()).bit_length()
     keys = _ordered_bits(values, descending)
     keys -= keys.min()
     value_bits = int(keys.max()).bit_length()
     spare = 64 - group_bits - value_bits
     keys = np.left_shift(keys, spare, out=keys) if spare >= 0 else np.right_shift(keys, -spare, out=keys)
-    keys |= np.left_shift(groups, 64 - group_bits, dtype=np.uint64, casting="unsafe")
+    if groups is not None:
+        keys |= np.left_shift(groups, 64 - group_bits, dtype=np.uint64, casting="unsafe")
     keys, rows = sort_packed(keys)
     if spare >= (len(rows) - 1).bit_length():
         return rows
     # The keys lost low bits: where equal keys hide unequal values, order those rows by the values themselves.
     twins = np.flatnonzero(keys[1:] == keys[:-1])
-    unequal = twins[values[rows[twins]] != values[rows[twins + 1]]]
+    unequal = twins[values.take(rows.take(twins)) != values.take(rows[1:].take(twins))]
     if len(unequal):
         doubtful = keys[unequal][runs(keys[unequal])[0]]
         first = np.searchsorted(keys, doubtful)

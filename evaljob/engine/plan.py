@@ -17,7 +17,6 @@ from evaljob.inputs.pieces import Piece
 from evaljob.scoring.study import Study
 
 _BYTES_PER_ROW = 200  # a row with all that is derived from it while its batch is scored
-_SHARE_FOR_VALUES = 0.35  # of the memory, for the per-user values of all models
 _SAMPLE = 1 << 16
 _WORTH_SHARING = 500_000  # rows below which a second shard costs more than it saves
 _MOST_READS = 8  # of one piece in user order; a shard decodes little but its own rows of it
@@ -122,8 +121,8 @@ def _shares(contents: dict[str, Contents]) -> dict[str, float]:
 
 def _bytes_per_user(study: Study) -> int:
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in study.metrics}
-    # Summarising one metric takes a few more arrays of its size.
-    return 8 * len(study.models) * (sum(terms.values()) + 4) + 64
+    # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
+    return 12 * len(study.models) * (sum(terms.values()) + 4) + 64
 
 
 def _anchor(contents: dict[str, Contents]) -> Contents:
@@ -135,8 +134,8 @@ def _count_shards(study: Study, contents: dict[str, Contents], users: float, mem
     contents, folds = _sharded(contents), max(len(study.folds), 1)
     shares = _shares(contents)
     held = sum(one.rows * shares[table] * _width(one) for table, one in contents.items()) / folds
-    needed = max(held / rows_in(memory), users * _bytes_per_user(study) / (_SHARE_FOR_VALUES * memory))
-    if needed <= 1 and sum(one.rows * _width(one) for one in contents.values()) < _WORTH_SHARING:
+    needed = held / rows_in(memory) + users * _bytes_per_user(study) / memory
+    if needed <= 1 and sum(one.rows for one in contents.values()) < _WORTH_SHARING:
         return 1
     step = workers // math.gcd(workers, folds)  # a whole number of rounds for the workers
     return min(
@@ -145,14 +144,18 @@ def _count_shards(study: Study, contents: dict[str, Contents], users: float, mem
 
 
 def _width(contents: Contents) -> float:
-    """A wide row of scores weighs as several."""
-    return max(len(contents.sources[0].columns) / 6, 1) if contents.sources else 1
+    """The weight of a row. Little is derived from a row of scores, but it may be wide."""
+    source = contents.sources[0] if contents.sources else None
+    return (len(source.columns) + 2) / 20 if source and source.table == "scores" else 1
 
 
 def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, workers: int) -> list[Piece]:
     """Those whose users the plan needs a sample of; none if one shard will do."""
     anchor = _anchor(contents)
-    return anchor.pieces if _count_shards(study, contents, anchor.rows, memory, workers) > 1 else []
+    if _count_shards(study, contents, anchor.rows, memory, workers) == 1:
+        return []
+    # Several models' pieces of the same users and size need only one look.
+    return list({(piece.rows, piece.ranges.get("user_id", piece)): piece for piece in anchor.pieces}.values())
 
 
 def make_plan(
@@ -168,10 +171,12 @@ def make_plan(
     low, high = (pl.Series(ends, dtype=user_type) for ends in zip(*ranges, strict=True))
     weight = np.array([piece.weight for piece in pieces], np.float64)
     shares = _shares(contents)
-    held = weight * np.array([shares[piece.source.table] for piece in pieces]) / rows_in(memory)
-    per_sampled_user = (
-        sample.estimate / max(len(sample.users), 1) * _bytes_per_user(study) / (_SHARE_FOR_VALUES * memory)
+    held = (
+        weight
+        * np.array([shares[piece.source.table] * _width(contents[piece.source.table]) for piece in pieces])
+        / rows_in(memory)
     )
+    per_sampled_user = sample.estimate / max(len(sample.users), 1) * _bytes_per_user(study) / memory
     cuts = _cuts(low, high, held, sample.users, per_sampled_user, shards)
     partition = Partition(len(cuts) + 1, cuts)
 

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
-from evaljob import storage
 from evaljob.arrays import Array
-from evaljob.engine import tallies
+from evaljob.engine import per_user, tallies
 from evaljob.engine.plan import Sharding
 from evaljob.engine.shards import Assignment, ShardReader
 from evaljob.engine.shuffle import Split
@@ -68,14 +66,14 @@ def score_shard(
         residuals |= scored.residuals
         _count_users(family, scored, audit)
         samples = _samples(study, family, scored)
-        frames.append(_per_user(family, scored, samples))
+        frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
         for segment, users in _segments(scored):
             for name, sample in samples.items():
                 cell = (fold, segment, numbers[name])
                 own = replace(sample) if users is None else sample.take(users)  # a copy, so that its counts are freed
                 summaries[cell], own_tallies = summarise(own, study.recipes[name], histogram=users is None)
                 counted |= {(cell, kind): counts for kind, counts in own_tallies.items()}
-    _store_per_user(study, assignment, frames, checkpoint.per_user)
+    per_user.store(study, assignment.fold, frames, checkpoint.per_user)
     tasks = sharding.partition.shards * max(len(study.folds), 1)
     fences = tallies.store(study, counted, checkpoint.tallies, checkpoint.number, tasks)
     outcome = Outcome(Findings(summaries, exposure, residuals, audit), fences)
@@ -120,29 +118,3 @@ def _segments(scored: Scored) -> Iterator[tuple[int, Array | None]]:
         users, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
         present = np.flatnonzero(sizes)
         yield from zip(present.tolist(), np.split(users, sizes[present].cumsum()[:-1]), strict=False)
-
-
-def _per_user(family: Family, scored: Scored, samples: dict[str, Sample]) -> pl.DataFrame:
-    users = len(scored.users)
-    columns = [
-        pl.concat([scored.users.alias("user_id")] * len(family.models), rechunk=True),
-        pl.Series("model", family.models).gather(np.repeat(np.arange(len(family.models), dtype=np.uint32), users)),
-    ]
-    for name, sample in samples.items():
-        values = sample.values.ravel()
-        columns.append(pl.Series(name, values, nan_to_null=bool(np.isnan(values.sum()))))
-    frame = pl.DataFrame(columns)
-    return frame if scored.served is None or scored.served.all() else frame.filter(scored.served.ravel())
-
-
-def _store_per_user(study: Study, assignment: Assignment, frames: list[pl.DataFrame], path: str) -> None:
-    keys = ["user_id", "model"]
-    frame = (
-        frames[0]
-        if len(frames) == 1
-        else frames[0].join(frames[1], keys, "full", coalesce=True).sort("model", "user_id")
-    )
-    fold = [] if assignment.fold is None else [pl.lit(study.folds[assignment.fold]).alias("fold")]
-    metrics = pl.selectors.by_name([metric.name for metric in study.metrics if metric.kind != "global"])
-    with storage.create(path) as file:
-        frame.select(*keys, *fold, metrics).write_parquet(file, compression="snappy", statistics=False)

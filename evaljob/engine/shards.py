@@ -38,19 +38,33 @@ class ShardReader:
         ]
         return pieces, [split for split in self.splits if is_wanted(split.stream)]
 
-    def read(self, table: str, models: range | None = None) -> Runs:
+    def _read_parts(self, table: str, models: range | None) -> list[Runs]:
         layout, partition, shard = self.study.layouts[table], self.shared.partition, self.assignment.shard
         pieces, splits = self._parts(table, models)
-        chunks = [shuffle.fetch(split, shard, partition.shards) for split in splits]
-        parts = [read.read([piece], layout, partition.span(shard)) for piece in pieces] + [*filter(None, chunks)]
-        wanted = [pl.col("fold") == self.assignment.fold] if "fold" in layout.labels else []
-        if "model" in layout.labels:
-            wanted.append(
-                pl.col("model").is_between(models.start, models.stop - 1) if models else pl.col("model").is_not_null()
-            )
-        parts = [part.filter(pl.all_horizontal(wanted)) if wanted else part for part in parts]
-        parts = [part for part in parts if part.heads.height]
-        return Runs.concat(parts or [layout.no_rows()])
+        parts = read.read_parts(pieces, layout, partition.span(shard))
+        parts += filter(None, (shuffle.fetch(split, shard, partition.shards) for split in splits))
+        # Pieces of one model or fold were chosen as a whole; the rows of the others must be looked at.
+        wanted = []
+        if "fold" in layout.labels and (splits or any("fold" not in piece.labels for piece in pieces)):
+            wanted.append(pl.col("fold") == self.assignment.fold)
+        if models is not None and None in {
+            *(split.stream[1] for split in splits),
+            *(stream_of(one)[1] for one in pieces),
+        }:
+            wanted.append(pl.col("model").is_between(models.start, models.stop - 1))
+        parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
+        return [part for part in parts if part.heads.height]
+
+    def read(self, table: str, models: range | None = None) -> Runs:
+        return Runs.concat(self._read_parts(table, models) or [self.study.layouts[table].no_rows()])
+
+    def read_by_model(self, table: str) -> list[Runs]:
+        layout = self.study.layouts[table]
+        found: list[list[Runs]] = [[] for _ in layout.models]
+        for part in self._read_parts(table, None):
+            for model, own in part.by_model():
+                found[model].append(own)
+        return [Runs.concat(parts or [layout.no_rows()]) for parts in found]
 
     @property
     def batches(self) -> list[range]:

@@ -1,7 +1,8 @@
 """A source as pieces of bounded size, with what the Parquet footer says of each."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from evaljob.inputs.describe import describe, is_left_out
 from evaljob.inputs.files import File
 from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
 
+_SMALL_FILE = 1 << 18
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
 
 
@@ -160,6 +162,24 @@ def _joined(first: Piece, second: Piece) -> Piece:
         if name in second.ranges
     }
     return Piece(first.source, first.offset, first.rows + second.rows, first.weight + second.weight, ranges)
+
+
+def bundles(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Neighbouring small files that one scan can read together. Starting a scan costs as much as 150,000 rows."""
+
+    def likeness(piece: Piece) -> object:
+        source = piece.source
+        if not (piece.is_whole_file and piece.weight < _SMALL_FILE and isinstance(source.data, str)):
+            return piece
+        where = source.filter and str(source.filter.predicate) + str([*map(str, source.filter.readings.values())])
+        return source.columns, source.types, source.keys, piece.labels, where, "user_id" in source.columns or piece
+
+    return (list(alike) for _, alike in itertools.groupby(pieces, likeness))
+
+
+def as_one(bundle: list[Piece]) -> Piece:
+    whole = functools.reduce(_joined, bundle)
+    return replace(whole, source=replace(whole.source, data=[piece.source.data for piece in bundle]))  # type: ignore[misc]
 
 
 def _cut(piece: Piece, most_rows: int) -> Iterator[Piece]:

@@ -1,5 +1,6 @@
 """A piece to checked runs, with our column names and the job's id types."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import polars as pl
 
 from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker, is_text
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs
 from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
 
@@ -101,9 +102,22 @@ def as_label(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
-def read(pieces: Sequence[Piece], layout: Layout, span: Span = (None, None), *, regroup: bool = False) -> Runs:
+def read(pieces: Sequence[Piece], layout: Layout, *, regroup: bool = False) -> Runs:
     """Pieces with the same columns, as one set of runs."""
-    return Runs.concat([_read(piece, layout, _inside(piece, layout, span), regroup) for piece in pieces])
+    return Runs.concat(read_parts(pieces, layout, (None, None), regroup=regroup))
+
+
+def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span, *, regroup: bool = False) -> list[Runs]:
+    parts = []
+    for alike in bundles(pieces):
+        if len(alike) > 1:
+            # After a failure, reading the files one by one names the one at fault.
+            with contextlib.suppress(InputError):
+                bundle = as_one(alike)
+                parts.append(_read(bundle, layout, _inside(bundle, layout, span), regroup))
+                continue
+        parts += [_read(piece, layout, _inside(piece, layout, span), regroup) for piece in alike]
+    return parts
 
 
 def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
@@ -119,8 +133,9 @@ def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
 def _inside(piece: Piece, layout: Layout, span: Span) -> Span:
     """The span less the bounds that the piece lies within anyway: a filter is not free."""
     low, high = span
-    first, last = user_range(piece, layout.user_type) or span
-    return None if low is None or low <= first else low, None if high is None or last < high else high
+    if (known := user_range(piece, layout.user_type)) is None:
+        return span
+    return None if low is None or low <= known[0] else low, None if high is None or known[1] < high else high
 
 
 def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:

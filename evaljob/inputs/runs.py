@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Runs:
             pl.concat(part.heads for part in parts), pl.concat((part.rows for part in parts), how="vertical_relaxed")
         )
 
-    @property
+    @cached_property
     def lengths(self) -> Array:
         return self.heads["length"].to_numpy()
 
@@ -55,17 +56,18 @@ class Runs:
         runs = self.heads.select(on_heads.arg_true()).to_series()
         return self if len(runs) == self.heads.height else self.take(runs.to_numpy())
 
-    def by_model(self, models: int) -> list[Self]:
+    def by_model(self) -> list[tuple[int, Self]]:
         model = self.heads["model"].to_numpy()
-        is_sorted = (model[1:] >= model[:-1]).all()
-        runs = np.arange(len(model)) if is_sorted else np.argsort(model.astype(np.int16), kind="stable")
-        return [self.take(own) for own in np.split(runs, np.bincount(model, minlength=models).cumsum()[:-1])]
+        if model.min() == model.max():
+            return [(int(model[0]), self)]
+        order = np.argsort(model.astype(np.int16), kind="stable")
+        return [(int(model[own[0]]), self.take(own)) for own in np.split(order, runs(model[order])[0][1:])]
 
     def frame(self) -> pl.DataFrame:
         """Plain rows again."""
-        heads, lengths = self.heads.drop("length"), self.lengths
-        if heads.height != lengths.sum():
-            heads = heads[np.repeat(np.arange(heads.height, dtype=np.uint32), lengths)]
+        heads = self.heads.drop("length")
+        if heads.height != self.heads["length"].sum():
+            heads = heads[np.repeat(np.arange(heads.height, dtype=np.uint32), self.lengths)]
         return heads.hstack(self.rows.get_columns())
 
 

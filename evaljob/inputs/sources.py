@@ -58,7 +58,7 @@ class Request:
 class Source:
     table: str
     name: str  # as the user knows it
-    data: str | pl.DataFrame  # Parquet, or rows in memory
+    data: str | list[str] | pl.DataFrame  # Parquet, or rows in memory
     keys: dict[str, str | None]  # from the path; they read as columns
     columns: dict[str, str]  # our name to theirs
     types: dict[str, pl.DataType]  # by our name
@@ -80,7 +80,7 @@ class Source:
         return scan_with_keys(self.data, self.keys)
 
 
-def scan_with_keys(data: str | pl.DataFrame, keys: dict[str, str | None]) -> pl.LazyFrame:
+def scan_with_keys(data: str | list[str] | pl.DataFrame, keys: dict[str, str | None]) -> pl.LazyFrame:
     rows = data.lazy() if isinstance(data, pl.DataFrame) else pl.scan_parquet(data, glob=False, hive_partitioning=False)
     return rows.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items()) if keys else rows
 

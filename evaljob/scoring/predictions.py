@@ -1,6 +1,7 @@
 """Scoring predicted ratings, with all models on the same rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -11,6 +12,7 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.runs import Runs
 from evaljob.scoring import concordance
 from evaljob.scoring.groups import Groups, locate
+from evaljob.scoring.matching import ItemSets
 from evaljob.scoring.segments import Population
 from evaljob.scoring.sheet import Sheet, Table
 from evaljob.scoring.study import Audit, Family, Scored, Shard
@@ -33,8 +35,21 @@ class _Matcher:
             f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
         )
 
-    def place(self, model: int, keys: pl.DataFrame) -> Array:
-        places = locate(self.keys, keys)
+    @cached_property
+    def _sets(self) -> ItemSets:
+        return ItemSets(self.truth.groups, len(self.truth.users))
+
+    def _locate(self, runs: Runs, keys: pl.DataFrame) -> Array:
+        if "item_id" not in keys or keys.equals(self.keys):
+            return locate(self.keys, keys)
+        groups = Groups.of(runs, locate(self.truth.users, runs.heads["user_id"]))
+        rows, matches = self._sets.find(groups, groups.slots)
+        places = np.full(keys.height, -1)
+        places[rows if groups.source_rows is None else groups.source_rows.take(rows)] = matches
+        return places
+
+    def place(self, model: int, runs: Runs, keys: pl.DataFrame) -> Array:
+        places = self._locate(runs, keys)
         if np.bincount(places + 1)[1:].max(initial=0) > 1 or keys.filter(places < 0).is_duplicated().any():
             repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
             self.refuse(model, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
@@ -57,7 +72,7 @@ def _own_truth(parts: list[Runs], keys: list[pl.DataFrame]) -> Truth:
 def score_predictions(family: Family, population: Population, truth: Truth | None, audit: Audit) -> Scored:
     study, shard, models = population.study, population.shard, family.models
     assert study.job.predictions is not None
-    parts = shard.read("predictions").by_model(len(models))
+    parts = shard.read_by_model("predictions")
     keys = [_keys(part) for part in parts]
     has_own_truth = truth is None
     truth = truth or _own_truth(parts, keys)
@@ -69,7 +84,7 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
     predictions = np.full((len(models), wanted.height + 1), np.nan)  # the last takes the rows that truth lacks
     for model, part in enumerate(parts):
         if not model or not keys[model].equals(keys[model - 1]):
-            places = matcher.place(model, keys[model])
+            places = matcher.place(model, part, keys[model])
         predictions[model][places] = part.rows["prediction"].to_numpy()
         audit["predictions", models[model], "predictions_not_in_truth"] += int(np.count_nonzero(places < 0))
         audit["predictions", models[model], "has users of truth"] += bool((places >= 0).any())

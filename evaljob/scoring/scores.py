@@ -11,9 +11,11 @@ from evaljob.scoring.study import Audit, Family, Scored
 
 def line_up_scores(family: Family, population: Population, audit: Audit) -> Scored:
     study, shard, models = population.study, population.shard, family.models
-    runs = shard.read("scores")
-    is_wide = "model" not in runs.heads
-    parts = [runs.frame()] * len(models) if is_wide else [part.frame() for part in runs.by_model(len(models))]
+    is_wide = "model" not in study.layouts["scores"].labels
+    if is_wide:
+        parts = [shard.read("scores").frame()] * len(models)
+    else:
+        parts = [part.frame() for part in shard.read_by_model("scores")]
     users = distinct([part["user_id"] for part in parts])
     values = {metric.name: np.full((len(models), 1, len(users)), np.nan) for metric in family.metrics}
     served = np.zeros((len(models), len(users)), bool)

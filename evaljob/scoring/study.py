@@ -4,6 +4,7 @@ import datetime
 import itertools
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import polars as pl
@@ -52,7 +53,7 @@ class Study:
     def columns(self) -> set[str]:
         return {column for metric in self.metrics for column in metric.columns}
 
-    @property
+    @cached_property
     def models(self) -> list[str]:
         return sorted({model for family in self.families for model in family.models})
 
@@ -61,6 +62,8 @@ class Shard(Protocol):
     """All rows of some users, in one fold."""
 
     def read(self, table: str, models: range | None = None) -> Runs: ...
+
+    def read_by_model(self, table: str) -> list[Runs]: ...
 
     @property
     def batches(self) -> list[range]:

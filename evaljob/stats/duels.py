@@ -16,6 +16,8 @@ def narrowed(values: Array, distinct: Array, decimals: int) -> Array | None:
 
     Comparing every pair of models is quadratic, and bytes compare many times as fast as differences of floats.
     """
+    if len(distinct) > max(values.size // 2, 1000):
+        return None  # hardly any repeat, and sorting them all would cost more than it saves
     distinct = np.unique(distinct)
     if len(distinct) < 2:
         return np.zeros(values.shape, np.uint8)

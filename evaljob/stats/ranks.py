@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from evaljob.arrays import Array, lengths_of, runs, with_previous
+from evaljob.arrays import Array, lengths_of, order, runs, with_previous
 
 
 class Counts(NamedTuple):
@@ -24,11 +24,22 @@ class Counts(NamedTuple):
         is_start = with_previous(np.not_equal, values, np.empty(0, np.int64))
         is_start[::width] = True
         starts = np.flatnonzero(is_start)
-        found = cls(starts // width, values[starts], lengths_of(starts, len(values)))
-        is_nan = np.isnan(found.value)
-        return found.take(~is_nan) if is_nan.any() else found
+        per_row = lengths_of(np.searchsorted(starts, np.arange(len(rows)) * width), len(starts))
+        group = np.repeat(np.arange(len(rows), dtype=np.int16), per_row)
+        found = cls(group, values.take(starts), lengths_of(starts, len(values)).astype(np.int32))
+        return found._without_nan()
 
-    def take(self, rows: Array | slice) -> Self:
+    @classmethod
+    def listed(cls, rows: Array) -> Self:
+        """The same without the sort, each value on its own."""
+        group = np.repeat(np.arange(len(rows), dtype=np.int16), rows.shape[1])
+        return cls(group, rows.ravel(), np.ones(rows.size))._without_nan()
+
+    def _without_nan(self) -> Self:
+        is_nan = np.isnan(self.value)
+        return self.take(np.flatnonzero(~is_nan)) if is_nan.any() else self
+
+    def take(self, rows: Array) -> Self:
         return type(self)(self.group[rows], self.value[rows], self.times[rows])
 
     def rounded(self, decimals: int) -> Self:
@@ -36,12 +47,12 @@ class Counts(NamedTuple):
 
     def by_value(self, *, two_runs: bool = False) -> Self:
         # The stable sort merges sorted runs in one pass; on many runs the vectorised one is faster.
-        return self.take(np.argsort(self.value, kind="stable" if two_runs else None))
+        return self.take(np.argsort(self.value, kind="stable") if two_runs else order(None, self.value))
 
     def by_sign(self) -> Self:
         """Ascending differences as their sizes: group 0 the positive ones, 1 the negative. Zeros are dropped."""
-        signed = type(self)((self.value < 0).astype(np.int64), np.abs(self.value), self.times)
-        return signed.take(self.value != 0).by_value(two_runs=True)
+        signed = type(self)((self.value < 0).astype(np.int16), np.abs(self.value), self.times)
+        return signed.take(np.flatnonzero(self.value)).by_value(two_runs=True)
 
 
 def rounded(values: Array, decimals: int) -> Array:
@@ -66,7 +77,7 @@ class Ranks:
         """From counts in ascending order of value."""
         starts, lengths = runs(counts.value)
         times = counts.times.astype(np.float64)
-        tied = np.add.reduceat(times, starts)
+        tied = np.diff(times.cumsum().take(starts + lengths - 1), prepend=0)
         rank = tied.cumsum() - (tied + tied.sum()) / 2
         return cls(
             np.bincount(counts.group, times, groups),

@@ -12,7 +12,7 @@ from evaljob.arrays import Array
 from evaljob.stats import duels
 from evaljob.stats.histogram import Histogram, axis_over, count
 from evaljob.stats.moments import Moments, differences
-from evaljob.stats.ranks import Counts, Ranks, rank_pairs
+from evaljob.stats.ranks import Counts, Ranks, rank_pairs, rounded
 
 Pair = tuple[int, int]
 
@@ -142,11 +142,13 @@ def _tallies(paired: Sample, alone: Sample | None, recipe: Recipe) -> Iterator[t
 
 
 def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
-    counts = sample.counts.rounded(recipe.decimals)  # values such as 0.5 lie on the edges of bins
+    counts = sample.counts if sample.sums is None else Counts.listed(sample.values)
     if not len(counts.value):
         return None
-    axis = axis_over(counts.value)
-    bins = counts.group * (len(axis.edges) - 1) + axis.bins(counts.value)
+    values = rounded(counts.value, recipe.decimals)  # values such as 0.5 lie on the edges of bins
+    axis = axis_over(values)
+    bins = axis.bins(values)
+    bins += counts.group.astype(np.int32) * (len(axis.edges) - 1)
     return Histogram((axis,), count((axis,), bins, len(sample.values), counts.times))
 
 

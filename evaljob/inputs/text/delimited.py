@@ -20,19 +20,45 @@ def chunks(text: TextIO, path: str, layout: Layout) -> Iterator[tuple[pl.Series,
     line = 1 + len(list(islice(text, layout.skip)))
     last = None
     while block := stream.block(text):
-        lines = pl.Series("fields", [block.removesuffix("\n")]).str.split("\n").explode()
-        if '"' not in block or layout.is_trec or len(layout.separator) > 1:
-            rows, count = _split(lines, line, layout), len(lines)
-        elif _quotes_are_idle(lines, layout.separator):
-            rows, count = _split(lines.str.replace_all('"', "", literal=True), line, layout), len(lines)
-        else:
-            rows, count = _unquote(lines, text, line, path, layout.separator)
+        numbers, chunk, count = _tidy_block(block, line, layout) or _any_block(block, text, line, path, layout)
         line += count
-        numbers, chunk = _columns(rows, path, layout)
         last = (numbers[-1], chunk.row(-1)) if len(chunk) else last
         yield numbers, chunk
     if last and _is_total(last[1]):
         raise InputError(f"{path}, line {last[0]:,} is a row of totals ({examples(last[1])}). Remove it.")
+
+
+def _tidy_block(block: str, first: int, layout: Layout) -> tuple[pl.Series, pl.DataFrame, int] | None:
+    """Polars' reader is several times as fast, and safe on full rows without quotes, blanks or empty fields."""
+    if len(layout.separator) > 1 or not layout.separator.isascii() or None in layout.names[1:] * bool(layout.header):
+        return None
+    if not block.isascii() or any(mark in block for mark in {*'"# \t\v\f'} - {layout.separator}):
+        return None
+    try:
+        schema = {str(at): pl.String for at in range(len(layout.names))}
+        rows = pl.read_csv(block.encode(), has_header=False, separator=layout.separator, quote_char=None, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    count = block.count("\n") + (not block.endswith("\n"))
+    is_full = rows.height == count and block.count(layout.separator) == count * (rows.width - 1)
+    if not is_full or any(column.has_nulls() for column in rows):
+        return None
+    if layout.header and (rows[:, -1] == layout.header[rows.width - 1]).any():
+        return None
+    named = [column.alias(name) for name, column in zip(layout.names, rows, strict=True) if name is not None]
+    return pl.int_range(first, first + count, eager=True), pl.DataFrame(named), count
+
+
+def _any_block(block: str, text: TextIO, first: int, path: str, layout: Layout) -> tuple[pl.Series, pl.DataFrame, int]:
+    """Line numbers, rows, and the number of lines taken."""
+    lines = pl.Series("fields", [block.removesuffix("\n")]).str.split("\n").explode()
+    if '"' not in block or layout.is_trec or len(layout.separator) > 1:
+        rows, count = _split(lines, first, layout), len(lines)
+    elif _quotes_are_idle(lines, layout.separator):
+        rows, count = _split(lines.str.replace_all('"', "", literal=True), first, layout), len(lines)
+    else:
+        rows, count = _unquote(lines, text, first, path, layout.separator)
+    return *_columns(rows, path, layout), count
 
 
 def _is_total(row: tuple[str | None, ...]) -> bool:

@@ -34,6 +34,9 @@ class _Numbers:
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)  # the first line and value like 1.234, by mark
 
     def observe(self, text: pl.Series, lines: pl.Series) -> None:
+        if text.cast(pl.Int64, strict=False).null_count() == text.null_count():
+            self.lead += text.count()  # whole numbers read alike under any mark
+            return
         numbers = text.filter(text.str.contains(_NUMERIC))
         self.lead += 2 * len(numbers) - text.count()
         self.marks = {mark for mark in self.marks if numbers.str.contains(_readable(mark)).all()}

@@ -25,7 +25,7 @@ class Spool:
 
     def write(self, schema: pl.Schema, corrections: list[pl.Expr]) -> None:
         layout = pl.DataFrame(schema=schema).to_arrow().schema
-        with storage.create(self._target) as sink, pq.ParquetWriter(sink, layout, compression="zstd") as writer:
+        with storage.create(self._target) as sink, pq.ParquetWriter(sink, layout, use_dictionary=False) as writer:
             for group in self._groups(schema):
                 writer.write_table(group.with_columns(corrections).to_arrow(), row_group_size=len(group))
 
