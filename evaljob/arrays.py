@@ -32,6 +32,14 @@ def gather(column: pl.Series, rows: Array) -> pl.Series:
     return column[pl.Series(rows.astype(np.uint32, copy=False))]
 
 
+def nonzero(values: Array) -> Array:
+    """np.flatnonzero, for a few in a hundred. Up to a tenth it takes a path three times as slow, so pad past that."""
+    padding = len(values) // 9 + 1
+    flags = np.ones(len(values) + padding, bool)
+    np.not_equal(values, 0, out=flags[:-padding])
+    return flags.nonzero()[0][:-padding]
+
+
 def starts_of(lengths: Array) -> Array:
     starts = np.cumsum(lengths)
     starts -= lengths

@@ -11,11 +11,13 @@ from evaljob.errors import InputError
 from evaljob.job import Job, build, load
 from evaljob.job.dates import run_date
 from evaljob.progress import log
+from evaljob.tuning import uncollected
 
 
 def _execute(job: Job, date: str | None) -> int:
-    from evaljob.pipeline import execute
-    from evaljob.report.terminal import show
+    with uncollected():
+        from evaljob.pipeline import execute
+        from evaljob.report.terminal import show
 
     results = execute(job, run_date(date))
     show(results)

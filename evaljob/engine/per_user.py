@@ -1,9 +1,9 @@
 """A shard's part of the `per_user` table, written by its worker."""
 
+import base64
+
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.arrays import Array
@@ -26,23 +26,13 @@ def store(study: Study, fold: int | None, frames: list[pl.DataFrame], path: str)
     frame = frames[0]
     for other in frames[1:]:
         frame = frame.join(other, ["user_id", "model"], "full", coalesce=True).sort("model", "user_id")
-    # As dictionaries, names are written without being spelt out for each row; they read back as text.
-    labels = {"model": pa.DictionaryArray.from_arrays(frame["model"].to_arrow(), study.models)}
+    labels = {"model": pl.Series(study.models, dtype=pl.Enum(study.models)).gather(frame["model"])}
     if fold is not None:
-        labels["fold"] = pa.DictionaryArray.from_arrays(np.full(len(frame), fold, np.int32), study.folds)
-    values = {metric.name: frame[metric.name].to_arrow() for metric in study.metrics if metric.kind != "global"}
-    has_numbers = frame["user_id"].dtype == pl.Int64
+        labels["fold"] = pl.Series(study.folds, dtype=pl.Enum(study.folds)).new_from_index(fold, frame.height)
+    values = {metric.name: frame[metric.name] for metric in study.metrics if metric.kind != "global"}
+    table = pl.DataFrame({"user_id": frame["user_id"], **labels, **values})
+    # An Enum is written three times as fast as text, to the same bytes. The stored schema makes it read back as text.
+    as_text = table.clear().cast(dict.fromkeys(labels, pl.String)).to_arrow().schema
+    metadata = {"ARROW:schema": base64.b64encode(as_text.serialize()).decode()}
     with storage.create(path) as file:
-        pq.write_table(
-            pa.table({"user_id": frame["user_id"].to_arrow(), **labels, **values}),
-            file,
-            use_dictionary=[*labels, *(name for name, column in values.items() if _repeats_often(column))],
-            column_encoding={"user_id": "DELTA_BINARY_PACKED"} if has_numbers else None,
-            write_statistics=list(labels),
-            store_schema=False,
-        )
-
-
-def _repeats_often(column: pa.Array) -> bool:
-    sample = column[:4096].to_numpy(zero_copy_only=False)
-    return len(np.unique(sample)) < len(sample) / 4
+        table.write_parquet(file, compression="snappy", statistics=False, metadata=metadata)

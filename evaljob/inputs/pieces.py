@@ -161,25 +161,45 @@ def _joined(first: Piece, second: Piece) -> Piece:
         for name, (low, high) in first.ranges.items()
         if name in second.ranges
     }
-    return Piece(first.source, first.offset, first.rows + second.rows, first.weight + second.weight, ranges)
+    return Piece(
+        first.source, first.offset, first.rows + second.rows, first.weight + second.weight, ranges, first.first_row
+    )
 
 
 def bundles(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Neighbouring small files that one scan can read together. Starting a scan costs as much as 150,000 rows."""
+    """Neighbours that one scan can read: parts of a file, or small files. A scan costs as much as 150,000 rows."""
+    bundle: list[Piece] = []
+    for piece in pieces:
+        if bundle and not _continues(bundle[-1], piece):
+            yield bundle
+            bundle = []
+        bundle.append(piece)
+    if bundle:
+        yield bundle
 
-    def likeness(piece: Piece) -> object:
-        source = piece.source
-        if not (piece.is_whole_file and piece.weight < _SMALL_FILE and isinstance(source.data, str)):
-            return piece
-        where = source.filter and str(source.filter.predicate) + str([*map(str, source.filter.readings.values())])
-        return source.columns, source.types, source.keys, piece.labels, where, "user_id" in source.columns or piece
 
-    return (list(alike) for _, alike in itertools.groupby(pieces, likeness))
+def _continues(first: Piece, second: Piece) -> bool:
+    if first.labels != second.labels:
+        return False
+    if first.source is second.source:
+        return first.offset + first.rows == second.offset
+
+    def likeness(source: Source) -> object:
+        where = source.filter and [str(source.filter.predicate), *map(str, source.filter.readings.values())]
+        return source.columns, source.types, source.keys, where
+
+    are_small_files = all(
+        piece.is_whole_file and piece.weight < _SMALL_FILE and isinstance(piece.source.data, str)
+        for piece in (first, second)
+    )
+    return are_small_files and first.source.has("user_id") and likeness(first.source) == likeness(second.source)
 
 
 def as_one(bundle: list[Piece]) -> Piece:
     whole = functools.reduce(_joined, bundle)
-    return replace(whole, source=replace(whole.source, data=[piece.source.data for piece in bundle]))  # type: ignore[misc]
+    if whole.source is bundle[-1].source:
+        return whole
+    return replace(whole, source=replace(whole.source, data=[str(piece.source.data) for piece in bundle]))
 
 
 def _cut(piece: Piece, most_rows: int) -> Iterator[Piece]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from evaljob.errors import InputError
@@ -157,11 +158,17 @@ def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
     heads = runs.heads
     columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
     for label in layout.labels:
-        numbered = {"model": layout.models, "fold": layout.folds}.get(label)
-        values = pl.Series([constants[label]]) if label in constants else as_label(heads[label])
-        if numbered is not None:  # a model that only [previous] has becomes null
-            values = values.cast(pl.Enum(numbered), strict=False).to_physical().cast(pl.Int32)
-        columns.append((values.new_from_index(0, heads.height) if label in constants else values).alias(label))
+        known = {"model": layout.models, "fold": layout.folds}.get(label)
+        if label not in constants:
+            column = as_label(heads[label])
+            if known is not None:  # a model that only [previous] has becomes null
+                column = column.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
+        elif known is None:
+            column = pl.Series([constants[label]]).new_from_index(0, heads.height)
+        else:
+            number = known.index(constants[label]) if constants[label] in known else -1
+            column = pl.Series(np.full(heads.height, number, np.int32))
+        columns.append(column.alias(label))
     return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
 
 

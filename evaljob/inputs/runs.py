@@ -37,9 +37,9 @@ class Runs:
     def concat(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            pl.concat(part.heads for part in parts), pl.concat((part.rows for part in parts), how="vertical_relaxed")
-        )
+        is_alike = all(part.rows.dtypes == parts[0].rows.dtypes for part in parts)  # widening takes a query
+        rows = pl.concat([part.rows for part in parts], how="vertical" if is_alike else "vertical_relaxed")
+        return cls(pl.concat([part.heads for part in parts]), rows)
 
     @cached_property
     def lengths(self) -> Array:
@@ -73,10 +73,13 @@ class Runs:
 
 def _starts(keys: list[pl.Series]) -> Array:
     is_start = np.zeros(len(keys[0]), bool)
-    is_start[:1] = True
     for column in keys:
-        values = column.to_numpy() if column.dtype == pl.Int64 else column
-        is_start[1:] |= np.asarray(values[1:] != values[:-1])
+        row, last = 0, None
+        for chunk in filter(len, column.get_chunks()):  # joining the chunks would copy them
+            values = chunk.to_numpy() if chunk.dtype == pl.Int64 else chunk
+            is_start[row] |= chunk[0] != last
+            is_start[row + 1 : row + len(chunk)] |= np.asarray(values[1:] != values[:-1])
+            row, last = row + len(chunk), chunk[-1]
     return np.flatnonzero(is_start)
 
 

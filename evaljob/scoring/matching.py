@@ -8,7 +8,7 @@ from evaljob import arrays
 from evaljob.arrays import Array
 from evaljob.scoring.groups import Groups
 
-_CELLS_PER_ITEM = 12  # at most about one in this many other items finds its cell taken
+_CELLS_PER_ITEM = 24  # at most about one in this many other items finds its cell taken
 
 
 class ItemSets:
@@ -19,6 +19,7 @@ class ItemSets:
 
     def __init__(self, sets: Groups, owners: int) -> None:
         self.sets, count = sets, len(sets.slots)
+        self._before = sets.starts - 1
         self.set_of_owner = np.full(owners, count)  # one more set, which is empty
         self.set_of_owner[sets.slots] = np.arange(count)
         self.rows = arrays.order_within(sets.lengths, sets.hashed)
@@ -31,20 +32,19 @@ class ItemSets:
         self.cells[cell.take(firsts)] = np.minimum(arrays.places(sets.lengths).take(firsts) + 1, 255)
 
     def _candidates(self, lists: Groups, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Block by block, the rows whose cell is taken, with their cell and what it holds."""
+        """Block by block, the rows whose cell is taken: the row, its key, and where the cell's first item lies."""
         for groups, block in arrays.blocks(lists.lengths):
-            cells = np.repeat(sets[groups] << self.bits, lists.lengths[groups])
-            cells |= lists.hashed[block] >> np.uint32(32 - self.bits)
+            cells, hashed = np.repeat(sets[groups] << self.bits, lists.lengths[groups]), lists.hashed[block]
+            cells |= hashed >> np.uint32(32 - self.bits)
             places = self.cells.take(cells)
-            rows = (places != 0).nonzero()[0]
-            yield rows + block.start, cells.take(rows), places.take(rows)
+            rows = arrays.nonzero(places)
+            own = cells.take(rows) >> self.bits
+            yield rows + block.start, own << 32 | hashed.take(rows), self._before.take(own) + places.take(rows)
 
     def _with_equal_hash(self, lists: Groups, sets: Array) -> tuple[Array, Array]:
         """The rows whose hash their set holds, and where it first does."""
         blocks = list(self._candidates(lists, sets))
-        rows, own, places = (arrays.joined(block[part] for block in blocks) for part in range(3))
-        own >>= self.bits
-        keys, at = own << 32 | lists.hashed.take(rows), self.sets.starts.take(own) + places - 1
+        rows, keys, at = (arrays.joined(block[part] for block in blocks) for part in range(3))
         is_found = self.keys.take(at) == keys
         further = np.flatnonzero((self.keys[1:].take(at) <= keys) & ~is_found)  # the cell holds several items
         at[further] = np.searchsorted(self.keys, keys[further])

@@ -76,15 +76,12 @@ class Ranks:
     def of(cls, counts: Counts, groups: int) -> Self:
         """From counts in ascending order of value."""
         starts, lengths = runs(counts.value)
-        times = counts.times.astype(np.float64)
-        tied = np.diff(times.cumsum().take(starts + lengths - 1), prepend=0)
-        rank = tied.cumsum() - (tied + tied.sum()) / 2
-        return cls(
-            np.bincount(counts.group, times, groups),
-            np.bincount(counts.group, times * np.repeat(rank, lengths), groups),
-            float((tied * rank * rank).sum()),
-            len(starts),
-        )
+        group, times = counts.group.astype(np.int64), counts.times.astype(np.float64)
+        up_to = counts.times.cumsum(dtype=np.int64).take(starts + lengths - 1)
+        tied = np.diff(up_to, prepend=0)
+        rank = up_to - (tied + up_to[-1:]) / 2
+        sums = np.bincount(group, times * np.repeat(rank, lengths), groups)
+        return cls(np.bincount(group, times, groups), sums, float((tied * rank * rank).sum()), len(starts))
 
     def __add__(self, higher: Self) -> Self:
         low, high = self.n.sum(), higher.n.sum()
