@@ -29,7 +29,7 @@ RULES = {
     "stray_users": ("warning", "Users served by several models count in the summary, but not in the tests."),
     "holdout_differs": (
         "warning",
-        "The holdout differs from the mean over folds by more than 5%, on this many metrics.",
+        "On some metrics, the holdout differs from the mean over folds by more than 5%.",
     ),
     "baseline_absent": ("warning", "The baseline is not among the models, so all pairs are tested."),
     "users_missing_a_model": ("note", "Users who lack some model count in the summary, but not in the tests."),

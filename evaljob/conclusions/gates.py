@@ -73,7 +73,7 @@ class Gatekeeper:
         sign = 1 if metric.direction == "higher" else -1
         gain, least_gain = sign * test["difference"], min(sign * test["ci_low"], sign * test["ci_high"])
         is_real, margin = test["p_value"] < self.study.job.statistics.alpha, self.margins.get(metric.name)
-        numbers = f"difference {test['difference']:+.3g} ({test['ci_low']:+.3g} to {test['ci_high']:+.3g}), p = {test['p_value']:.2g}"
+        numbers = "difference {difference:+.3g} ({ci_low:+.3g} to {ci_high:+.3g}), p = {p_value:.2g}".format_map(test)
         if condition == "better_than":
             passed = is_real and gain > 0
             finding = "A significant win" if passed else "No significant win"

@@ -122,7 +122,8 @@ def _shares(contents: dict[str, Contents]) -> dict[str, float]:
 def _bytes_per_user(study: Study) -> int:
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in study.metrics}
     # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
-    return 12 * len(study.models) * (sum(terms.values()) + 4) + 64
+    differences = max(len(recipe.pairs) * ("wilcoxon" in recipe.tests) for recipe in study.recipes.values())
+    return 12 * (len(study.models) * (sum(terms.values()) + 4) + differences) + 64
 
 
 def _anchor(contents: dict[str, Contents]) -> Contents:

@@ -1,5 +1,6 @@
 """The work on one shard: score its users, store their values, and return a summary."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +24,6 @@ from evaljob.scoring.sheet import formula_of
 from evaljob.scoring.study import Audit, Cell, Family, Findings, Scored, Study
 from evaljob.scoring.truth import Truth
 from evaljob.stats.duels import seeded_numbers
-from evaljob.stats.ranks import Counts
 from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import Additive, Sample, Summary, Sums, summarise
 
@@ -56,27 +56,25 @@ def score_shard(
     study, fold, audit = sharding.study, assignment.fold or 0, Counter[tuple[str, str | None, str]]()
     population = Population(study, ShardReader(sharding, assignment, splits), catalogue)
     summaries: dict[Cell, Summary] = {}
-    counted: dict[tuple[Cell, int], Counts] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}
     residuals: dict[str, Residuals] = {}
     frames = []
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
-    for family, scored in _score(population, audit):
-        exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
-        residuals |= scored.residuals
-        _count_users(family, scored, audit)
-        samples = _samples(study, family, scored)
-        frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
-        for segment, users in _segments(scored):
-            for name, sample in samples.items():
+    tasks = sharding.partition.shards * max(len(study.folds), 1)
+    with tallies.writing(study, checkpoint.tallies, checkpoint.number, tasks) as writer:
+        for family, scored in _score(population, audit):
+            exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
+            residuals |= scored.residuals
+            _count_users(family, scored, audit)
+            samples = _samples(study, family, scored)
+            frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
+            for (segment, users), (name, sample) in itertools.product(_segments(scored), samples.items()):
                 cell = (fold, segment, numbers[name])
                 own = replace(sample) if users is None else sample.take(users)  # a copy, so that its counts are freed
-                summaries[cell], own_tallies = summarise(own, study.recipes[name], histogram=users is None)
-                counted |= {(cell, kind): counts for kind, counts in own_tallies.items()}
+                summaries[cell], counts = summarise(own, study.recipes[name], histogram=users is None)
+                writer.add(cell, counts)
     per_user.store(study, assignment.fold, frames, checkpoint.per_user)
-    tasks = sharding.partition.shards * max(len(study.folds), 1)
-    fences = tallies.store(study, counted, checkpoint.tallies, checkpoint.number, tasks)
-    outcome = Outcome(Findings(summaries, exposure, residuals, audit), fences)
+    outcome = Outcome(Findings(summaries, exposure, residuals, audit), writer.fences)
     checkpoint.save(outcome)
     return outcome
 

@@ -1,10 +1,13 @@
 """Exact ranks in bounded memory: shards store their value counts, and workers rank one range of values each."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from evaljob import arrays, storage
 from evaljob.arrays import Array
@@ -13,6 +16,9 @@ from evaljob.stats.ranks import Counts
 from evaljob.stats.summary import FIRST_PAIR, rank
 
 Bound = tuple[int, float]  # a tally's number, and a value
+
+_SCHEMA = pl.Schema({"tally": pl.Int32(), "group": pl.Int16(), "value": pl.Float64(), "times": pl.Int32()})
+_ROW_GROUP = 1 << 17
 
 
 def _shape(study: Study) -> tuple[int, ...]:
@@ -41,22 +47,46 @@ class Fences:
         return list(itertools.pairwise([(0, -np.inf), *inner, (2**31 - 1, np.inf)])) if self.entries else []
 
 
-def store(study: Study, tallies: dict[tuple[Cell, int], Counts], path: str, task: int, tasks: int) -> Fences:
-    shape = _shape(study)
-    numbered = {int(np.ravel_multi_index((*cell, kind), shape)): counts for (cell, kind), counts in tallies.items()}
-    parts = [numbered[number] for number in sorted(numbered)]
-    tally = np.repeat(np.array(sorted(numbered), np.int32), [len(part.value) for part in parts])
-    group, value, times = (
-        np.concatenate([np.empty(0, kind), *(part[at] for part in parts)], dtype=kind, casting="unsafe")
-        for at, kind in enumerate((np.int16, np.float64, np.int32))
-    )
-    with storage.create(path) as file:
-        frame = pl.DataFrame({"tally": tally, "value": value, "group": group, "times": times})
-        frame.write_parquet(file, compression="uncompressed", row_group_size=1 << 17)
-    # Staggered starts make the fences of many small shards an even sample.
-    stride = max(256, 16 * tasks)
-    fences = slice(int(task * 0.618034 % 1 * stride), None, stride)
-    return Fences(tally[fences].copy(), value[fences].copy(), len(value))
+class TallyWriter:
+    """Writes a shard's tallies as they come, small ones together, so that it never holds them all."""
+
+    def __init__(self, study: Study, writer: pq.ParquetWriter, task: int, tasks: int) -> None:
+        self._shape, self._writer = _shape(study), writer
+        self._pending: list[tuple[int, Counts]] = []
+        self._size = 0
+        self._stride = max(256, 16 * tasks)
+        self._first = int(task * 0.618034 % 1 * self._stride)  # staggered, so that small shards sample evenly
+        self.fences = Fences(np.empty(0, np.int32), np.empty(0), 0)
+
+    def add(self, cell: Cell, tallies: dict[int, Counts]) -> None:
+        for kind, counts in tallies.items():
+            self._pending.append((int(np.ravel_multi_index((*cell, kind), self._shape)), counts))
+            self._size += len(counts.value)
+            if self._size >= _ROW_GROUP:
+                self.flush()
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        numbers, parts = zip(*self._pending, strict=True)
+        tally = np.repeat(np.array(numbers, np.int32), [len(part.value) for part in parts])
+        columns = dict(zip(Counts._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        self._writer.write_table(pl.DataFrame({"tally": tally, **columns}, _SCHEMA).to_arrow(), _ROW_GROUP)
+        picked = slice((self._first - self.fences.entries) % self._stride, None, self._stride)
+        self.fences += Fences(tally[picked], columns["value"][picked], len(tally))
+        self._pending, self._size = [], 0
+
+
+@contextlib.contextmanager
+def writing(study: Study, path: str, task: int, tasks: int) -> Iterator[TallyWriter]:
+    packed = dict.fromkeys(("tally", "group", "times"), "DELTA_BINARY_PACKED")  # which halves the file, almost for free
+    options = {"use_dictionary": False, "column_encoding": packed, "compression": "none"}
+    with (
+        storage.create(path) as file,
+        pq.ParquetWriter(file, _SCHEMA.to_arrow(), write_statistics=["tally", "value"], **options) as parquet,
+    ):
+        yield (writer := TallyWriter(study, parquet, task, tasks))
+        writer.flush()
 
 
 def rank_range(study: Study, paths: list[str], low: Bound, high: Bound) -> RankSums:

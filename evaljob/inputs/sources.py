@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.errors import InputError
+from evaljob.errors import InputError, RunError
 from evaljob.inputs.filters import Filter
 from evaljob.job import Input, Job, dates
 
@@ -91,8 +92,13 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and storage.is_remote(name)):
+        if isinstance(error, MemoryError):
             raise
+        # Over a network the fault may pass, so the finished shards are kept for the next try.
+        if storage.is_remote(name) and (
+            isinstance(error, OSError) or re.search(r"(?i)object.store|s3 error", str(error))
+        ):
+            raise RunError(f"Cannot read {name}: {str(error).splitlines()[0]}") from None
         raise InputError(
             f"Cannot read {name}: {str(error).splitlines()[0].rstrip('.')}. If it is cut off or damaged, write it "
             "again; if it is not Parquet, set `format`."

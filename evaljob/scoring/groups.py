@@ -35,9 +35,9 @@ def locate(known: pl.Series | pl.DataFrame, wanted: pl.Series | pl.DataFrame) ->
     known, wanted = (part.to_frame("key") if isinstance(part, pl.Series) else part for part in (known, wanted))
     if known.height == wanted.height and known.equals(wanted):
         return np.arange(known.height)
-    places = wanted.lazy().join(known.lazy().with_row_index("place"), known.columns, "left", maintain_order="left")
+    joined = wanted.lazy().join(known.lazy().with_row_index("place"), known.columns, "left", maintain_order="left")
     return (
-        places.select(pl.col("place").cast(pl.Int64).fill_null(-1)).collect(engine="in-memory").to_series().to_numpy()
+        joined.select(pl.col("place").cast(pl.Int64).fill_null(-1)).collect(engine="in-memory").to_series().to_numpy()
     )
 
 

@@ -15,10 +15,11 @@ from dask.utils import parse_bytes
 
 from evaljob.engine import graph, plan
 from evaljob.engine.settle import settle
+from evaljob.inputs.describe import describe
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.pieces import Piece
-from evaljob.inputs.sources import Request, describe
+from evaljob.inputs.sources import Request
 from evaljob.job import build
 from evaljob.job.resolve import resolve
 from evaljob.results.workspace import new_workspace
@@ -39,7 +40,7 @@ def simulated(request, models, users, rows_per_user, is_sorted, most_rows):
                 sources.append(replace(template, name=f"model={model}/part-{number // 10}.parquet"))
             ranges = {"user_id": (low, low + step - 1) if is_sorted else (0, users), "rank": (1, rows_per_user)}
             pieces.append(Piece(sources[-1], 0, group, group, ranges))
-    return Contents(sources, pieces, frozenset())
+    return Contents(sources, pieces, frozenset(), has_rows=True)
 
 
 def main():
