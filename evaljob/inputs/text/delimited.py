@@ -37,7 +37,7 @@ def _tidy_block(block: str, first: int, layout: Layout) -> tuple[pl.Series, pl.D
     try:
         schema = {str(at): pl.String for at in range(len(layout.names))}
         rows = pl.read_csv(block.encode(), has_header=False, separator=layout.separator, quote_char=None, schema=schema)
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for a zlib stream
         return None
     count = block.count("\n") + (not block.endswith("\n"))
     is_full = rows.height == count and block.count(layout.separator) == count * (rows.width - 1)
