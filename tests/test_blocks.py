@@ -123,9 +123,10 @@ def test_wide_scores_without_ids_stay_paired_by_row(tmp_path, monkeypatch):
 
 
 def test_a_block_of_text_that_starts_like_a_compressed_stream(tmp_path):
-    (path := tmp_path / "truth.csv").write_text("user_id,item_id\nx^1,7\n")
+    (path := tmp_path / "truth.csv").write_text("x^1,7\nx^2,8\n")
+    truth = {"path": path, "names": ["user_id", "item_id"]}
     lists = pl.DataFrame({"user_id": ["x^1"], "item_id": [7], "rank": [2]})
-    assert evaljob.evaluate(path, lists, ["mrr"]).summary["value"].item() == 0.5
+    assert evaljob.evaluate(truth, lists, ["mrr"]).summary["value"].item() == 0.25
 
 
 def test_a_run_on_parquet_imports_no_slow_library(tmp_path):
