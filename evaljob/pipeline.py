@@ -15,7 +15,7 @@ from evaljob.engine.clusters import Runner
 from evaljob.engine.mismatch import refuse_mismatched_ids
 from evaljob.engine.plan import rows_in
 from evaljob.engine.settle import settle, without_unread_truth
-from evaljob.errors import InputError
+from evaljob.errors import InputError, counted
 from evaljob.inputs.files import refuse_changed
 from evaljob.inputs.listing import Given, Listing, list_inputs
 from evaljob.job import Job
@@ -88,12 +88,8 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     plan = graph.plan_shards(study, contents, runner, memory)
     checkpoints, finished = graph.resume(study, plan, attempt.key, workspace, runner)
     workspace.clear_abandoned()
-    log.info(
-        "Scoring %d models in %d shards, %d of them already finished",
-        len(study.models),
-        len(checkpoints),
-        len(finished),
-    )
+    resumed = f", {len(finished)} of them already finished" if finished else ""
+    log.info("Scoring %s in %s%s", counted(len(study.models), "model"), counted(len(checkpoints), "shard"), resumed)
     clock.append(time.perf_counter())
 
     items = contents["items"].pieces if "items" in contents else []

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import evaljob
 from evaljob import arrays
-from evaljob.engine import shuffle, tallies
+from evaljob.engine import tallies
 from evaljob.inputs import pieces
 
 SHARDED = {"memory": "60kB"}
@@ -23,7 +23,6 @@ IDS = {
 
 def shrink(monkeypatch):
     monkeypatch.setattr(arrays, "_BLOCK", 7)
-    monkeypatch.setattr(shuffle, "_ROWS_TO_SORT", 100)
     monkeypatch.setattr(tallies, "_ROW_GROUP", 30)
     monkeypatch.setattr(pieces, "_SMALL_GROUP", 20)
 

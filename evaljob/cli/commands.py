@@ -21,6 +21,8 @@ def _execute(job: Job, date: str | None) -> int:
 
     results = execute(job, run_date(date))
     show(results)
+    if job.scores and not job.scores.wide and len(results.manifest["models"]) == 1:
+        log.warning("The scores hold one model, so nothing was tested. If each column is a model, add --wide.")
     return 0 if results.passed else 3
 
 

@@ -9,6 +9,7 @@ from dask.task_spec import TaskRef
 from evaljob.engine import plan as planning
 from evaljob.engine import shuffle, tallies
 from evaljob.engine.clusters import Runner
+from evaljob.engine.partition import sample_users
 from evaljob.engine.plan import Plan, Sharding
 from evaljob.engine.shard_task import score_shard
 from evaljob.engine.shards import Assignment, ShardReader
@@ -30,7 +31,7 @@ def plan_shards(study: Study, contents: dict[str, Contents], runner: Runner, mem
     parts = batches(
         pieces, lambda piece: piece.weight + 20_000, min(1 << 23, sum(piece.weight for piece in pieces) / workers)
     )
-    samples = [graph.add(planning.sample_users, part, user_type) for part in parts]
+    samples = [graph.add(sample_users, part, user_type) for part in parts]
     sample = graph.compute(runner, "Sampling users", [graph.total(samples)])[0] if samples else None
     return planning.make_plan(study, contents, sample, memory, workers)
 

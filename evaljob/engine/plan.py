@@ -4,12 +4,12 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
+from evaljob.engine.partition import Partition, UserSample, choose_cuts, stored_users
 from evaljob.engine.tasks import batches
 from evaljob.inputs import read
 from evaljob.inputs.listing import Contents
@@ -17,68 +17,14 @@ from evaljob.inputs.pieces import Piece
 from evaljob.scoring.study import Study
 
 _BYTES_PER_ROW = 200  # a row with all that is derived from it while its batch is scored
-_SAMPLE = 1 << 16
 _WORTH_SHARING = 500_000  # rows below which a second shard costs more than it saves
 _MOST_READS = 8  # of one piece in user order; a shard decodes little but its own rows of it
 _BATCH = 1 << 20  # rows scored at a time, if models can be read apart: about what the cache holds
-_LEEWAY = 0.25  # how far a shard may be from its size, to end where a file does
 _BY_MODEL = ("recommendations", "previous")  # inputs that a shard reads a few models at a time
 
 
 def rows_in(memory: int) -> int:
     return max(memory // _BYTES_PER_ROW, 16)
-
-
-@dataclass(frozen=True)
-class UserSample:
-    """The distinct users with the smallest hashes: a uniform sample, and an estimate of their number."""
-
-    users: pl.Series
-
-    @classmethod
-    def of(cls, users: pl.Series) -> Self:
-        users = users.unique()
-        return cls(
-            users.filter(users.hash() <= users.hash().bottom_k(_SAMPLE).max()) if len(users) > _SAMPLE else users
-        )
-
-    def __add__(self, other: Self) -> Self:
-        return self.of(pl.concat([self.users, other.users]))
-
-    @property
-    def estimate(self) -> float:
-        return (
-            len(self.users) if len(self.users) < _SAMPLE else _SAMPLE * 2**64 / int(self.users.hash().to_numpy().max())
-        )
-
-
-def stored_users(piece: Piece, user_type: pl.DataType) -> pl.Series:
-    """A piece's users in their stored order, once for each run."""
-    frame = read.collect(piece, read.scan(piece, ["user_id"])).drop_nulls()
-    frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
-    return read.checker(piece).ids(frame, "user_id", user_type)
-
-
-def sample_users(pieces: list[Piece], user_type: pl.DataType) -> UserSample:
-    return UserSample.of(pl.concat(UserSample.of(stored_users(piece, user_type)).users for piece in pieces))
-
-
-@dataclass(frozen=True)
-class Partition:
-    """Shard i holds the users from cuts[i − 1] up to cuts[i]; without cuts, the i-th range of their hashes."""
-
-    shards: int
-    cuts: pl.Series | None
-
-    def shard_of(self, users: pl.Series) -> Array:
-        if self.cuts is not None:
-            return self.cuts.search_sorted(users, side="right").to_numpy().astype(np.int64)
-        return np.asarray((users.hash().to_numpy() >> 32) * self.shards >> 32, np.int64)
-
-    def span(self, shard: int) -> read.Span:
-        if self.cuts is None:
-            return None, None
-        return self.cuts[shard - 1] if shard else None, self.cuts[shard] if shard < len(self.cuts) else None
 
 
 @dataclass(frozen=True)
@@ -178,7 +124,7 @@ def make_plan(
         / rows_in(memory)
     )
     per_sampled_user = sample.estimate / max(len(sample.users), 1) * _bytes_per_user(study) / memory
-    cuts = _cuts(low, high, held, sample.users, per_sampled_user, shards)
+    cuts = choose_cuts(low, high, held, sample.users, per_sampled_user, shards)
     partition = Partition(len(cuts) + 1, cuts)
 
     is_known = low.is_not_null().to_numpy()
@@ -204,29 +150,6 @@ def make_plan(
         part for stream in streams.values() for part in batches(stream, lambda piece: piece.weight, rows_in(memory))
     ]
     return Plan(partition, direct, splits, _model_batches(study, contents, partition.shards, memory))
-
-
-def _cuts(low: pl.Series, high: pl.Series, held: Array, sample: pl.Series, per_user: float, shards: int) -> pl.Series:
-    """Users at which the load reaches about equal steps, where the fewest rows are then read by two shards."""
-    is_known = low.is_not_null()
-    low, high, held = low.filter(is_known), high.filter(is_known), held[is_known.to_numpy()]
-    points = pl.concat([low, sample]).unique().sort()
-    if points.is_empty():
-        return points
-    start, stop = points.search_sorted(low).to_numpy(), points.search_sorted(high, side="right").to_numpy()
-    density = held / (stop - start)
-    rows = (np.bincount(start, density, len(points) + 1) - np.bincount(stop, density, len(points) + 1)).cumsum()[:-1]
-    load = rows + per_user * points.is_in(sample.implode()).to_numpy()
-    before, step = load.cumsum() - load, load.sum() / shards
-    read_twice = (np.bincount(start + 1, held, len(points) + 1) - np.bincount(stop, held, len(points) + 1)).cumsum()
-    cuts = [0]
-    while (target := before[cuts[-1]] + step) < before[-1] + load[-1] - _LEEWAY * step:
-        first, last = np.searchsorted(before, [target - _LEEWAY * step, target + _LEEWAY * step])
-        near = np.arange(first, min(max(last, first + 1), len(points)))
-        if not len(near):
-            break
-        cuts.append(near[np.argmin(read_twice[near] + np.abs(before[near] - target) / 4)])
-    return points.gather(cuts[1:])
 
 
 def _model_batches(study: Study, contents: dict[str, Contents], shards: int, memory: int) -> list[range]:

@@ -8,12 +8,9 @@ import pyarrow as pa
 
 from evaljob import storage
 from evaljob.engine.plan import Sharding, stream_of
-from evaljob.engine.tasks import batches
 from evaljob.inputs import read
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.runs import Runs
-
-_ROWS_TO_SORT = 1 << 20  # at a time, within reach of the cache
 
 
 @dataclass(frozen=True)
@@ -25,28 +22,19 @@ class Split:
     path: str
 
 
-def _by_shard(sharding: Sharding, pieces: list[Piece]) -> list[Runs]:
-    partition = sharding.partition
+def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
+    partition, offsets = sharding.partition, [0]
     runs = read.read(pieces, sharding.study.layouts[pieces[0].source.table], regroup=True)
     shard = partition.shard_of(runs.heads["user_id"])
     if (shard[1:] < shard[:-1]).any():
         runs = runs.take(np.argsort(shard.astype(np.min_scalar_type(partition.shards)), kind="stable"))
-    heads = np.append(0, np.bincount(shard, minlength=partition.shards).cumsum())
-    rows = np.append(0, runs.lengths.cumsum())[heads]
-    return [
-        Runs(runs.heads[heads[at] : heads[at + 1]], runs.rows[rows[at] : rows[at + 1]])
-        for at in range(partition.shards)
-    ]
-
-
-def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
-    parts = [_by_shard(sharding, some) for some in batches(pieces, lambda piece: piece.weight, _ROWS_TO_SORT)]
-    offsets = [0]
+    head_edges = np.append(0, np.bincount(shard, minlength=partition.shards).cumsum())
+    row_edges = np.append(0, runs.lengths.cumsum())[head_edges]
     with storage.create(path) as file:
-        for chunk in map(Runs.concat, zip(*parts, strict=True)):
-            for frame in (chunk.heads, chunk.rows):
-                if frame.height:
-                    frame.write_ipc_stream(file)
+        for at in range(partition.shards):
+            for frame, edges in ((runs.heads, head_edges), (runs.rows, row_edges)):
+                if edges[at] < edges[at + 1] and frame.width:
+                    frame[edges[at] : edges[at + 1]].write_ipc_stream(file)
                 offsets.append(file.tell())
         file.write(np.array(offsets, "<i8").tobytes())
     return [Split(stream_of(pieces[0]), pieces[0].source.name, path)]

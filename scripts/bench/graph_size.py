@@ -14,6 +14,7 @@ import polars as pl
 from dask.utils import parse_bytes
 
 from evaljob.engine import graph, plan
+from evaljob.engine.partition import UserSample
 from evaljob.engine.settle import settle
 from evaljob.inputs.describe import describe
 from evaljob.inputs.facts import Facts
@@ -61,7 +62,7 @@ def main():
     study = settle(job, date, resolve(job).metrics, contents, Facts({("recommendations", "model"): frozenset(models)}))
     sample = None
     for low in range(0, options.users, 1_000_000):
-        part = plan.UserSample.of(pl.Series("user_id", np.arange(low, min(low + 1_000_000, options.users))))
+        part = UserSample.of(pl.Series("user_id", np.arange(low, min(low + 1_000_000, options.users))))
         sample = part if sample is None else sample + part
     made = plan.make_plan(study, contents, sample, options.memory, options.workers)
     workspace = new_workspace("/simulated", None, date)
