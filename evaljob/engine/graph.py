@@ -103,6 +103,7 @@ def build(
 def rank_all(study: Study, fences: Fences, checkpoints: list[Checkpoint], runner: Runner, memory: int) -> RankSums:
     graph = Graph()
     shared, paths = graph.share(study), graph.share([checkpoint.tallies for checkpoint in checkpoints])
-    ranges = fences.ranges(planning.rows_in(memory), runner.workers)
+    # A third of the memory, as the allocators still hold what scoring took.
+    ranges = fences.ranges(planning.rows_in(memory // 3), runner.workers)
     parts = [graph.add(tallies.rank_range, shared, paths, low, high) for low, high in ranges]
     return graph.compute(runner, "Ranking", [graph.total(parts)])[0] or {} if parts else {}
