@@ -14,6 +14,7 @@ import polars as pl
 from evaljob.errors import InputError, examples
 from evaljob.job import Input, Job, build, load
 from evaljob.job.dates import run_date
+from evaljob.job.load import absolute_path
 from evaljob.job.model import INPUTS
 from evaljob.pipeline import execute
 from evaljob.results import runs
@@ -59,7 +60,7 @@ def evaluate(
 
 def open_results(output: str | os.PathLike[str]) -> Results:
     """The latest run in a job's output, or the run whose folder is given."""
-    return runs.open_run(runs.latest(build({"output": output}).output))
+    return runs.open_run(runs.latest(absolute_path(output)))
 
 
 def _plain(value: Any) -> Any:

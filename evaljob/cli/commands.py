@@ -10,6 +10,7 @@ import msgspec
 from evaljob.errors import InputError
 from evaljob.job import Job, build, load
 from evaljob.job.dates import run_date
+from evaljob.job.load import absolute_path
 from evaljob.progress import log
 from evaljob.tuning import uncollected
 
@@ -80,7 +81,7 @@ def metrics(arguments: Namespace) -> int:
 def sql(arguments: Namespace) -> int:
     from evaljob.results.sql import query, to_text
 
-    print(to_text(query(build({"output": arguments.output}).output, arguments.query), arguments.format).rstrip("\n"))
+    print(to_text(query(absolute_path(arguments.output), arguments.query), arguments.format).rstrip("\n"))
     return 0
 
 
@@ -90,7 +91,7 @@ def report(arguments: Namespace) -> int:
 
     by_suffix: dict[str, Any] = {".md": "markdown", ".tex": "latex"}
     kind = arguments.format or by_suffix.get(Path(arguments.file or "").suffix, "html")
-    output = build({"output": arguments.output}).output
+    output = absolute_path(arguments.output)
     results, history = runs.open_run(runs.latest(output)), runs.history(output)
     text = render(results, history.filter(history["date"] <= results.summary["date"][0]), kind)
     if file := arguments.file or ("report.html" if kind == "html" and sys.stdout.isatty() else None):

@@ -25,7 +25,7 @@ def bins_table(study: Study, findings: Findings) -> pl.DataFrame:
     for family in study.families:
         for metric in family.metrics:
             histogram, number = None, study.metrics.index(metric)
-            for fold in range(max(len(study.folds), 1)):
+            for fold in range(study.fold_count):
                 if summary := findings.summaries.get((fold, 0, number)):
                     histogram = add(histogram, summary.histogram)
             if histogram is not None:

@@ -26,7 +26,7 @@ from evaljob.scoring.study import RankSums, Study
 
 
 def plan_shards(study: Study, contents: dict[str, Contents], runner: Runner, memory: int) -> Plan:
-    graph, workers, user_type = Graph(), runner.workers, next(iter(study.layouts.values())).user_type
+    graph, workers, user_type = Graph(), runner.workers, study.user_type
     pieces = planning.pieces_to_sample(study, contents, memory, workers)
     parts = batches(
         pieces, lambda piece: piece.weight + 20_000, min(1 << 23, sum(piece.weight for piece in pieces) / workers)
@@ -78,8 +78,12 @@ def build(
     @cache
     def splits() -> TaskRef:
         # One task lists the split files, so that dependencies grow as splits + shards, not as their product.
-        paths = (f"{scratch}/split-{at}" for at in itertools.count())
-        return graph.total([graph.add(shuffle.split, sharding, pieces, next(paths)) for pieces in plan.splits])
+        return graph.total(
+            [
+                graph.add(shuffle.split, sharding, pieces, f"{scratch}/split-{at}")
+                for at, pieces in enumerate(plan.splits)
+            ]
+        )
 
     @cache
     def catalogue(fold: int | None) -> TaskRef | None:
@@ -106,4 +110,7 @@ def rank_all(study: Study, fences: Fences, checkpoints: list[Checkpoint], runner
     # A third of the memory, as the allocators still hold what scoring took.
     ranges = fences.ranges(planning.rows_in(memory // 3), runner.workers)
     parts = [graph.add(tallies.rank_range, shared, paths, low, high) for low, high in ranges]
-    return graph.compute(runner, "Ranking", [graph.total(parts)])[0] or {} if parts else {}
+    if not parts:
+        return {}
+    ranks: RankSums = graph.compute(runner, "Ranking", [graph.total(parts)])[0]
+    return ranks

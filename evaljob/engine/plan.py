@@ -78,7 +78,7 @@ def _anchor(contents: dict[str, Contents]) -> Contents:
 
 
 def _count_shards(study: Study, contents: dict[str, Contents], users: float, memory: int, workers: int) -> int:
-    contents, folds = _sharded(contents), max(len(study.folds), 1)
+    contents, folds = _sharded(contents), study.fold_count
     shares = _shares(contents)
     held = sum(one.rows * shares[table] * _width(one) for table, one in contents.items()) / folds
     needed = held / rows_in(memory) + users * _bytes_per_user(study) / memory
@@ -108,7 +108,7 @@ def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, w
 def make_plan(
     study: Study, contents: dict[str, Contents], sample: UserSample | None, memory: int, workers: int
 ) -> Plan:
-    contents, user_type = _sharded(contents), next(iter(study.layouts.values())).user_type
+    contents, user_type = _sharded(contents), study.user_type
     shards = _count_shards(study, contents, sample.estimate, memory, workers) if sample else 1
     pieces = [piece for one in contents.values() for piece in one.pieces]
     if sample is None or shards == 1:

@@ -239,7 +239,7 @@ def _check(study: Study, contents: dict[str, Contents]) -> None:
             f"{predictions.sources[0].name} has no column row_id, nor user_id and item_id, so the models' rows cannot "
             'be paired. In [predictions], name yours: columns = { row_id = "your column" }.'
         )
-    size = max(len(study.folds), 1) * len(study.segments) * len(study.metrics) * len(study.models) ** 2
+    size = study.fold_count * len(study.segments) * len(study.metrics) * len(study.models) ** 2
     limits.enforce("comparisons (folds × segments × metrics × models²)", size, "Split the job.")
 
 

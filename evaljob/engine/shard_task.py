@@ -60,7 +60,7 @@ def score_shard(
     residuals: dict[str, Residuals] = {}
     frames = []
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
-    tasks = sharding.partition.shards * max(len(study.folds), 1)
+    tasks = sharding.partition.shards * study.fold_count
     with tallies.writing(study, checkpoint.tallies, checkpoint.number, tasks) as writer:
         for family, scored in _score(population, audit):
             exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}

@@ -23,7 +23,7 @@ _ROW_GROUP = 1 << 17
 
 def _shape(study: Study) -> tuple[int, ...]:
     kinds = FIRST_PAIR + max(len(recipe.pairs) for recipe in study.recipes.values())
-    return max(len(study.folds), 1), len(study.segments), len(study.metrics), kinds
+    return study.fold_count, len(study.segments), len(study.metrics), kinds
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,11 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
         raise InputError(f"Bad value in the job: {str(error).replace('`$.', '`')}.") from None
 
 
+def absolute_path(path: str | os.PathLike[str]) -> str:
+    """A path given outside a job, checked and made absolute as a job's output is."""
+    return build({"output": path}).output
+
+
 def _override(settings: dict[str, Any], override: str) -> None:
     # A quoted key may hold an equals sign, as in statistics.margins."rbp(p=0.9)@10".
     if not (found := re.fullmatch(r'((?:"[^"]*"|[^="])*)=(.*)', override, re.DOTALL)):

@@ -50,6 +50,15 @@ class Study:
     typical_rating: float = 0
 
     @property
+    def fold_count(self) -> int:
+        """A job without folds counts as one."""
+        return max(len(self.folds), 1)
+
+    @property
+    def user_type(self) -> pl.DataType:
+        return next(iter(self.layouts.values())).user_type
+
+    @property
     def columns(self) -> set[str]:
         return {column for metric in self.metrics for column in metric.columns}
 

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-from pathlib import Path
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -14,7 +13,6 @@ from evaljob.errors import InputError
 from evaljob.inputs import text
 from evaljob.inputs.text import spool, stream
 
-DATA = Path(os.environ.get("EVALJOB_DATA") or Path(__file__).parents[3] / "shared/data")
 CLEAN = "user_id,item_id,rating\nNA,007,4.5\nu2,8,\n"
 ROWS = [("NA", "007", "4.5"), ("u2", "8", None)]
 
@@ -166,11 +164,10 @@ def test_trec(read):
     assert read("301 0 d1 -1\n\n", format="trec").to_dicts() == [{"user_id": "301", "item_id": "d1", "rating": "-1"}]
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="needs the reference data: set EVALJOB_DATA")
-def test_published_files(tmp_path):
+def test_published_files(data, tmp_path):
     def shape(name, table, format):
         target = str(tmp_path / "out.parquet")
-        text.to_parquet(str(DATA / name), target, table=table, format=format, separator=None, names=None, columns={})
+        text.to_parquet(str(data / name), target, table=table, format=format, separator=None, names=None, columns={})
         return pl.read_parquet(target).drop_nulls().shape
 
     assert shape("trec_eval/results.trunc", "recommendations", "trec") == (584, 4)
