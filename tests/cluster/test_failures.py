@@ -126,7 +126,9 @@ def test_the_driver_killed_at_seeded_moments(job, output, expected, store, reque
     finish(start(job, date=date, **options))
     assert_same(latest(output), expected)
     assert before.items() <= contents(f"{output}/runs").items()
-    assert whole_runs(output) == [entry.path for entry in storage.entries(f"{output}/runs")]
+    # By files, not folders: SeaweedFS lists an emptied folder for some seconds more.
+    whole = tuple(f"{run}/" for run in whole_runs(output))
+    assert not [path for path in contents(f"{output}/runs") if not path.startswith(whole)]
     assert not contents(f"{output}/_work")
 
 
