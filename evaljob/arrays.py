@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 _BLOCK = 1 << 18  # rows; the same steps take a third of the time on arrays that stay in the cache
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint32(0x9E3779B1)  # odd, so that multiplying by it loses nothing
+_SORTED_AT_ONCE = 256  # NumPy sorts a row of up to so many 32-bit values without a branch
 
 
 def blocks(lengths: Array) -> Iterator[tuple[slice, slice]]:
@@ -28,6 +29,8 @@ def joined(parts: Iterable[Array]) -> Array:
 
 
 def gather(column: pl.Series, rows: Array) -> pl.Series:
+    if column.dtype == pl.Int64 and column.n_chunks() == 1 and not column.has_nulls():
+        return pl.Series(column.name, column.to_numpy().take(rows))
     # Polars converts any other index while it holds the interpreter lock.
     return column[pl.Series(rows.astype(np.uint32, copy=False))]
 
@@ -46,6 +49,16 @@ def starts_of(lengths: Array) -> Array:
     return starts
 
 
+def groups_of_rows(lengths: Array) -> Array:
+    """Each row's group. np.repeat is slow on short groups, and holds the interpreter lock meanwhile."""
+    ends = lengths.cumsum()
+    if not len(ends) or ends[-1] > 8 * len(ends) or not lengths.all():
+        return np.repeat(np.arange(len(lengths)), lengths)
+    groups = np.zeros(ends[-1], np.int64)
+    groups[ends[:-1]] = 1
+    return groups.cumsum(out=groups)
+
+
 def places(lengths: Array) -> Array:
     """Each row's place in its group, from 0."""
     return spans(np.zeros_like(lengths), lengths)
@@ -53,7 +66,7 @@ def places(lengths: Array) -> Array:
 
 def spans(starts: Array, lengths: Array) -> Array:
     """The rows start, start + 1, ... of each group, end to end."""
-    rows = np.repeat(starts - starts_of(lengths), lengths)
+    rows = (starts - starts_of(lengths)).take(groups_of_rows(lengths))
     rows += np.arange(len(rows))
     return rows
 
@@ -75,7 +88,7 @@ def lengths_of(starts: Array, rows: int) -> Array:
     return lengths
 
 
-def with_previous(comparison: np.ufunc, values: Array, starts: Array) -> Array:
+def with_previous(comparison: np.ufunc, values: Array, starts: Array | slice) -> Array:
     """For each row, comparison(its value, the previous row's); false at the start of a group."""
     result = np.empty(len(values), bool)
     comparison(values[1:], values[:-1], out=result[1:])
@@ -83,33 +96,36 @@ def with_previous(comparison: np.ufunc, values: Array, starts: Array) -> Array:
     return result
 
 
-def hashes(ids: pl.Series) -> Array:
-    """32 bits for each id. They only find candidates, to be confirmed on the ids themselves."""
-    hashed, row = np.empty(len(ids), np.uint32), 0
+def hashes(ids: pl.Series) -> tuple[Array, bool]:
+    """32 bits for each id, and whether the ids are integers of 32 bits, no two of which share a hash."""
+    hashed, row, is_exact = np.empty(len(ids), np.uint32), 0, ids.dtype == pl.Int64
     for chunk in ids.get_chunks():
         numbers = (chunk if chunk.dtype == pl.Int64 else chunk.hash()).to_numpy().view(np.uint64)
         for start in range(0, len(numbers), _BLOCK):
-            mixed = numbers[start : start + _BLOCK] * _GOLDEN
-            hashed[row : (row := row + len(mixed))] = mixed.view(np.uint32)[1::2]  # the high halves
-    return hashed
+            block = numbers[start : start + _BLOCK]
+            if chunk.dtype == pl.Int64 and np.bitwise_or.reduce(block) >> 32:
+                block, is_exact = (block >> 32) * _GOLDEN + block, False
+            np.multiply(block, _GOLDEN, out=hashed[row : (row := row + len(block))], dtype=np.uint32, casting="unsafe")
+    return hashed, is_exact
 
 
-def sort_packed(keys: Array) -> tuple[Array, Array]:
+def sort_packed(keys: Array, width: int | None = None) -> tuple[Array, Array]:
     """Sort unsigned 64-bit keys, in place, by the bits that a row number leaves free. Returns those and the order.
 
-    NumPy sorts values with vector instructions, several times as fast as it finds an order.
+    NumPy sorts values with vector instructions, several times as fast as it finds an order. It is faster still
+    with a `width`, if keys need to move only within stretches of that many.
     """
     row_bits = np.uint64(max(len(keys) - 1, 0).bit_length())
     row_mask = (np.uint64(1) << row_bits) - np.uint64(1)
     keys &= ~row_mask
     keys |= np.arange(len(keys), dtype=np.uint64)
-    keys.sort()
+    (keys.reshape(-1, width) if width else keys).sort()
     rows = (keys & row_mask).view(np.int64)
     keys >>= row_bits
     return keys, rows
 
 
-def order(groups: Array | None, values: Array, *, descending: bool = False) -> Array:
+def order(groups: Array | None, values: Array, *, descending: bool = False, width: int | None = None) -> Array:
     """The exact, stable order of the rows by group, then by value. Values hold no NaN."""
     if not len(values):
         return np.empty(0, np.int64)
@@ -121,7 +137,7 @@ def order(groups: Array | None, values: Array, *, descending: bool = False) -> A
     keys = np.left_shift(keys, spare, out=keys) if spare >= 0 else np.right_shift(keys, -spare, out=keys)
     if groups is not None:
         keys |= np.left_shift(groups, 64 - group_bits, dtype=np.uint64, casting="unsafe")
-    keys, rows = sort_packed(keys)
+    keys, rows = sort_packed(keys, width)
     if spare >= (len(rows) - 1).bit_length():
         return rows
     # The keys lost low bits: where equal keys hide unequal values, order those rows by the values themselves.
@@ -140,8 +156,11 @@ def order_within(lengths: Array, values: Array, *, descending: bool = False) -> 
     """The same, for groups that lie one after the other."""
     found = np.empty(len(values), np.int64)
     for groups, rows in blocks(lengths):
-        group = np.repeat(np.arange(groups.stop - groups.start), lengths[groups])
-        np.add(order(group, values[rows], descending=descending), rows.start, out=found[rows])
+        own = lengths[groups]
+        width = int(own[0]) if (own == own[0]).all() else None
+        np.add(
+            order(groups_of_rows(own), values[rows], descending=descending, width=width), rows.start, out=found[rows]
+        )
     return found
 
 
@@ -158,7 +177,7 @@ def _ordered_bits(values: Array, descending: bool) -> Array:
 
 
 def groups_with_equal_hashes(hashed: Array, lengths: Array) -> Array:
-    """The groups in which two rows have the same hash."""
+    """The groups in which two rows have the same hash, and rarely one in which they only start alike."""
     return joined(_equal_hashes(hashed[rows], lengths[groups]) + groups.start for groups, rows in blocks(lengths))
 
 
@@ -170,14 +189,20 @@ def _equal_hashes(hashed: Array, lengths: Array) -> Array:
         keys |= hashed
         keys.sort()
         return np.unique(keys[1:][keys[1:] == keys[:-1]] >> 32)
-    if longest * len(lengths) == len(hashed):
-        table = hashed.reshape(-1, longest).copy()
+    # Short groups share a row of the table. Their number in it, in the top bits, keeps them apart.
+    bits = (_SORTED_AT_ONCE // 2 // longest).bit_length()
+    table, size = np.empty((-(-len(lengths) >> bits), longest << bits), np.uint32), longest * len(lengths)
+    cells = table.ravel()
+    if size == len(hashed):
+        np.right_shift(hashed, bits, out=cells[:size])
     else:
-        table = np.tile(np.arange(longest, dtype=np.uint32), (len(lengths), 1))
-        table[table < lengths.astype(np.uint32)[:, None]] = hashed
+        table[:] = np.arange(longest << bits) % longest
+        cells[:size][cells[:size] < np.repeat(lengths.astype(np.uint32), longest)] = hashed >> bits
+    if bits:
+        table |= (np.arange(longest << bits) // longest << 32 - bits).astype(np.uint32)
     table.sort(axis=1)
-    twins = with_previous(np.equal, table.ravel(), np.arange(0, table.size, longest))
-    return np.unique(np.flatnonzero(twins) // longest)
+    twins = np.flatnonzero(with_previous(np.equal, cells[:size], slice(None, None, longest)))
+    return np.unique(twins // longest)
 
 
 def smaller_before(levels: Array, lengths: Array) -> Array:

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_process() -> None:
@@ -16,9 +16,11 @@ def tune_process() -> None:
     # Each batch frees what the next one needs. By default both allocators hand that back to the kernel at once,
     # and faulting it in again takes an eighth of a run.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:2000,narenas:1")
+    os.environ.setdefault("POLARS_THP", "1")  # huge pages, as NumPy asks for
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # the arenas of threads ignore that threshold
 
 
 @contextlib.contextmanager

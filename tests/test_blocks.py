@@ -90,7 +90,7 @@ def test_predictions_in_another_order_than_truth(tmp_path, monkeypatch):
 @pytest.mark.parametrize("hash_bits", [0xFFFFFFFF, 0xC0000003], ids=["distinct hashes", "colliding hashes"])
 def test_users_with_hundreds_of_relevant_items(monkeypatch, ids, hash_bits):
     hashes = arrays.hashes
-    monkeypatch.setattr(arrays, "hashes", lambda items: hashes(items) & np.uint32(hash_bits))
+    monkeypatch.setattr(arrays, "hashes", lambda items: (hashes(items)[0] & np.uint32(hash_bits), False))
     large, small = draw(0, 3000, users=3, items=2000), draw(1, 600, users=300, items=2000)
     truth, lists = (
         rows.unique().with_columns(item_id=IDS[ids](pl.col("item_id")))

@@ -35,4 +35,4 @@ def store(study: Study, fold: int | None, frames: list[pl.DataFrame], path: str)
     as_text = table.clear().cast(dict.fromkeys(labels, pl.String)).to_arrow().schema
     metadata = {"ARROW:schema": base64.b64encode(as_text.serialize()).decode()}
     with storage.create(path) as file:
-        table.write_parquet(file, compression="snappy", statistics=False, metadata=metadata)
+        table.write_parquet(file, compression="snappy", statistics=False, row_group_size=1 << 20, metadata=metadata)

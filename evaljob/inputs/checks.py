@@ -91,12 +91,13 @@ class Checker:
             self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
         return numbers
 
-    def ranks(self, frame: pl.DataFrame) -> pl.Series:
+    def ranks(self, frame: pl.DataFrame, known_range: tuple[int, int] | None) -> pl.Series:
         column = frame["rank"] if frame["rank"].dtype.is_integer() else self.numbers(frame, "rank")
+        low, high = known_range if known_range and column.dtype.is_integer() else (-1, 0)
         fix = "Ranks are positions, from 0 or 1. For tied or relative ranks, give scores instead."
         if column.dtype.is_float() and (is_bad := column != column.floor()).any():
             self.refuse(frame, "rank", is_bad, "is not a whole number", fix)
-        if len(column):
+        if len(column) and (low < 0 or high > limits.MOST["positions in a list"]):
             ranks = (column.cast(pl.Float64) if column.dtype in (pl.Int128, pl.UInt128) else column).to_numpy()
             if ranks.min() < 0:
                 self.refuse(frame, "rank", column < 0, "is negative", fix)

@@ -149,7 +149,8 @@ def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     keys = [name for name in ("user_id", *LABELS) if name in frame]
     typed = {
-        name: frame[name] if name in keys else _typed(check, frame, name, layout) for name in sorted(frame.columns)
+        name: frame[name] if name in keys else _typed(check, piece, frame, name, layout)
+        for name in sorted(frame.columns)
     }
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
         typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
@@ -172,11 +173,11 @@ def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
     return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
 
 
-def _typed(check: Checker, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
+def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
     if name == "item_id":
         return check.ids(frame, name, layout.item_type)
     if name == "rank":
-        return check.ranks(frame)
+        return check.ranks(frame, None if "items" in piece.source.columns else piece.ranges.get("rank"))
     if name == "score":
         return check.scores(frame)
     if name == "rating":

@@ -6,6 +6,7 @@ a grouped aggregation over short groups, and shares it among the metrics that us
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import polars as pl
@@ -13,12 +14,17 @@ import polars as pl
 from evaljob.metrics.tables import FLAGS
 
 Scope = Literal["total", "ideal", "pooled"]
+Shape = Literal["by_row", "aggregate", "other"]
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
     scope: Scope
     expression: pl.Expr
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.expression)
 
 
 _BY_PLACEHOLDER: dict[str, Term] = {}
@@ -45,7 +51,7 @@ def pooled(term: pl.Expr) -> pl.Expr:
     return _placeholder("pooled", term)
 
 
-def shape_of(expression: pl.Expr) -> Literal["by_row", "aggregate", "other"]:
+def shape_of(expression: pl.Expr) -> Shape:
     """Only "by_row" gives one value for each row from that row alone, and so may see many users at once."""
     meta, schema = expression.meta, None
     try:

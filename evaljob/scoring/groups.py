@@ -22,7 +22,7 @@ def distinct(columns: Sequence[pl.Series]) -> pl.Series:
 
 def _can_search(known: pl.Series, wanted: pl.Series) -> bool:
     """A binary search beats a join only for integers that come in order."""
-    is_plain = known.dtype == wanted.dtype == pl.Int64 and len(known) > 0 and len(known) != len(wanted)
+    is_plain = known.dtype == wanted.dtype == pl.Int64 and len(known) > 0
     return is_plain and wanted.head(1000).is_sorted() and known.is_sorted()
 
 
@@ -30,6 +30,8 @@ def locate(known: pl.Series | pl.DataFrame, wanted: pl.Series | pl.DataFrame) ->
     """For each wanted value or row, its place among the known ones, or −1. Those are distinct."""
     if isinstance(known, pl.Series) and isinstance(wanted, pl.Series) and _can_search(known, wanted):
         ids, sought = known.to_numpy(), wanted.to_numpy()
+        if len(sought) % len(ids) == 0 and (sought.reshape(-1, len(ids)) == ids).all():  # every model has every user
+            return np.tile(np.arange(len(ids)), len(sought) // len(ids))
         places = np.searchsorted(ids[:-1], sought)
         return np.where(ids.take(places) == sought, places, -1)
     known, wanted = (part.to_frame("key") if isinstance(part, pl.Series) else part for part in (known, wanted))
@@ -80,7 +82,7 @@ class Groups:
 
     @cached_property
     def group_of_row(self) -> Array:
-        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+        return arrays.groups_of_rows(self.lengths)
 
     def group_of(self, rows: Array) -> Array:
         """For a few rows."""
@@ -89,8 +91,18 @@ class Groups:
         return self.group_of_row.take(rows)
 
     @cached_property
+    def _hashes(self) -> tuple[Array, bool]:
+        hashed, is_exact = arrays.hashes(self.source["item_id"])
+        return self._arranged(hashed), is_exact
+
+    @property
     def hashed(self) -> Array:
-        return self._arranged(arrays.hashes(self.source["item_id"]))
+        return self._hashes[0]
+
+    @property
+    def has_exact_hashes(self) -> bool:
+        """If not, equal hashes are only candidates, to be confirmed on the ids."""
+        return self._hashes[1]
 
     def _arranged(self, values: Array) -> Array:
         return values if self.source_rows is None else values.take(self.source_rows)

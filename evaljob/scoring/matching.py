@@ -34,11 +34,12 @@ class ItemSets:
     def _candidates(self, lists: Groups, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Block by block, the rows whose cell is taken: the row, its key, and where the cell's first item lies."""
         for groups, block in arrays.blocks(lists.lengths):
-            cells, hashed = np.repeat(sets[groups] << self.bits, lists.lengths[groups]), lists.hashed[block]
+            first_cells = (sets[groups] << self.bits).astype(np.min_scalar_type(max(len(self.cells), 2**16)))
+            cells, hashed = np.repeat(first_cells, lists.lengths[groups]), lists.hashed[block]
             cells |= hashed >> np.uint32(32 - self.bits)
             places = self.cells.take(cells)
             rows = arrays.nonzero(places)
-            own = cells.take(rows) >> self.bits
+            own = np.right_shift(cells.take(rows), self.bits, dtype=np.int64, casting="unsafe")
             yield rows + block.start, own << 32 | hashed.take(rows), self._before.take(own) + places.take(rows)
 
     def _with_equal_hash(self, lists: Groups, sets: Array) -> tuple[Array, Array]:
@@ -55,6 +56,8 @@ class ItemSets:
     def find(self, lists: Groups, owners: Array) -> tuple[Array, Array]:
         """The rows of the lists that match, in ascending order, and the rows of the sets that they match."""
         rows, at = self._with_equal_hash(lists, self.set_of_owner.take(owners))
+        if lists.has_exact_hashes and self.sets.has_exact_hashes:
+            return rows, self.rows.take(at)
 
         def is_other_item(some: Array | slice) -> Array:
             ours = self.sets.series("item_id", self.rows.take(at[some]))

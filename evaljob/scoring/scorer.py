@@ -154,9 +154,7 @@ class Scorer:
         return self._known_ideals[k]
 
     def _ideal_totals(self, metrics: tuple[Metric, ...], k: int | None) -> dict[str, Array]:
-        terms = {
-            name: term.expression for metric in metrics for name, term in metric.terms.items() if term.scope == "ideal"
-        }
+        terms = {name: term for metric in metrics for name, term in metric.terms.items() if term.scope == "ideal"}
         if not terms:
             return {}
         table = hits_table(self._best, k, self.relevant, lambda: self._popularity_ranks)

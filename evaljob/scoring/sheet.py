@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array, starts_of
+from evaljob.arrays import Array, groups_of_rows, starts_of
 from evaljob.errors import InputError, counted
 from evaljob.metrics import Metric
-from evaljob.metrics.terms import shape_of
+from evaljob.metrics.terms import Term
 
 Columns = Mapping[str, Callable[[], Any]]  # each gives an array, a series or one number, if a metric reads it
 
@@ -24,22 +24,20 @@ class Table:
     columns: Columns
     user_columns: Columns = field(default_factory=dict)
 
-    def totals(self, terms: Mapping[str, pl.Expr]) -> dict[str, Array]:
+    def totals(self, terms: Mapping[str, Term]) -> dict[str, Array]:
         if not terms or not len(self.slots):
             return {name: np.empty(0) for name in terms}
         size = int(self.lengths.sum())
         if not size:
             return {name: np.full(len(self.slots), _without_rows(term)) for name, term in terms.items()}
-        group = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        group = groups_of_rows(self.lengths)
         columns = {}
-        for name in _roots(terms.values()):
+        for name in _roots(term.expression for term in terms.values()):
             value = self.columns[name]() if name in self.columns else self.user_columns[name]()
             columns[name] = value if name in self.columns or np.isscalar(value) else value.take(group)
+        by_row = {name: term.expression for name, term in terms.items() if term.shape == "by_row"}
         rows = _frame(columns, size)
-        terms = {name: term.cast(pl.Float64).alias(name) for name, term in terms.items()}
-        by_row = {name: term for name, term in terms.items() if shape_of(term) == "by_row"}
-        evaluated = _collect(rows.with_columns(by_row.values()).select(list(by_row)))
-        found = {column.name: self._sums(column.to_numpy(), group) for column in evaluated}
+        found = {name: self._sums(values, group) for name, values in _evaluate(rows, by_row).items()}
         # The rest look at several rows at once, and so must be told where a user ends.
         if grouped := [_aggregate(term).alias(name) for name, term in terms.items() if name not in by_row]:
             aggregated = _collect(rows.with_columns(group=group).group_by("group").agg(grouped).sort("group"))
@@ -54,15 +52,16 @@ class Table:
         return np.bincount(group, values, len(self.lengths))
 
 
-def _aggregate(term: pl.Expr) -> pl.Expr:
-    return term if shape_of(term) == "aggregate" else term.fill_null(np.nan).sum()
+def _aggregate(term: Term) -> pl.Expr:
+    values = term.expression.cast(pl.Float64)
+    return values if term.shape == "aggregate" else values.fill_null(np.nan).sum()
 
 
-def _without_rows(term: pl.Expr) -> float:
-    if shape_of(term) != "aggregate":
+def _without_rows(term: Term) -> float:
+    if term.shape != "aggregate":
         return 0
-    rows = pl.LazyFrame(schema=dict.fromkeys(term.meta.root_names(), pl.Float64))
-    return float(_collect(rows.select(term.cast(pl.Float64).fill_null(0))).item())
+    rows = pl.LazyFrame(schema=dict.fromkeys(term.expression.meta.root_names(), pl.Float64))
+    return float(_collect(rows.select(_aggregate(term).fill_null(0))).item())
 
 
 def _roots(expressions: Iterable[pl.Expr]) -> list[str]:
@@ -80,6 +79,12 @@ def _frame(columns: Mapping[str, Any], size: int) -> pl.LazyFrame:
     return pl.DataFrame(series or [pl.zeros(size, eager=True)]).lazy()
 
 
+def _evaluate(rows: pl.LazyFrame, expressions: Mapping[str, pl.Expr]) -> dict[str, Array]:
+    """On this thread: other tasks fill the cores, and handing small work to Polars' pool leaves one idle."""
+    frame = _collect(rows.with_columns_seq(one.cast(pl.Float64).alias(name) for name, one in expressions.items()))
+    return {name: frame[name].to_numpy() for name in expressions}
+
+
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:
     try:
         return query.collect(engine="in-memory")
@@ -92,7 +97,7 @@ def formula_of(metric: Metric) -> Callable[[Array], Array]:
 
     def formula(sums: Array) -> Array:
         frame = pl.DataFrame({name: sums[:, at] for at, name in enumerate(metric.terms)})
-        return _defined(_collect(frame.lazy().select(metric.expression.cast(pl.Float64))).to_series().to_numpy())
+        return _defined(_evaluate(frame.lazy(), {metric.name: metric.expression})[metric.name])
 
     return formula
 
@@ -114,14 +119,13 @@ class Sheet:
         if not len(table.slots):
             return
         terms = {name: term for metric in metrics for name, term in metric.terms.items()}
-        totals = table.totals({name: term.expression for name, term in terms.items() if term.scope != "ideal"})
+        totals = table.totals({name: term for name, term in terms.items() if term.scope != "ideal"})
         means = [metric for metric in metrics if metric.kind == "mean"]
         others = {**table.user_columns, **(ideals or {})}
         names = _roots(metric.expression for metric in means)
         users = _frame({name: totals[name] if name in totals else others[name]() for name in names}, len(table.slots))
-        expressions = {metric.name: metric.expression.cast(pl.Float64) for metric in means}
-        for column in _collect(users.with_columns(**expressions).select(pl.selectors.by_name(expressions))):
-            self.values[column.name][0][table.slots] = _defined(column.to_numpy())
+        for name, values in _evaluate(users, {metric.name: metric.expression for metric in means}).items():
+            self.values[name][0][table.slots] = _defined(values)
         for metric in (metric for metric in metrics if metric.kind == "pooled"):
             for row, name in zip(self.values[metric.name], metric.terms, strict=True):
                 if not np.isfinite(totals[name]).all():

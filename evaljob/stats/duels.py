@@ -48,7 +48,7 @@ def _above_and_below(a: Array, b: Array, decimals: int) -> tuple[Array, Array]:
 
 
 def _blocks(values: Array) -> list[Array]:
-    step = max(_CELLS // values.itemsize // len(values) // 64, 64) * 64
+    step = max(4 * _CELLS // values.itemsize // len(values) // 64, 64) * 64
     return [np.ascontiguousarray(values[:, start : start + step]) for start in range(0, values.shape[1], step)]
 
 

@@ -55,7 +55,10 @@ def test_many_shards_of_rows_in_user_order(job):
 
 @pytest.mark.parametrize("distinct", [1, 3])
 def test_colliding_hashes(job, monkeypatch, distinct):
-    monkeypatch.setattr(arrays, "hashes", lambda ids: (ids.hash().to_numpy() % distinct * 0x7FFFFFFF).astype(np.uint32))
+    def hashes(ids):
+        return (ids.hash().to_numpy() % distinct * 0x7FFFFFFF).astype(np.uint32), False
+
+    monkeypatch.setattr(arrays, "hashes", hashes)
     assert_unchanged(job)
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cloudpickle  # type: ignore[import-untyped]
 
 from evaljob.errors import InputError, RunError
-from evaljob.tuning import tune_process
+from evaljob.tuning import tune_process, uncollected
 
 
 def answer(request: bytes) -> bytes:
@@ -38,6 +38,8 @@ def serve(cores: int) -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     lock = threading.Lock()
+    with uncollected():
+        import evaljob.engine.graph  # noqa: F401
 
     def reply(number: int, request: bytes) -> None:
         try:
