@@ -6,16 +6,20 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 S3 = "s3://"
 PARTIAL = ".partial"  # ends the name of a file that is being written
+_REQUESTS = 16  # to an object store, at once
 _DISK = fs.LocalFileSystem()
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,19 @@ def open_file(path: str) -> pa.NativeFile:
     """A file for random access. On a disk it is mapped, so reading copies nothing."""
     system, inner = _locate(path)
     return system.open_input_file(inner) if is_remote(path) else pa.memory_map(path)
+
+
+def read_each(paths: Sequence[str], reader: Callable[[pa.NativeFile], Found]) -> list[Found]:
+    """What `reader` finds in each file. On S3 the time goes in waiting, so several are read at once."""
+
+    def read_one(path: str) -> Found:
+        with open_file(path) as file:
+            return reader(file)
+
+    if not any(map(is_remote, paths)):
+        return [read_one(path) for path in paths]
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(read_one, paths))
 
 
 def read(path: str) -> bytes:

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import evaljob
 from evaljob import arrays
-from evaljob.engine import tallies
+from evaljob.engine import stretches, tallies
 from evaljob.inputs import pieces
 
 SHARDED = {"memory": "60kB"}
@@ -23,8 +23,9 @@ IDS = {
 
 def shrink(monkeypatch):
     monkeypatch.setattr(arrays, "_BLOCK", 7)
-    monkeypatch.setattr(tallies, "_ROW_GROUP", 30)
+    monkeypatch.setattr(tallies, "_CHUNK", 30)
     monkeypatch.setattr(pieces, "_SMALL_GROUP", 20)
+    monkeypatch.setattr(stretches, "_LEAST_ROWS", 1)
 
 
 def draw(seed, rows, users=40, items=30, **choices):
@@ -84,6 +85,38 @@ def test_predictions_in_another_order_than_truth(tmp_path, monkeypatch):
     found = evaljob.evaluate(truth, predictions=path, cluster=SHARDED, **settings)
     assert found.summary.filter(metric="rmse")["value"].to_list() == pytest.approx(np.sqrt((noise**2).mean(axis=1)))
     assert_same_results(found, expected)
+
+
+@pytest.mark.parametrize("ids", IDS)
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_row_groups_that_several_shards_share(tmp_path, monkeypatch, ids, as_lists):
+    """One of them is not in order, and `where` drops rows, which must not shift the cuts."""
+    truth = draw(0, 12_000, users=200, items=300).with_columns(IDS[ids](pl.col("user_id")))
+    rows = draw(1, 3000, users=200, kept=2).with_columns(IDS[ids](pl.col("user_id"))).unique(["user_id", "item_id"])
+    rows = rows.sort(pl.all())
+    if as_lists:
+        rows = rows.group_by("user_id", maintain_order=True).agg(pl.col("kept").first(), items="item_id")
+    else:
+        rows = rows.with_columns(rank=pl.row_index().over("user_id") + 1)
+    models = {"a": rows, "b": rows.head(rows.height // 2).reverse()}
+    expected = evaljob.evaluate(truth, {name: one.filter(kept=1) for name, one in models.items()}, ["ndcg@5", "map"])
+    (tmp_path / "recs").mkdir()
+    for name, one in models.items():
+        store(tmp_path / f"recs/model={name}", one, files=1, row_group_size=None)
+    shrink(monkeypatch)
+    cuts, find = [], stretches.find
+    monkeypatch.setattr(stretches, "find", lambda *given: cuts.extend(found := find(*given)) or found)
+    job = evaljob.Job(
+        truth=evaljob.Truth(path=str(store(tmp_path / "truth", truth.sort("user_id")))),
+        recommendations=evaljob.Input(path=str(tmp_path / "recs"), where="kept = 1"),
+        metrics=["ndcg@5", "map"],
+        output=str(tmp_path / "results"),
+        cluster=evaljob.Cluster(memory="600kB"),
+    )
+    found = evaljob.run(job)
+    assert [] in cuts
+    assert max(map(len, cuts)) > 2
+    assert_frame_equal(found.per_user.collect(), expected.per_user, check_row_order=False)
 
 
 @pytest.mark.parametrize("ids", IDS)

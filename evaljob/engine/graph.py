@@ -1,15 +1,16 @@
 """The job as Dask graphs: shuffle → catalogue → shards → merge, and then the ranks."""
 
 import itertools
+from collections.abc import Iterator
 from functools import cache
 
 import polars as pl
 from dask.task_spec import TaskRef
 
 from evaljob.engine import plan as planning
-from evaljob.engine import shuffle, tallies
+from evaljob.engine import shuffle, stretches, tallies
 from evaljob.engine.clusters import Runner
-from evaljob.engine.partition import sample_users
+from evaljob.engine.partition import Partition, sample_users
 from evaljob.engine.plan import Plan, Sharding
 from evaljob.engine.shard_task import score_shard
 from evaljob.engine.shards import Assignment, ShardReader
@@ -26,14 +27,24 @@ from evaljob.scoring.study import RankSums, Study
 
 
 def plan_shards(study: Study, contents: dict[str, Contents], runner: Runner, memory: int) -> Plan:
-    graph, workers, user_type = Graph(), runner.workers, study.user_type
-    pieces = planning.pieces_to_sample(study, contents, memory, workers)
-    parts = batches(
-        pieces, lambda piece: piece.weight + 20_000, min(1 << 23, sum(piece.weight for piece in pieces) / workers)
-    )
-    samples = [graph.add(sample_users, part, user_type) for part in parts]
+    graph, pieces = Graph(), planning.pieces_to_sample(study, contents, memory, runner.workers)
+    samples = [graph.add(sample_users, part, study.user_type) for part in _shared_out(pieces, runner)]
     sample = graph.compute(runner, "Sampling users", [graph.total(samples)])[0] if samples else None
-    return planning.make_plan(study, contents, sample, memory, workers)
+    partition, direct, shuffled = planning.choose_partition(study, contents, sample, memory, runner.workers)
+    return planning.make_plan(study, contents, partition, _cut_by_shard(direct, partition, runner), shuffled, memory)
+
+
+def _shared_out(pieces: list[Piece], runner: Runner) -> Iterator[list[Piece]]:
+    most = min(1 << 23, sum(piece.weight for piece in pieces) / runner.workers)
+    return batches(pieces, lambda piece: piece.weight + 20_000, most)
+
+
+def _cut_by_shard(pieces: list[Piece], partition: Partition, runner: Runner) -> list[Piece]:
+    graph, wide = Graph(), stretches.worth_cutting(pieces, partition)
+    cuts = graph.share(partition.cuts)
+    tasks = [graph.add(stretches.find, part, cuts) for part in _shared_out(wide, runner)]
+    found = dict(zip(wide, itertools.chain(*graph.compute(runner, "Finding users", tasks)), strict=True))
+    return [part for piece in pieces for part in stretches.cut(piece, found.get(piece, []))]
 
 
 def assignments(study: Study, plan: Plan) -> list[Assignment]:

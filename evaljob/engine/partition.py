@@ -44,6 +44,14 @@ def stored_users(piece: Piece, user_type: pl.DataType) -> pl.Series:
     return read.checker(piece).ids(frame, "user_id", user_type)
 
 
+def user_ranges(pieces: list[Piece], user_type: pl.DataType) -> tuple[pl.Series, pl.Series]:
+    """Each piece's lowest and highest user, or nulls."""
+    ranges = [read.user_range(piece, user_type) or (None, None) for piece in pieces]
+    return pl.Series([low for low, _ in ranges], dtype=user_type), pl.Series(
+        [high for _, high in ranges], dtype=user_type
+    )
+
+
 def sample_users(pieces: list[Piece], user_type: pl.DataType) -> UserSample:
     return UserSample.of(pl.concat(UserSample.of(stored_users(piece, user_type)).users for piece in pieces))
 
@@ -59,6 +67,13 @@ class Partition:
         if self.cuts is not None:
             return self.cuts.search_sorted(users, side="right").to_numpy().astype(np.int64)
         return np.asarray((users.hash().to_numpy() >> 32) * self.shards >> 32, np.int64)
+
+    def shards_reached(self, pieces: list[Piece]) -> list[range]:
+        """For pieces whose range of users is known, unless there is only one shard."""
+        if self.cuts is None or self.shards == 1:
+            return [range(self.shards)] * len(pieces)
+        first, last = (self.shard_of(ends).tolist() for ends in user_ranges(pieces, self.cuts.dtype))
+        return [range(start, end + 1) for start, end in zip(first, last, strict=True)]
 
     def span(self, shard: int) -> read.Span:
         if self.cuts is None:

@@ -1,9 +1,8 @@
 """A shard's part of the `per_user` table, written by its worker."""
 
-import base64
-
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.arrays import Array
@@ -31,8 +30,15 @@ def store(study: Study, fold: int | None, frames: list[pl.DataFrame], path: str)
         labels["fold"] = pl.Series(study.folds, dtype=pl.Enum(study.folds)).new_from_index(fold, frame.height)
     values = {metric.name: frame[metric.name] for metric in study.metrics if metric.kind != "global"}
     table = pl.DataFrame({"user_id": frame["user_id"], **labels, **values})
-    # An Enum is written three times as fast as text, to the same bytes. The stored schema makes it read back as text.
-    as_text = table.clear().cast(dict.fromkeys(labels, pl.String)).to_arrow().schema
-    metadata = {"ARROW:schema": base64.b64encode(as_text.serialize()).decode()}
+    # Arrow stores ascending ids as differences, which takes a third of Polars' time. Labels read back as text.
+    as_differences = {"user_id": "DELTA_BINARY_PACKED"} if study.user_type == pl.Int64 else None
     with storage.create(path) as file:
-        table.write_parquet(file, compression="snappy", statistics=False, row_group_size=1 << 20, metadata=metadata)
+        pq.write_table(
+            table.to_arrow(),
+            file,
+            use_dictionary=list(labels),
+            column_encoding=as_differences,
+            write_statistics=False,
+            write_batch_size=1 << 14,
+            store_schema=False,
+        )

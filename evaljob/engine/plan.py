@@ -4,21 +4,21 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from evaljob.engine.partition import Partition, UserSample, choose_cuts, stored_users
+from evaljob.engine.partition import Partition, UserSample, choose_cuts, stored_users, user_ranges
 from evaljob.engine.tasks import batches
-from evaljob.inputs import read
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.pieces import Piece
 from evaljob.scoring.study import Study
 
 _BYTES_PER_ROW = 200  # a row with all that is derived from it while its batch is scored
 _WORTH_SHARING = 500_000  # rows below which a second shard costs more than it saves
-_MOST_READS = 8  # of one piece in user order; a shard decodes little but its own rows of it
+# A piece in user order is read by several shards, as each decodes little but its own rows of it:
+_MOST_READS, _SHORT_READ = 8, 1 << 15  # by so many, or as many as each get that many rows
 _BATCH = 1 << 20  # rows scored at a time, if models can be read apart: about what the cache holds
 _BY_MODEL = ("recommendations", "previous")  # inputs that a shard reads a few models at a time
 
@@ -44,9 +44,16 @@ class Plan:
     batches: list[range]  # of models whose lists are scored together
 
 
-def stream_of(piece: Piece) -> tuple[str, str | None, bool]:
+class Stream(NamedTuple):
     """Pieces of one stream have the same columns, and are read together."""
-    return piece.source.table, piece.labels.get("model"), "score" in piece.source.columns
+
+    table: str
+    model: str | None  # None if its rows may be of several
+    has_scores: bool
+
+    @classmethod
+    def of(cls, piece: Piece) -> Self:
+        return cls(piece.source.table, piece.labels.get("model"), "score" in piece.source.columns)
 
 
 def _sharded(contents: dict[str, Contents]) -> dict[str, Contents]:
@@ -105,47 +112,54 @@ def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, w
     return list({(piece.rows, piece.ranges.get("user_id", piece)): piece for piece in anchor.pieces}.values())
 
 
-def make_plan(
+def choose_partition(
     study: Study, contents: dict[str, Contents], sample: UserSample | None, memory: int, workers: int
-) -> Plan:
+) -> tuple[Partition, list[Piece], list[Piece]]:
+    """The partition, the pieces that shards read themselves, and those that must be shuffled."""
     contents, user_type = _sharded(contents), study.user_type
     shards = _count_shards(study, contents, sample.estimate, memory, workers) if sample else 1
     pieces = [piece for one in contents.values() for piece in one.pieces]
     if sample is None or shards == 1:
-        return Plan(Partition(1, pl.Series(dtype=user_type)), [pieces], [], _model_batches(study, contents, 1, memory))
+        return Partition(1, pl.Series(dtype=user_type)), pieces, []
 
-    ranges = [read.user_range(piece, user_type) or (None, None) for piece in pieces]
-    low, high = (pl.Series(ends, dtype=user_type) for ends in zip(*ranges, strict=True))
+    low, high = user_ranges(pieces, user_type)
     weight = np.array([piece.weight for piece in pieces], np.float64)
-    shares = _shares(contents)
-    held = (
-        weight
-        * np.array([shares[piece.source.table] * _width(contents[piece.source.table]) for piece in pieces])
-        / rows_in(memory)
-    )
+    per_row = {table: share * _width(contents[table]) / rows_in(memory) for table, share in _shares(contents).items()}
+    held = weight * np.array([per_row[piece.source.table] for piece in pieces])
     per_sampled_user = sample.estimate / max(len(sample.users), 1) * _bytes_per_user(study) / memory
     cuts = choose_cuts(low, high, held, sample.users, per_sampled_user, shards)
     partition = Partition(len(cuts) + 1, cuts)
 
-    is_known = low.is_not_null().to_numpy()
-    first, last = partition.shard_of(low), partition.shard_of(high)
-    # A piece in no order costs a full read for each shard that it reaches.
-    most = {
-        table: _MOST_READS
-        if stored_users(max(one.pieces, key=lambda piece: piece.weight), user_type).is_sorted()
-        else 2
+    is_sorted = {
+        table: stored_users(max(one.pieces, key=lambda piece: piece.weight), user_type).is_sorted()
         for table, one in contents.items()
         if one.pieces
     }
-    is_direct = is_known & (last - first < np.array([most[piece.source.table] for piece in pieces]))
+    # A piece in no order costs a full read for each shard that it reaches.
+    most_reads = np.where(
+        [is_sorted[piece.source.table] for piece in pieces], np.maximum(weight / _SHORT_READ, _MOST_READS), 2
+    )
+    is_direct = low.is_not_null().to_numpy() & (partition.shard_of(high) - partition.shard_of(low) < most_reads)
     if weight[is_direct].sum() < weight.sum() / 2:
-        partition, is_direct = Partition(shards, None), np.zeros(len(pieces), bool)
+        return Partition(shards, None), [], pieces
+    return partition, list(itertools.compress(pieces, is_direct)), list(itertools.compress(pieces, ~is_direct))
 
+
+def make_plan(
+    study: Study,
+    contents: dict[str, Contents],
+    partition: Partition,
+    read: list[Piece],
+    shuffled: list[Piece],
+    memory: int,
+) -> Plan:
     direct: list[list[Piece]] = [[] for _ in range(partition.shards)]
-    streams: dict[Any, list[Piece]] = defaultdict(list)
-    for piece, is_read, start, end in zip(pieces, is_direct, first.tolist(), last.tolist(), strict=True):
-        for own in direct[start : end + 1] if is_read else [streams[stream_of(piece)]]:
-            own.append(piece)
+    for piece, shards in zip(read, partition.shards_reached(read), strict=True):
+        for shard in shards:
+            direct[shard].append(piece)
+    streams = defaultdict[Stream, list[Piece]](list)
+    for piece in shuffled:
+        streams[Stream.of(piece)].append(piece)
     splits = [
         part for stream in streams.values() for part in batches(stream, lambda piece: piece.weight, rows_in(memory))
     ]

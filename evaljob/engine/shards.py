@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from evaljob.engine import shuffle
-from evaljob.engine.plan import Sharding, stream_of
+from evaljob.engine.plan import Sharding, Stream
 from evaljob.engine.shuffle import Split
 from evaljob.inputs import read
 from evaljob.inputs.pieces import Piece
@@ -28,13 +28,13 @@ class ShardReader:
         names = None if models is None else {None, *layout.models[models.start : models.stop]}
         folds = {None, *self.study.folds} if fold is None else {None, self.study.folds[fold]}
 
-        def is_wanted(stream: tuple[str, str | None, bool]) -> bool:
-            return stream[0] == table and (names is None or stream[1] in names)
+        def is_wanted(stream: Stream) -> bool:
+            return stream.table == table and (names is None or stream.model in names)
 
         pieces = [
             piece
             for piece in self.assignment.pieces
-            if is_wanted(stream_of(piece)) and piece.labels.get("fold") in folds
+            if is_wanted(Stream.of(piece)) and piece.labels.get("fold") in folds
         ]
         return pieces, [split for split in self.splits if is_wanted(split.stream)]
 
@@ -42,15 +42,12 @@ class ShardReader:
         layout, partition, shard = self.study.layouts[table], self.shared.partition, self.assignment.shard
         pieces, splits = self._parts(table, models)
         parts = read.read_parts(pieces, layout, partition.span(shard))
-        parts += filter(None, (shuffle.fetch(split, shard, partition.shards) for split in splits))
+        parts += shuffle.fetch(splits, shard, partition.shards)
         # Pieces of one model or fold were chosen as a whole; the rows of the others must be looked at.
-        wanted = []
+        wanted, streams = [], [*map(Stream.of, pieces), *(split.stream for split in splits)]
         if "fold" in layout.labels and (splits or any("fold" not in piece.labels for piece in pieces)):
             wanted.append(pl.col("fold") == self.assignment.fold)
-        if models is not None and None in {
-            *(split.stream[1] for split in splits),
-            *(stream_of(one)[1] for one in pieces),
-        }:
+        if models is not None and any(stream.model is None for stream in streams):
             wanted.append(pl.col("model").is_between(models.start, models.stop - 1))
         parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
         return [part for part in parts if part.heads.height]

@@ -1,24 +1,26 @@
 """Exact ranks in bounded memory: shards store their value counts, and workers rank one range of values each."""
 
+import bisect
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from evaljob import arrays, storage
 from evaljob.arrays import Array
+from evaljob.engine import chunks
 from evaljob.scoring.study import Cell, RankSums, Study
 from evaljob.stats.ranks import Counts
 from evaljob.stats.summary import FIRST_PAIR, rank
 
 Bound = tuple[int, float]  # a tally's number, and a value
 
-_SCHEMA = pl.Schema({"tally": pl.Int32(), "group": pl.Int16(), "value": pl.Float64(), "times": pl.Int32()})
-_ROW_GROUP = 1 << 17
+_CHUNK = 1 << 17  # entries
 
 
 def _shape(study: Study) -> tuple[int, ...]:
@@ -50,61 +52,77 @@ class Fences:
 class TallyWriter:
     """Writes a shard's tallies as they come, small ones together, so that it never holds them all."""
 
-    def __init__(self, study: Study, writer: pq.ParquetWriter, task: int, tasks: int) -> None:
-        self._shape, self._writer = _shape(study), writer
+    def __init__(self, study: Study, append: Callable[[pl.DataFrame], None], task: int, tasks: int) -> None:
+        self._shape, self._append = _shape(study), append
         self._pending: list[tuple[int, Counts]] = []
         self._size = 0
         self._stride = max(256, 16 * tasks)
         self._first = int(task * 0.618034 % 1 * self._stride)  # staggered, so that small shards sample evenly
         self.fences = Fences(np.empty(0, np.int32), np.empty(0), 0)
+        self.extents: list[tuple[int, float, int, float]] = []  # of each chunk: its lowest and highest bound
 
     def add(self, cell: Cell, tallies: dict[int, Counts]) -> None:
         for kind, counts in tallies.items():
             self._pending.append((int(np.ravel_multi_index((*cell, kind), self._shape)), counts))
             self._size += len(counts.value)
-            if self._size >= _ROW_GROUP:
+            if self._size >= _CHUNK:
                 self.flush()
 
     def flush(self) -> None:
         if not self._pending:
             return
-        numbers, parts = zip(*self._pending, strict=True)
-        tally = np.repeat(np.array(numbers, np.int32), [len(part.value) for part in parts])
-        columns = dict(zip(Counts._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-        self._writer.write_table(pl.DataFrame({"tally": tally, **columns}, _SCHEMA).to_arrow(), _ROW_GROUP)
+        numbers, parts = zip(*sorted(self._pending, key=lambda pair: pair[0]), strict=True)
+        tally = np.repeat(_narrow(np.array(numbers)), [len(part.value) for part in parts])
+        group, value, times = map(np.concatenate, zip(*parts, strict=True))
+        frame = pl.DataFrame({"tally": tally, "group": _narrow(group), "value": value, "times": _narrow(times)})
+        for start in range(0, frame.height, _CHUNK):
+            self._append(chunk := frame.slice(start, _CHUNK))
+            self.extents.append((chunk["tally"][0], chunk["value"][0], chunk["tally"][-1], chunk["value"][-1]))
         picked = slice((self._first - self.fences.entries) % self._stride, None, self._stride)
-        self.fences += Fences(tally[picked], columns["value"][picked], len(tally))
+        self.fences += Fences(tally[picked], value[picked], len(tally))
         self._pending, self._size = [], 0
+
+
+def _narrow(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(numbers.max()))
 
 
 @contextlib.contextmanager
 def writing(study: Study, path: str, task: int, tasks: int) -> Iterator[TallyWriter]:
-    packed = dict.fromkeys(("tally", "group", "times"), "DELTA_BINARY_PACKED")  # which halves the file, almost for free
-    options = {"use_dictionary": False, "column_encoding": packed, "compression": "none"}
-    with (
-        storage.create(path) as file,
-        pq.ParquetWriter(file, _SCHEMA.to_arrow(), write_statistics=["tally", "value"], **options) as parquet,
-    ):
-        yield (writer := TallyWriter(study, parquet, task, tasks))
+    """The file holds chunks of entries, each in ascending order, and last a table of their extents."""
+    with chunks.writing(path) as append:
+        yield (writer := TallyWriter(study, append, task, tasks))
         writer.flush()
+        append(pl.DataFrame(writer.extents, orient="row"))
+
+
+def _entries_between(file: pa.NativeFile, low: Bound, high: Bound) -> list[tuple[int, Counts]]:
+    """By tally, those from `low` up to but without `high`."""
+    extents = chunks.read(file, 1, 1)[0].rows()
+    wanted = [at for at, extent in enumerate(extents) if extent[2:] >= low and extent[:2] < high]
+    found = []
+    for chunk in (chunk for at in wanted for chunk in chunks.read(file, len(extents) + 1 - at, 1)):
+        tally, *columns = (column.to_numpy() for column in chunk)
+        entries = Counts(*columns)
+        first, end = (_place_of(bound, tally, entries.value) for bound in (low, high))
+        starts, lengths = arrays.runs(tally[first:end])
+        for start, length in zip((starts + first).tolist(), lengths.tolist(), strict=True):
+            found.append((int(tally[start]), entries.take(slice(start, start + length))))
+    return found
+
+
+def _place_of(bound: Bound, tally: Array, value: Array) -> int:
+    return bisect.bisect_left(range(len(tally)), bound, key=lambda at: (int(tally[at]), float(value[at])))
 
 
 def rank_range(study: Study, paths: list[str], low: Bound, high: Bound) -> RankSums:
-    tally, value = pl.col("tally"), pl.col("value")
-    inside = (
-        tally.is_between(low[0], high[0])
-        & ((tally > low[0]) | (value >= low[1]))
-        & ((tally < high[0]) | (value < high[1]))
-    )
-    frame = pl.scan_parquet(paths, glob=False, hive_partitioning=False).filter(inside).collect()
-    numbers = frame["tally"].to_numpy()
-    counts = Counts(frame["group"].to_numpy(), frame["value"].to_numpy(), frame["times"].to_numpy())
-    starts, lengths = arrays.runs(numbers)
+    parts = defaultdict[int, list[Counts]](list)
+    for number, counts in itertools.chain(*storage.read_each(paths, lambda file: _entries_between(file, low, high))):
+        parts[number].append(counts)
     found: RankSums = {}
-    for number, runs in itertools.groupby(np.argsort(numbers[starts], kind="stable"), lambda run: numbers[starts[run]]):
+    for number, own in sorted(parts.items()):
         fold, segment, metric, kind = map(int, np.unravel_index(number, _shape(study)))
-        own = list(runs)
-        ordered = counts.take(arrays.spans(starts[own], lengths[own])).by_value(two_runs=len(own) <= 2)
+        ordered = Counts(*map(np.concatenate, zip(*own, strict=True))).by_value()
         found.setdefault((fold, segment, metric), {}).update(
             rank(kind, ordered, study.recipes[study.metrics[metric].name])
         )

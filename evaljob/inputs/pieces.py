@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -41,6 +41,16 @@ class Piece:
             if name in LABELS and low == high and type(low) in (str, int)
         }
         return constant | self.source.labels
+
+    def part(self, start: int, stop: int) -> Self:
+        return replace(
+            self,
+            offset=self.offset + start,
+            rows=stop - start,
+            weight=self.weight * (stop - start) // self.rows,
+            first_row=self.first_row + start,
+            is_whole_file=self.is_whole_file and stop - start == self.rows,
+        )
 
 
 @dataclass(frozen=True)
@@ -205,4 +215,4 @@ def as_one(bundle: list[Piece]) -> Piece:
 def _cut(piece: Piece, most_rows: int) -> Iterator[Piece]:
     parts = min(-(-piece.weight // most_rows), piece.rows)
     for start, stop in itertools.pairwise(piece.rows * part // parts for part in range(parts + 1)):
-        yield replace(piece, offset=piece.offset + start, rows=stop - start, weight=piece.weight // parts)
+        yield piece.part(start, stop)

@@ -51,7 +51,8 @@ class Runs:
         if len(runs) and runs[-1] - runs[0] == len(runs) - 1 and (runs[1:] > runs[:-1]).all():
             rows = self.rows.slice(int(lengths[: runs[0]].sum()), int(lengths[runs[0] : runs[-1] + 1].sum()))
             return type(self)(self.heads.slice(int(runs[0]), len(runs)), rows)
-        return type(self)(self.heads[runs], self.rows[spans(starts_of(lengths)[runs], lengths[runs])])
+        their_rows = spans(starts_of(lengths).take(runs), lengths.take(runs))
+        return type(self)(_gather_rows(self.heads, runs), _gather_rows(self.rows, their_rows))
 
     def filter(self, on_heads: pl.Expr) -> Self:
         runs = self.heads.select(on_heads.arg_true()).to_series()
@@ -70,6 +71,10 @@ class Runs:
         if heads.height != self.heads["length"].sum():
             heads = heads[np.repeat(np.arange(heads.height, dtype=np.uint32), self.lengths)]
         return heads.hstack(self.rows.get_columns())
+
+
+def _gather_rows(frame: pl.DataFrame, rows: Array) -> pl.DataFrame:
+    return pl.DataFrame([gather(column.rechunk(), rows) for column in frame])
 
 
 def _starts(keys: list[pl.Series]) -> Array:

@@ -84,9 +84,7 @@ class Workspace:
     def checkpoint(self, key: str, number: int) -> Checkpoint:
         """`key` stands for the job, its inputs and its shards."""
         per_user = f"{self.staging}/per_user/part-{number:05}.parquet"
-        return Checkpoint(
-            number, per_user, f"{self.scratch}/tallies-{number}.parquet", f"{self.scratch}/{key}-{number}.done"
-        )
+        return Checkpoint(number, per_user, f"{self.scratch}/tallies-{number}", f"{self.scratch}/{key}-{number}.done")
 
     def others(self) -> list["Workspace"]:
         found = (entry for root in {self.scratch_root, f"{self.output}/_work"} for entry in storage.entries(root))

@@ -103,7 +103,7 @@ def flipped_sums(values: Array, units: Array, permutations: int) -> Array:
     values, units = values[:, differs], units[differs]
     steps = np.arange(1, -(-permutations // 64) + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     flipped = np.zeros((len(values), permutations))
-    step = max(4 * _CELLS // permutations, 16)
+    step = max(_CELLS // 2 // permutations, 16)
     for start in range(0, len(units), step):
         bits = units[start : start + step, None] + steps  # the SplitMix64 generator
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -7,6 +7,8 @@ import numpy as np
 
 from evaljob.arrays import Array
 
+_CELLS = 1 << 18  # centred at a time, so that they stay in the cache
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -29,11 +31,16 @@ class Moments:
             n, values = included.sum(axis=-1), np.where(included[..., None, :], values, 0)
         divisor = np.maximum(n, 1)[..., None]
         origin = values.sum(axis=-1) / divisor
-        centred = values - origin[..., None]
-        if included is not None:
-            centred *= included[..., None, :]
-        offset = centred.sum(axis=-1) / divisor
-        return cls(n, origin, offset, centred @ centred.swapaxes(-1, -2) - n[..., None, None] * _outer(offset))
+        sums, products = np.zeros_like(origin), np.zeros((*origin.shape, origin.shape[-1]))
+        step = max(_CELLS // max(origin.size, 1), 1024)
+        for units in (slice(start, start + step) for start in range(0, values.shape[-1], step)):
+            centred = values[..., units] - origin[..., None]
+            if included is not None:
+                centred *= included[..., None, units]
+            sums += centred.sum(axis=-1)
+            products += centred @ centred.swapaxes(-1, -2)
+        offset = sums / divisor
+        return cls(n, origin, offset, products - n[..., None, None] * _outer(offset))
 
     def __add__(self, other: Self) -> Self:
         n = self.n + other.n

@@ -39,20 +39,20 @@ class Counts(NamedTuple):
         is_nan = np.isnan(self.value)
         return self.take(np.flatnonzero(~is_nan)) if is_nan.any() else self
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: Array | slice) -> Self:
         return type(self)(self.group[rows], self.value[rows], self.times[rows])
 
     def rounded(self, decimals: int) -> Self:
         return type(self)(self.group, rounded(self.value, decimals), self.times)
 
-    def by_value(self, *, two_runs: bool = False) -> Self:
-        # The stable sort merges sorted runs in one pass; on many runs the vectorised one is faster.
-        return self.take(np.argsort(self.value, kind="stable") if two_runs else order(None, self.value))
+    def by_value(self) -> Self:
+        return self.take(order(None, self.value))
 
     def by_sign(self) -> Self:
         """Ascending differences as their sizes: group 0 the positive ones, 1 the negative. Zeros are dropped."""
         signed = type(self)((self.value < 0).astype(np.int16), np.abs(self.value), self.times)
-        return signed.take(np.flatnonzero(self.value)).by_value(two_runs=True)
+        signed = signed.take(np.flatnonzero(self.value))
+        return signed.take(np.argsort(signed.value, kind="stable"))  # which merges the two sorted runs in one pass
 
 
 def rounded(values: Array, decimals: int) -> Array:

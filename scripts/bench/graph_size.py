@@ -64,7 +64,8 @@ def main():
     for low in range(0, options.users, 1_000_000):
         part = UserSample.of(pl.Series("user_id", np.arange(low, min(low + 1_000_000, options.users))))
         sample = part if sample is None else sample + part
-    made = plan.make_plan(study, contents, sample, options.memory, options.workers)
+    chosen = plan.choose_partition(study, contents, sample, options.memory, options.workers)
+    made = plan.make_plan(study, contents, *chosen, options.memory)
     workspace = new_workspace("/simulated", None, date)
     checkpoints = [workspace.checkpoint("key", number) for number in range(made.partition.shards)]
     tasks = graph.build(study, made, [], checkpoints, set(), workspace.scratch)[0].tasks

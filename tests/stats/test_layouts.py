@@ -107,3 +107,12 @@ def test_merged_ranges_of_ranks_equal_the_whole(numbers, cuts):
     ranks = scipy.rankdata(values).reshape(3, 4) - 6.5
     assert_array_equal(merged.sums, ranks.sum(axis=1))
     assert (merged.squares, merged.distinct) == ((ranks**2).sum(), len(set(numbers)))
+
+
+def test_moments_of_more_units_than_fit_in_one_block():
+    values = np.random.default_rng(0).normal(1e6, 1, (2, 3, 100_001))
+    included = values[:, 0] > 1e6
+    found = Moments.of(values, included)
+    for sample, kept, mean, covariance in zip(values, included, found.mean, found.covariance, strict=True):
+        assert mean == pytest.approx(sample[:, kept].mean(axis=1), rel=1e-12)
+        assert covariance == pytest.approx(np.cov(sample[:, kept]), abs=1e-9)
