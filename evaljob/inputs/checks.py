@@ -86,7 +86,8 @@ class Checker:
 
     def scores(self, frame: pl.DataFrame) -> pl.Series:
         column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
-        if column.dtype.is_integer() and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
+        is_long = column.dtype.is_integer() and (numbers.abs() >= 2**53).any()
+        if is_long and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
             fix = "Different scores would become ties. Give ranks instead."
             self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
         return numbers

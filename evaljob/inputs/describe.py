@@ -20,7 +20,7 @@ def describe(
     model: str,
     origin: str | None,
     fold: str | None = None,
-    is_text: bool = False,
+    format: str = "parquet",
 ) -> Source | None:
     """Match a file's columns to ours. None if the keys in its path fail `where`.
 
@@ -30,7 +30,7 @@ def describe(
     keys = {key: value for key, value in keys.items() if columns.plain(key) not in map(columns.plain, schema)}
     if is_left_out(request, keys, name):
         return None
-    untyped = {*keys, *(column for column in schema if is_text and schema[column] == pl.String)}
+    untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
     wanted = [column for column in COLUMNS[table] if column != "features" or request.features or column in spec.columns]
     is_wide = isinstance(spec, Scores) and spec.wide
@@ -60,8 +60,10 @@ def describe(
     types = {ours: _element_type(schema[theirs], ours, item_field) for ours, theirs in found.items()}
     _refuse_odd_types(types, found, name)
     keys = {key: value for key, value in keys.items() if key in used}
-    name_origin = origin if is_named else None
-    return Source(table, name, data, keys, found, types, labels, row_filter, item_field, filtered, name_origin)
+    name_origin, is_delimited = origin if is_named else None, format not in ("parquet", "jsonl")
+    return Source(
+        table, name, data, keys, found, types, labels, row_filter, item_field, filtered, name_origin, is_delimited
+    )
 
 
 def is_left_out(request: Request, keys: dict[str, str | None], name: str) -> bool:

@@ -40,9 +40,9 @@ def id_type(contents: Mapping[str, Contents], facts: Facts, column: str) -> pl.D
     stored = list(_stored(contents, column))
     is_mixed = column in mixed_ids(contents)
     lookalikes: list[Any] = [found for table in contents for found in facts[table, f"{column} lookalikes"]]
-    if lookalikes:
-        file, texts = min(lookalikes)
-        piece, name, _ = next(one for one in stored if one[2].is_numeric())
+    numeric = [one for one in stored if one[2].is_numeric() and not one[0].source.is_untyped]
+    if lookalikes and numeric:
+        (file, texts), (piece, name, _) = min(lookalikes), numeric[0]
         raise InputError(
             f"{column} is text such as {examples(texts)} in {file}, but numbers such as "
             f"{examples(sample_of(piece, name))} in {piece.source.name}. As text, '007' is not 7, so they would not "

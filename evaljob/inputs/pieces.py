@@ -15,6 +15,7 @@ from evaljob.inputs import text
 from evaljob.inputs.columns import match
 from evaljob.inputs.describe import describe, is_left_out
 from evaljob.inputs.files import File
+from evaljob.inputs.filters import columns_in
 from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
 
 _SMALL_FILE = 1 << 18
@@ -76,7 +77,8 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int) 
                 schema=dict.fromkeys(text.header(path, table=request.table, format=kind, **options), str)
             )
         else:
-            text.to_parquet(path, data := staged, table=request.table, format=kind, **options)
+            filtered = columns_in(request.where) if request.where else []
+            text.to_parquet(path, data := staged, table=request.table, format=kind, untyped=filtered, **options)
     footer = None
     with reading(path):
         if isinstance(data, str):
@@ -86,7 +88,7 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int) 
         if not schema:
             return _without_columns(request, file)
         facts: dict[str, Any] = {"keys": file.keys, "model": file.name, "origin": file.origin, "fold": file.fold}
-        source = describe(request, path, data, schema, **facts, is_text=kind != "parquet")
+        source = describe(request, path, data, schema, **facts, format=kind)
     if source is None or footer is None:
         return Opened(source, is_unread=source is not None)
     return _opened(source, [part for piece in _row_groups(source, footer) for part in _cut(piece, most_rows)])

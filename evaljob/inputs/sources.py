@@ -68,6 +68,7 @@ class Source:
     item_field: str | None = None  # in a list of structs
     filtered_labels: frozenset[str] = frozenset()  # the path's labels that `where` looks at
     name_origin: str | None = None  # set if the model is named after a file or folder
+    is_untyped: bool = False  # delimited text, in which 7 is no more a number than 007
 
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.labels

@@ -86,6 +86,8 @@ def write_model(name, frame, folder):
             with open(folder / "part.csv", "rb") as plain, gzip.open(folder / "part.csv.gz", "wb", 1) as packed:
                 shutil.copyfileobj(plain, packed)
             (folder / "part.csv").unlink()
+    elif name == "csv of scores":
+        by_score(frame).write_csv(folder / "part.csv")
     elif name == "jsonl":
         frame.write_ndjson(folder / "part.jsonl")
     elif name == "trec":
@@ -113,7 +115,7 @@ def parts_of(name, frame):
 SHAPES = [
     *("plain", "scores", "uneven lists", "heavy ties", "uuid ids", "list column", "5000 small files", "one huge file"),
     *("hashed by user", "random order", "log by date", "one huge user", "full rankings", "300 models"),
-    *("every test", "randomization", "csv", "csv.gz", "jsonl", "trec"),
+    *("every test", "randomization", "csv", "csv of scores", "csv.gz", "jsonl", "trec"),
 ]
 
 if __name__ == "__main__":

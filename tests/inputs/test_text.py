@@ -22,7 +22,7 @@ def read(request, tmp_path, monkeypatch):
     """Reads in blocks of two sizes, since no result may depend on where a block ends."""
     monkeypatch.setattr(stream, "BLOCK", request.param)
 
-    def read(content, name="in.csv", **options):
+    def read(content, name="in.csv", narrowed=False, **options):
         path, target = tmp_path / name, tmp_path / "out.parquet"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         options = {"table": "truth", "format": text.format_of(name), "separator": None, "names": None} | options
@@ -32,9 +32,13 @@ def read(request, tmp_path, monkeypatch):
         except InputError:
             assert os.listdir(tmp_path) == [name]
             raise
+        typed = pl.read_parquet(target.read_bytes())
+        if options["format"] == "jsonl" or narrowed:
+            return typed
+        assert text.header(str(path), **options) == typed.columns
+        text.to_parquet(str(path), str(target), **options, untyped=typed.columns)
         frame = pl.read_parquet(target.read_bytes())
-        if options["format"] != "jsonl":
-            assert text.header(str(path), **options) == frame.columns
+        assert frame.cast(typed.schema).equals(typed)
         return frame
 
     return read
@@ -158,6 +162,25 @@ def test_the_whole_column_settles_day_and_month(read, written, expected):
     assert read("user_id,Date\n" + "".join(f"1,{day}\n" for day in written))["Date"].to_list() == expected
 
 
+@pytest.mark.parametrize(
+    ("written", "as_id", "as_rating"),
+    [
+        (["0", "-7", "9007199254740993"], [0, -7, 9007199254740993], [0, -7, 9007199254740993]),
+        (["7", "007"], None, None),
+        (["7", "+7"], None, None),
+        (["0", "-0"], None, None),
+        (["7", "9223372036854775808"], None, None),
+        (["7", "0.10", "3"], None, [7.0, 0.1, 3.0]),
+        (["7", "x", "3"], None, None),
+    ],
+)
+def test_only_plain_numbers_stop_being_text(read, written, as_id, as_rating):
+    frame = read("user_id,rating,model\n" + "".join(f"{one},{one},1\n" for one in written), narrowed=True)
+    assert frame["user_id"].to_list() == (as_id or written)
+    assert frame["rating"].to_list() == (as_rating or written)
+    assert frame["model"].dtype == pl.String
+
+
 def test_trec(read):
     run = read('# note\n301\tQ0  d"1 9 2.50 mine and more\r\n', format="trec", table="recommendations")
     assert run.to_dicts() == [{"user_id": "301", "item_id": 'd"1', "score": "2.50", "tag": "mine"}]
@@ -190,6 +213,11 @@ def test_published_files(data, tmp_path):
 )
 def test_json_types_hold_every_line(read, written, expected):
     assert read("".join(f'{{"x":{value}}}\n' for value in written), "in.jsonl")["x"].to_list() == expected
+
+
+@pytest.mark.parametrize("text", ["x", "12:30", "\\u003a"])
+def test_a_new_json_key_is_seen_whatever_the_text_holds(read, text):
+    assert read(f'{{"a":"{text}"}}\n{{"a":"{text}","b":2}}', "in.jsonl")["b"].to_list() == [None, 2]
 
 
 def test_json_keys_may_appear_late(read):
@@ -241,7 +269,7 @@ def test_object_store(tmp_path, monkeypatch):
     storage.write("s3://bucket/in.csv.gz", gzip.compress(CLEAN.encode()))
     options = {"table": "truth", "format": "csv", "separator": None, "names": None, "columns": {}}
     text.to_parquet("s3://bucket/in.csv.gz", "s3://bucket/out.parquet", **options)
-    assert pl.read_parquet(tmp_path / "bucket/out.parquet").rows() == ROWS
+    assert pl.read_parquet(tmp_path / "bucket/out.parquet").cast(pl.String).rows() == ROWS
 
 
 def test_rows_are_grouped_in_order(read, tmp_path, monkeypatch):

@@ -1,12 +1,12 @@
 """Text inputs: CSV, TSV, JSON Lines and TREC. Each file is parsed once, into Parquet."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
-from typing import TextIO
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from evaljob.inputs.text import delimited, jsonl, layout, spool, stream
+from evaljob.inputs.columns import plain
+from evaljob.inputs.text import delimited, jsonl, layout, narrowing, spool, stream
 from evaljob.inputs.text.spelling import Spelling
 
 _FORMATS = {
@@ -41,21 +41,28 @@ def to_parquet(
     separator: str | None,
     names: list[str] | None,
     columns: Mapping[str, str],
+    untyped: Collection[str] = (),
 ) -> None:
-    """Write a text file as Parquet under its own column names. The target appears whole or not at all."""
-    shape = None if format == "jsonl" else layout.find(path, table, format, separator, names, columns)
-    spelling = Spelling(path, table, columns, shape.separator if shape else None)
-    schema = pl.Schema(dict.fromkeys(shape.columns if shape else [], pl.String))
+    """Write a text file as Parquet under its own column names. The target appears whole or not at all.
 
-    def chunks(text: TextIO) -> Iterator[tuple[pl.Series | None, pl.DataFrame]]:
-        if shape:
-            return delimited.chunks(text, path, shape)
-        return ((None, chunk) for chunk in jsonl.chunks(text, path))
+    Ids and measures that are plain numbers become numbers, unless they are among the `untyped`.
+    """
+    shape = None if format == "jsonl" else layout.find(path, table, format, separator, names, columns)
+    spelling, schema = Spelling(path, table, columns, shape.separator if shape else None), pl.Schema()
+    kept_as_text = set(map(plain, untyped))
 
     # The last row may decide what a column's type is, or what 1,234 means in the first: so rows wait on a disk.
     with spool.open_for(target) as waiting, stream.open_text(path) as text:
-        for lines, chunk in chunks(text):
-            schema = schema if shape else jsonl.widen(schema, chunk, path)
-            spelling.observe(chunk, lines)
-            waiting.add(chunk)
-        waiting.write(schema, spelling.corrections())
+        if shape:
+            for lines, chunk in delimited.chunks(text, path, shape):
+                numbers = (one for one in spelling.observe(chunk, lines) if plain(one.name) not in kept_as_text)
+                waiting.add(narrowed := chunk.with_columns(numbers))
+                schema = narrowing.widen(schema, narrowed)
+            schema = schema or pl.Schema(dict.fromkeys(shape.columns, pl.String))
+        else:
+            for chunk in jsonl.chunks(text, path):
+                schema = jsonl.widen(schema, chunk, path)
+                spelling.observe(chunk, None)
+                waiting.add(chunk)
+        corrections = spelling.corrections()
+        waiting.write(pl.Schema({**schema, **dict.fromkeys(corrections, pl.String())}), list(corrections.values()))

@@ -11,15 +11,33 @@ from evaljob.inputs.text import stream
 
 
 def chunks(text: TextIO, path: str) -> Iterator[pl.DataFrame]:
-    line = 1
+    line, chunk = 1, None
     while block := stream.block(text):
         if not block.isspace():
-            try:
-                chunk = pl.read_ndjson(block.encode(), infer_schema_length=None)
-            except pl.exceptions.PolarsError as error:
-                raise _fault(block, line, path) or _mixed(path, error) from None
-            yield chunk
+            chunk = None if chunk is None else _like(chunk, block)
+            yield (chunk := _inferred(block, line, path) if chunk is None else chunk)
         line += block.count("\n")
+
+
+def _inferred(block: str, line: int, path: str) -> pl.DataFrame:
+    try:
+        return pl.read_ndjson(block.encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        raise _fault(block, line, path) or _mixed(path, error) from None
+
+
+def _like(previous: pl.DataFrame, block: str) -> pl.DataFrame | None:
+    """The rows, if they have the keys and types of the previous ones. Inferring those is most of the work."""
+    if not set(previous.dtypes) <= {pl.Int64(), pl.Float64(), pl.String(), pl.Boolean()} or "\\u003" in block:
+        return None
+    try:
+        rows = pl.read_ndjson(block.encode(), schema=previous.schema)
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars would drop a new key in silence; but each key has a colon.
+    in_text = sum(int(text.str.count_matches(":", literal=True).sum()) for text in rows.select(pl.col(pl.String)))
+    is_full = not any(column.has_nulls() for column in rows)
+    return rows if is_full and block.count(":") == rows.height * rows.width + in_text else None
 
 
 def widen(schema: pl.Schema, chunk: pl.DataFrame, path: str) -> pl.Schema:

@@ -8,8 +8,10 @@ import polars as pl
 from evaljob.errors import InputError
 from evaljob.inputs import values
 from evaljob.inputs.columns import could_be
+from evaljob.inputs.text import narrowing
 
 _IDS = ("user_id", "item_id", "row_id")
+_MEASURES = ("rank", "score", "rating", "prediction", "actual")
 _WHOLE_FLOAT = r"^-?(?:0|[1-9][0-9]{0,14})\.0$"  # as pandas writes every id of a column that once held a null
 _VERBATIM = (*_IDS, "list_id", "model", "fold", "features", "items")
 _SPACERS = " \u00a0\u202f'’"
@@ -33,10 +35,19 @@ class _Numbers:
     is_plain: bool = True
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)  # the first line and value like 1.234, by mark
 
-    def observe(self, text: pl.Series, lines: pl.Series) -> None:
-        if text.cast(pl.Int64, strict=False).null_count() == text.null_count():
-            self.lead += text.count()  # whole numbers read alike under any mark
-            return
+    def observe(self, text: pl.Series, lines: pl.Series) -> pl.Series:
+        """Returns the values as numbers, if no later line can change how they read."""
+        numbers = narrowing.as_integers(text)  # they read alike under any mark
+        if numbers is None and self.marks == {"."}:
+            numbers = narrowing.as_floats(text)
+        if numbers is not None:
+            self.lead += text.count()
+            return numbers
+        self._weigh(text, lines)
+        floats = narrowing.as_floats(text) if self.marks == {"."} else None
+        return text if floats is None else floats
+
+    def _weigh(self, text: pl.Series, lines: pl.Series) -> None:
         numbers = text.filter(text.str.contains(_NUMERIC))
         self.lead += 2 * len(numbers) - text.count()
         self.marks = {mark for mark in self.marks if numbers.str.contains(_readable(mark)).all()}
@@ -78,21 +89,28 @@ class Spelling:
         self._dates: dict[str, _Dates] = {}
         self._float_ids: dict[str, bool] = {}
 
-    def observe(self, chunk: pl.DataFrame, lines: pl.Series | None) -> None:
-        """Without line numbers, as from JSON, numbers are taken to be typed already."""
+    def observe(self, chunk: pl.DataFrame, lines: pl.Series | None) -> list[pl.Series]:
+        """Returns the ids and measures that are plain numbers, as such. JSON has no `lines`, and is typed already."""
+        narrowed = []
         for text in chunk.select(pl.col(pl.String)):
-            if lines is not None and self._float_ids.get(text.name, self._is(text.name, *_IDS)):
-                self._float_ids[text.name] = all(part.str.contains(_WHOLE_FLOAT).all() for part in (text[:1], text))
+            if lines is not None and self._is(text.name, *_IDS):
+                if self._float_ids.get(text.name, True):
+                    self._float_ids[text.name] = all(part.str.contains(_WHOLE_FLOAT).all() for part in (text[:1], text))
+                if (integers := narrowing.as_integers(text)) is not None:
+                    narrowed.append(integers)
             if self._is(text.name, *_VERBATIM):
                 continue
             if self._is(text.name, "timestamp", "date"):
                 self._dates.setdefault(text.name, _Dates()).observe(text)
             if lines is not None:
-                self._numbers.setdefault(text.name, _Numbers()).observe(text, lines)
+                numbers = self._numbers.setdefault(text.name, _Numbers()).observe(text, lines)
+                narrowed += [numbers] * self._is(text.name, *_MEASURES)
+        return narrowed
 
-    def corrections(self) -> list[pl.Expr]:
-        ids = [pl.col(name).str.strip_suffix(".0") for name, are_floats in self._float_ids.items() if are_floats]
-        return [*ids, *(self._plain_numbers() | self._iso_dates()).values()]
+    def corrections(self) -> dict[str, pl.Expr]:
+        """By column, which each takes as text."""
+        ids = {name: pl.col(name).str.strip_suffix(".0") for name, are_floats in self._float_ids.items() if are_floats}
+        return ids | self._plain_numbers() | self._iso_dates()
 
     def _is(self, name: str, *ours: str) -> bool:
         return any(could_be(self._table, name, each, self._given) for each in ours)
