@@ -108,8 +108,13 @@ def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, w
     anchor = _anchor(contents)
     if _count_shards(study, contents, anchor.rows, memory, workers) == 1:
         return []
-    # Several models' pieces of the same users and size need only one look.
-    return list({(piece.rows, piece.ranges.get("user_id", piece)): piece for piece in anchor.pieces}.values())
+    # Where the models have like pieces, one model's will do.
+    seen, chosen = Counter[object](), {}
+    for piece in anchor.pieces:
+        likeness = piece.rows, piece.ranges.get("user_id", piece)
+        seen[key := (piece.labels.get("model"), likeness)] += 1
+        chosen[likeness, seen[key]] = piece
+    return list(chosen.values())
 
 
 def choose_partition(

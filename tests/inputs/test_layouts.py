@@ -83,3 +83,16 @@ def test_shards_without_users_of_truth_add_nothing(tmp_path, layout):
     assert results.manifest["shards"]["count"] > 2
     assert results.per_user.rows() == [(60, "als", 0.5)]
     assert results.audit.filter(rule="users_not_in_truth")["count"].item() == USERS - 1
+
+
+def test_shards_are_even_when_one_row_group_holds_all_users(tmp_path):
+    for model in "ab":
+        scores = pl.DataFrame({"user_id": range(60_000), "score": 0.5})
+        scores.write_parquet(tmp_path / f"scores/model={model}/0.parquet", mkdir=True, row_group_size=60_000)
+    cluster = evaljob.Cluster(memory="4MB")
+    job = evaljob.Job(
+        scores=evaljob.Scores(path=str(tmp_path / "scores")), output=str(tmp_path / "out"), cluster=cluster
+    )
+    parts = [pl.read_parquet(part).height for part in Path(evaljob.run(job).path).glob("per_user/*")]
+    assert len(parts) > 3
+    assert max(parts) < 1.5 * sum(parts) / len(parts)
