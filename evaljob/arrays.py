@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 _BLOCK = 1 << 18  # rows; the same steps take a third of the time on arrays that stay in the cache
 _GOLDEN = np.uint32(0x9E3779B1)  # odd, so that multiplying by it loses nothing
-_SORTED_AT_ONCE = 256  # NumPy sorts a row of up to so many 32-bit values without a branch
+_SHARED_ROW = 128  # NumPy sorts shorter rows of a table little faster than rows of this many
 
 
 def blocks(lengths: Array) -> Iterator[tuple[slice, slice]]:
@@ -33,6 +33,15 @@ def gather(column: pl.Series, rows: Array) -> pl.Series:
         return pl.Series(column.name, column.to_numpy().take(rows))
     # Polars converts any other index while it holds the interpreter lock.
     return column[pl.Series(rows.astype(np.uint32, copy=False))]
+
+
+def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """pl.concat, without a detour through Polars' threads."""
+    first, *others = frames
+    whole = first.clone()
+    for frame in others:
+        whole.vstack(frame, in_place=True)
+    return whole
 
 
 def nonzero(values: Array) -> Array:
@@ -57,6 +66,18 @@ def groups_of_rows(lengths: Array) -> Array:
     groups = np.zeros(ends[-1], np.int64)
     groups[ends[:-1]] = 1
     return groups.cumsum(out=groups)
+
+
+def common_length(lengths: Array) -> int | None:
+    return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else None
+
+
+def add_to_groups(values: Array, amounts: Array, lengths: Array) -> None:
+    """Add each group's amount to its rows, in place."""
+    if (width := common_length(lengths) or 0) >= 32:
+        values.reshape(-1, width)[:] += amounts[:, None]
+    else:
+        values += np.repeat(amounts, lengths)
 
 
 def places(lengths: Array) -> Array:
@@ -157,7 +178,7 @@ def order_within(lengths: Array, values: Array, *, descending: bool = False) -> 
     found = np.empty(len(values), np.int64)
     for groups, rows in blocks(lengths):
         own = lengths[groups]
-        width = int(own[0]) if (own == own[0]).all() else None
+        width = common_length(own)
         np.add(
             order(groups_of_rows(own), values[rows], descending=descending, width=width), rows.start, out=found[rows]
         )
@@ -190,7 +211,7 @@ def _equal_hashes(hashed: Array, lengths: Array) -> Array:
         keys.sort()
         return np.unique(keys[1:][keys[1:] == keys[:-1]] >> 32)
     # Short groups share a row of the table. Their number in it, in the top bits, keeps them apart.
-    bits = (_SORTED_AT_ONCE // 2 // longest).bit_length()
+    bits = (_SHARED_ROW // 2 // longest).bit_length()
     table, size = np.empty((-(-len(lengths) >> bits), longest << bits), np.uint32), longest * len(lengths)
     cells = table.ravel()
     if size == len(hashed):

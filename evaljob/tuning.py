@@ -16,7 +16,7 @@ def tune_process() -> None:
     # Each batch frees what the next one needs. By default both allocators hand that back to the kernel at once,
     # and faulting it in again takes an eighth of a run.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:2000,narenas:1")
-    os.environ.setdefault("POLARS_THP", "1")  # huge pages, as NumPy asks for
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # a third allocator would keep memory of its own
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
+from evaljob.arrays import stacked
 
 
 @contextlib.contextmanager
@@ -36,4 +37,4 @@ def read(file: pa.NativeFile, from_end: int, count: int) -> list[pl.DataFrame]:
 
 def _frame(stream: pa.Buffer) -> pl.DataFrame:
     """Batch by batch, which copies nothing."""
-    return pl.concat(map(pl.DataFrame, pa.ipc.open_stream(stream))) if stream.size else pl.DataFrame()
+    return stacked(map(pl.DataFrame, pa.ipc.open_stream(stream))) if stream.size else pl.DataFrame()

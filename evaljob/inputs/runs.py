@@ -1,14 +1,14 @@
 """Rows held as runs that share a user and labels, so that those are stored and looked up once for each run."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array, gather, lengths_of, runs, sort_packed, spans, starts_of
+from evaljob.arrays import Array, gather, lengths_of, runs, sort_packed, spans, stacked, starts_of
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,14 @@ class Runs:
     def concat(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        is_alike = all(part.rows.dtypes == parts[0].rows.dtypes for part in parts)  # widening takes a query
-        rows = pl.concat([part.rows for part in parts], how="vertical" if is_alike else "vertical_relaxed")
-        return cls(pl.concat([part.heads for part in parts]), rows)
+        rows = [part.rows for part in parts]
+        is_alike = all(one.dtypes == rows[0].dtypes for one in rows)  # widening takes a query
+        return cls(
+            stacked(part.heads for part in parts),
+            stacked(rows) if is_alike else pl.concat(rows, how="vertical_relaxed"),
+        )
 
-    @cached_property
+    @functools.cached_property
     def lengths(self) -> Array:
         return self.heads["length"].to_numpy()
 
@@ -78,15 +81,20 @@ def _gather_rows(frame: pl.DataFrame, rows: Array) -> pl.DataFrame:
 
 
 def _starts(keys: list[pl.Series]) -> Array:
-    is_start = np.zeros(len(keys[0]), bool)
-    for column in keys:
-        row, last = 0, None
-        for chunk in filter(len, column.get_chunks()):  # joining the chunks would copy them
-            values = chunk.to_numpy() if chunk.dtype == pl.Int64 else chunk
-            is_start[row] |= chunk[0] != last
-            is_start[row + 1 : row + len(chunk)] |= np.asarray(values[1:] != values[:-1])
-            row, last = row + len(chunk), chunk[-1]
-    return np.flatnonzero(is_start)
+    return np.flatnonzero(functools.reduce(np.logical_or, map(_changes, keys)))
+
+
+def _changes(column: pl.Series) -> Array:
+    """Whether each value differs from the one above."""
+    changes, row, last = np.empty(len(column), bool), 0, None
+    for chunk in filter(len, column.get_chunks()):  # joining the chunks would copy them
+        changes[row], rest = chunk[0] != last, changes[row + 1 : row + len(chunk)]
+        if chunk.dtype == pl.Int64:
+            np.not_equal((values := chunk.to_numpy())[1:], values[:-1], out=rest)
+        else:
+            rest[:] = (chunk[1:] != chunk[:-1]).to_numpy()
+        row, last = row + len(chunk), chunk[-1]
+    return changes
 
 
 def _by_user(users: pl.Series) -> tuple[Array, pl.Series]:

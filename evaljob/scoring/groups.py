@@ -86,9 +86,8 @@ class Groups:
 
     def group_of(self, rows: Array) -> Array:
         """For a few rows."""
-        if len(rows) and (self.lengths == self.lengths[0]).all():
-            return rows // int(self.lengths[0])
-        return self.group_of_row.take(rows)
+        width = arrays.common_length(self.lengths)
+        return rows // width if width else self.group_of_row.take(rows)
 
     @cached_property
     def _hashes(self) -> tuple[Array, bool]:

@@ -33,10 +33,11 @@ class ItemSets:
 
     def _candidates(self, lists: Groups, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Block by block, the rows whose cell is taken: the row, its key, and where the cell's first item lies."""
+        index_type = np.uint32 if len(self.cells) <= 2**32 else np.int64
         for groups, block in arrays.blocks(lists.lengths):
-            first_cells = (sets[groups] << self.bits).astype(np.min_scalar_type(max(len(self.cells), 2**16)))
-            cells, hashed = np.repeat(first_cells, lists.lengths[groups]), lists.hashed[block]
-            cells |= hashed >> np.uint32(32 - self.bits)
+            hashed = lists.hashed[block]
+            cells: Array = (hashed >> 32 - self.bits).astype(index_type, copy=False)
+            arrays.add_to_groups(cells, (sets[groups] << self.bits).astype(index_type), lists.lengths[groups])
             places = self.cells.take(cells)
             rows = arrays.nonzero(places)
             own = np.right_shift(cells.take(rows), self.bits, dtype=np.int64, casting="unsafe")
