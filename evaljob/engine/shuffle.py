@@ -23,7 +23,7 @@ class Split:
 
 def split(sharding: Sharding, pieces: list[Piece], path: str) -> list[Split]:
     partition = sharding.partition
-    runs = read.read(pieces, sharding.study.layouts[pieces[0].source.table], regroup=True)
+    runs = read.read(pieces, sharding.study.layouts[pieces[0].source.table])
     shard = partition.shard_of(runs.heads["user_id"])
     if (shard[1:] < shard[:-1]).any():
         runs = runs.take(np.argsort(shard.astype(np.min_scalar_type(partition.shards)), kind="stable"))

@@ -11,7 +11,7 @@ import polars as pl
 from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker, is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
-from evaljob.inputs.runs import Runs
+from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
 
 Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
@@ -103,21 +103,21 @@ def as_label(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
-def read(pieces: Sequence[Piece], layout: Layout, *, regroup: bool = False) -> Runs:
+def read(pieces: Sequence[Piece], layout: Layout) -> Runs:
     """Pieces with the same columns, as one set of runs."""
-    return Runs.concat(read_parts(pieces, layout, (None, None), regroup=regroup))
+    return Runs.concat(read_parts(pieces, layout, (None, None)))
 
 
-def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span, *, regroup: bool = False) -> list[Runs]:
+def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Runs]:
     parts = []
     for alike in bundles(pieces):
         if len(alike) > 1:
             # After a failure, reading the files one by one names the one at fault.
             with contextlib.suppress(InputError):
                 bundle = as_one(alike)
-                parts.append(_read(bundle, layout, _inside(bundle, layout, span), regroup))
+                parts.append(_read(bundle, layout, _inside(bundle, layout, span)))
                 continue
-        parts += [_read(piece, layout, _inside(piece, layout, span), regroup) for piece in alike]
+        parts += [_read(piece, layout, _inside(piece, layout, span)) for piece in alike]
     return parts
 
 
@@ -139,7 +139,7 @@ def _inside(piece: Piece, layout: Layout, span: Span) -> Span:
     return None if low is None or low <= known[0] else low, None if high is None or known[1] < high else high
 
 
-def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
+def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
@@ -152,6 +152,7 @@ def _read(piece: Piece, layout: Layout, span: Span, regroup: bool) -> Runs:
         name: frame[name] if name in keys else _typed(check, piece, frame, name, layout)
         for name in sorted(frame.columns)
     }
+    regroup = has_users and is_scattered(frame["user_id"])
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
         typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
     runs = Runs.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)

@@ -20,9 +20,9 @@ class Runs:
 
     @classmethod
     def of(cls, frame: pl.DataFrame, keys: Sequence[str], *, regroup: bool = False) -> Self:
-        """With `regroup`, rows that lie scattered are first brought together by user, in the order of its hash."""
+        """With `regroup`, the rows are first brought together by user, in the order of its hash."""
         columns, rest = [frame[key] for key in keys], [column for column in frame if column.name not in keys]
-        if regroup and frame.height and _is_scattered(frame["user_id"]):
+        if regroup:
             columns = [column.rechunk() for column in columns]
             order, stand_in = _by_user(columns[keys.index("user_id")])
             starts = _starts([stand_in if column.name == "user_id" else gather(column, order) for column in columns])
@@ -108,6 +108,6 @@ def _by_user(users: pl.Series) -> tuple[Array, pl.Series]:
     return order, pl.Series(hashes.view(np.int64)) if is_exact else gather(users, order)
 
 
-def _is_scattered(users: pl.Series) -> bool:
+def is_scattered(users: pl.Series) -> bool:
     sample = users.head(4096)
     return len(_starts([sample])) > len(sample) / 2 and not sample.is_sorted()
