@@ -100,7 +100,9 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     clock.append(time.perf_counter())
 
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
-    tables, design = conclude(study, outcome.findings, ranks, catalogues, runs.summary_before(job.output, attempt.date))
+    looks_back = any(gate.max_drop is not None for gate in job.gates)
+    earlier = runs.summary_before(job.output, attempt.date) if looks_back else None
+    tables, design = conclude(study, outcome.findings, ranks, catalogues, earlier)
     clock.append(time.perf_counter())
     record = {
         "format_version": FORMAT_VERSION,

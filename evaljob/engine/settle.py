@@ -14,10 +14,10 @@ from evaljob.inputs.facts import Facts
 from evaljob.inputs.ids import id_type
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
-from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, score_name
+from evaljob.inputs.sources import LABELS, SEGMENT, VALUE
 from evaljob.job import Job
 from evaljob.job.resolve import check_references, find_metric
-from evaljob.metrics import Metric, direction_of
+from evaljob.metrics import Metric, direction_of, plain_name
 from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
 from evaljob.scoring.study import ALL, Family, Study
 from evaljob.stats import designs
@@ -102,9 +102,9 @@ def score_names(contents: Contents) -> list[str]:
 
 def score_metrics(job: Job, scores: Contents) -> tuple[Metric, ...]:
     assert job.scores is not None
-    names = [score_name(name) for name in job.metrics or ["score"]] if job.scores.wide else score_names(scores)
+    names = [plain_name(name) for name in job.metrics or ["score"]] if job.scores.wide else score_names(scores)
     limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
-    lower = {score_name(name) for name in job.scores.lower_is_better}
+    lower = {plain_name(name) for name in job.scores.lower_is_better}
     if odd := lower - set(names):
         raise unknown("metric in lower_is_better:", min(odd), names)
     metrics = tuple(

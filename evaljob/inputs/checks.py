@@ -90,7 +90,7 @@ class Checker:
         if is_long and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
             fix = "Different scores would become ties. Give ranks instead."
             self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
-        return numbers
+        return column if column.dtype == pl.Float32 else numbers  # only their order matters
 
     def ranks(self, frame: pl.DataFrame, known_range: tuple[int, int] | None) -> pl.Series:
         column = frame["rank"] if frame["rank"].dtype.is_integer() else self.numbers(frame, "rank")

@@ -85,14 +85,16 @@ def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
 
 def _warn_of_merged_models(sources: list[Source]) -> None:
     """A folder of als.csv and bpr.csv is one model, like a folder of parts. That is seldom what was meant."""
-    names = defaultdict[str, set[str]](set)
+    names = defaultdict[tuple[str, bool], set[str]](set)
     for source in sources:
-        if source.name_origin:
-            names[source.labels["model"]].add(own_name(source.name))
-    for model, own in names.items():
+        # Two models' ranks would clash, and be refused; their scores would mix.
+        if source.name_origin or ("model" in source.labels and "score" in source.columns):
+            names[source.labels["model"], source.name_origin is None].add(own_name(source.name))
+    for (model, is_by_key), own in names.items():
         if len({re.sub(r"[\W\d_]", "", name) for name in own} - {""}) > 1:
-            message = "The files %s are read as one model, %r. If each is a model, end the path in /*."
-            log.warning(message, examples(sorted(own)), model)
+            fix = "give each its own model=NAME folder" if is_by_key else "end the path in /*"
+            message = "The files %s are read as one model, %r. If each is a model, %s."
+            log.warning(message, examples(sorted(own)), model, fix)
 
 
 def _refuse_disagreement(table: str, sources: list[Source]) -> None:

@@ -4,8 +4,9 @@ import polars as pl
 
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import columns
-from evaljob.inputs.sources import SEGMENT, VALUE, Request, score_name
+from evaljob.inputs.sources import SEGMENT, VALUE, Request
 from evaljob.job import Job
+from evaljob.metrics import plain_name
 
 
 def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> str | None:
@@ -92,10 +93,10 @@ def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str
     ]
     if not theirs:
         raise InputError(f"{name} has no column of scores; it has {examples(schema, 12)}.")
-    found = {column if is_wide else score_name(column): column for column in theirs}
+    found = {column if is_wide else plain_name(column): column for column in theirs}
     if len(found) < len(theirs):
         raise InputError(f"{name} has columns that differ only in case or spaces: {examples(theirs, 12)}. Rename one.")
-    wanted = list(found) if is_wide or not job.metrics else [score_name(metric) for metric in job.metrics]
+    wanted = list(found) if is_wide or not job.metrics else [plain_name(metric) for metric in job.metrics]
     if absent := [metric for metric in wanted if metric not in found]:
         raise InputError(f"{name}: {unknown('column of scores', absent[0], found)}")
     return {VALUE + metric: found[metric] for metric in wanted}

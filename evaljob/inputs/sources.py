@@ -104,7 +104,3 @@ def reading(name: str) -> Iterator[None]:
             f"Cannot read {name}: {str(error).splitlines()[0].rstrip('.')}. If it is cut off or damaged, write it "
             "again; if it is not Parquet, set `format`."
         ) from None
-
-
-def score_name(column: str) -> str:
-    return "".join(column.lower().split())

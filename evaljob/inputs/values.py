@@ -36,6 +36,12 @@ def moments(values: pl.Series, *, column: str, source: str) -> pl.Series:
     return _convert(values, column, source, on_calendar=True)
 
 
+def epochs(values: pl.Series) -> pl.Series:
+    """The values that are epochs in s, ms, µs or ns, as times; null for the others."""
+    numbers = values if values.dtype.is_numeric() else values.cast(pl.String).str.strip_chars()
+    return numbers.cast(pl.Float64, strict=False).to_frame().select(_epoch()).to_series()
+
+
 def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
     """A column as days in UTC."""
     return moments(values, column=column, source=source).dt.date()
@@ -129,13 +135,17 @@ def _numbered_moments(numbers: pl.Series) -> pl.Series:
     compact = (
         pl.when(whole.is_between(10**7, 10**8 - 1)).then(whole).cast(pl.String).str.to_date("%Y%m%d", strict=False)
     )
+    return numbers.to_frame().select(pl.coalesce(compact.cast(_INSTANT), _epoch())).to_series()
+
+
+def _epoch() -> pl.Expr:
+    whole = pl.first().cast(pl.Int64, strict=False)
     # From 2·10^9 on, ten digits are more likely a day and an hour, as in 2024013112, than epoch seconds.
     micros = {1: pl.first().cast(pl.Float64) * 10**6, 10**3: whole * 10**3, 10**6: whole, 10**9: whole // 10**3}
-    epochs = (
+    return pl.coalesce(
         pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(count).cast(pl.Int64, strict=False).cast(_INSTANT)
         for unit, count in micros.items()
     )
-    return numbers.to_frame().select(pl.coalesce(compact.cast(_INSTANT), *epochs)).to_series()
 
 
 def _spelt(text: pl.Series, where: str) -> pl.Series:

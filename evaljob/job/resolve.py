@@ -8,7 +8,7 @@ from pathlib import Path
 from evaljob import limits, storage
 from evaljob.errors import InputError, unknown
 from evaljob.job.model import Job
-from evaljob.metrics import Metric, load_plugins, parse
+from evaljob.metrics import Metric, load_plugins, parse, plain_name
 from evaljob.stats import designs
 
 
@@ -104,7 +104,7 @@ def _tables_of(metric: Metric, job: Job) -> Iterable[str]:
 def find_metric(text: str, metrics: Iterable[Metric]) -> Metric:
     """The job's metric that a gate or margin names, in any spelling."""
     by_name = {metric.name: metric for metric in metrics}
-    name = "".join(text.lower().split())
+    name = plain_name(text)
     if name not in by_name and all(metric.table != "scores" for metric in by_name.values()):
         name = parse(text).name
     if name not in by_name:

@@ -4,7 +4,19 @@
 from evaljob.metrics import ranking, errors, correlation, lists, exposure  # noqa: F401 (registers them, in this order)
 
 # isort: on
-from evaljob.metrics.registry import Direction, Metric, direction_of, load_plugins, metric, parse
+from evaljob.metrics.registry import Direction, Metric, direction_of, load_plugins, metric, parse, plain_name
 from evaljob.metrics.terms import Term, ideal, pooled, total
 
-__all__ = ["Direction", "Metric", "Term", "direction_of", "ideal", "load_plugins", "metric", "parse", "pooled", "total"]
+__all__ = [
+    "Direction",
+    "Metric",
+    "Term",
+    "direction_of",
+    "ideal",
+    "load_plugins",
+    "metric",
+    "parse",
+    "plain_name",
+    "pooled",
+    "total",
+]

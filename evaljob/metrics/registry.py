@@ -133,12 +133,17 @@ def load_plugins(plugins: Iterable[str]) -> list[str]:
 
 def direction_of(name: str) -> Direction | None:
     """The good direction of a known metric, whatever its options and cutoff."""
-    definition = DEFINITIONS.get(re.split(r"[(@]", name.lower())[0].strip())
+    definition = DEFINITIONS.get(re.split(r"[(@]", plain_name(name))[0])
     return definition.direction if definition else None
 
 
+def plain_name(text: str) -> str:
+    """Letter case and blanks make no difference to a metric's name."""
+    return "".join(text.lower().split())
+
+
 def parse(text: str) -> Metric:
-    match = _NAME.fullmatch("".join(text.lower().split()))
+    match = _NAME.fullmatch(plain_name(text))
     if match is None:
         raise InputError(f"Cannot read the metric {text!r}. Write name, name@k or name(option=value)@k.")
     name, k = match[1], int(match[3]) if match[3] else None

@@ -125,8 +125,11 @@ class Groups:
     def without(self, rows: Array) -> Self:
         return self.only(np.delete(np.arange(self.lengths.sum()), rows)) if len(rows) else self
 
-    def repeats(self, *preferences: Callable[[Array], pl.Series]) -> Array:
-        """The rows whose item another row of the group has: all but the first, or the highest by `preferences`."""
+    def repeats(self, preferences: Callable[[Array, pl.Series], list[pl.Series]] | None = None) -> Array:
+        """The rows whose item another row of the group has: all but the first, or the highest by `preferences`.
+
+        Those get the rows that repeat, and the pair of group and item that each holds.
+        """
         groups = arrays.groups_with_equal_hashes(self.hashed, self.lengths)
         if not len(groups):
             return groups
@@ -135,6 +138,7 @@ class Groups:
         pair = pl.struct("group", "item")
         if preferences:
             suspects = suspects.filter(pair.is_duplicated())
-            by = [preference(suspects["row"].to_numpy()).alias(f"by {at}") for at, preference in enumerate(preferences)]
-            suspects = suspects.with_columns(by).sort([one.name for one in by], descending=True, nulls_last=True)
+            by = preferences(suspects["row"].to_numpy(), suspects.select(pair).to_series())
+            by = [one.alias(f"by {at}") for at, one in enumerate(by)]
+            suspects = suspects.with_columns(by).sort(pl.col("^by .*$"), descending=True, nulls_last=True)
         return suspects.filter(~pair.is_first_distinct())["row"].to_numpy()

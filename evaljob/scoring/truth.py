@@ -18,15 +18,20 @@ from evaljob.scoring.study import Audit, Shard
 def without_repeats(groups: Groups, files: str) -> tuple[Groups, int]:
     """A repeated pair counts once: the latest, else the highest rating."""
 
-    def latest(rows: Array) -> pl.Series:
-        return values.instants(groups.series("timestamp", rows), column="timestamp", source=files)
+    def preferences(rows: Array, pairs: pl.Series) -> list[pl.Series]:
+        times = _times(groups.series("timestamp", rows), pairs, files) if "timestamp" in groups.source else []
+        return times + ([groups.series("rating", rows)] if "rating" in groups.source else [])
 
-    def highest(rows: Array) -> pl.Series:
-        return groups.series("rating", rows)
-
-    present = [by for column, by in (("timestamp", latest), ("rating", highest)) if column in groups.source]
-    repeats = groups.repeats(*present)
+    repeats = groups.repeats(preferences if {"timestamp", "rating"} & set(groups.source.columns) else None)
     return groups.without(repeats), len(repeats)
+
+
+def _times(stamps: pl.Series, pairs: pl.Series, files: str) -> list[pl.Series]:
+    """Keys to sort by. One file may count seconds and another milliseconds; other numbers are compared as they are."""
+    instants = values.instants(stamps, column="timestamp", source=files)
+    frame = pl.DataFrame({"pair": pairs, "epoch": values.epochs(stamps), "instant": instants})
+    are_epochs = (pl.col("epoch").count() == pl.col("instant").count()).over("pair")
+    return frame.select(pl.when(are_epochs).then("epoch"), "instant").get_columns()
 
 
 def by_user(runs: Runs) -> tuple[pl.Series, Groups]:

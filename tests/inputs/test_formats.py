@@ -177,6 +177,7 @@ def rerated(folder, suffix, earlier, later):
         (dt.date(2020, 1, 1), 20240101),
         (dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5, tzinfo=dt.UTC)),
         (999, 1000.5),
+        (1_600_000_000_000, 1_700_000_000),
     ],
 )
 def test_the_latest_rating_wins_across_kinds_of_timestamps(tmp_path, suffix, earlier, later):

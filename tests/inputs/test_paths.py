@@ -66,6 +66,9 @@ def test_a_folder_of_differently_named_files_draws_a_warning(tmp_path, caplog, m
     write(tmp_path / "recs/bpr.parquet", scored(POOR))
     assert list(mrr(TRUTH, tmp_path / "recs")) == ["recs"]
     assert "'als', 'bpr' are read as one model" in caplog.text
+    (tmp_path / "recs").rename(tmp_path / "model=v2")
+    assert list(mrr(TRUTH, tmp_path / "model=v2/*")) == ["v2"]
+    assert "one model, 'v2'. If each is a model, give each its own model=NAME folder" in caplog.text
 
 
 def test_the_null_partition_is_refused_unless_left_out(tmp_path):

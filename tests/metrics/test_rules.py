@@ -18,6 +18,7 @@ from metrics.worlds import (
     values_of,
 )
 
+import evaljob
 from evaljob import InputError, Predictions
 
 
@@ -205,3 +206,16 @@ def test_mpr_of_a_log_pools_over_the_users_who_found_something_relevant():
     log = table("user_id item_id rank rating", (0, "a", 1, 3), (1, "a", 1, 0), (1, "b", 2, 1), (2, "a", 1, 0))
     results = evaluate(["mpr"], log=log, items=pl.DataFrame({"item_id": list("abc")}))
     assert results.summary.select("value", "n").rows() == [(0.125, 2)]
+
+
+def test_the_latest_of_a_pair_is_found_across_seconds_and_milliseconds():
+    rows = [(0, 2, 1_700_000_100), (0, 5, 1_700_000_000_000), (0, 4, None), (1, 2, 10**11), (1, 5, 10**11 - 1)]
+    rows += [
+        (2, 2, 1_700_000_000_000_000_001),
+        (2, 5, 1_700_000_000_000_000_000),
+        (3, 2, 1_700_000_000),
+        (3, 5, 20240131),
+    ]
+    truth = pl.DataFrame(rows, ["user_id", "rating", "timestamp"], orient="row").with_columns(item_id=1)
+    lists = pl.DataFrame({"user_id": range(4), "item_id": 1, "rank": 1})
+    assert evaljob.evaluate(truth, lists, ["dcg"]).per_user["dcg"].to_list() == [2] * 4
