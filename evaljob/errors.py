@@ -17,6 +17,13 @@ def examples(values: Iterable[object], most: int = 3) -> str:
     return ", ".join(repr(value) for value in islice(values, most))
 
 
+def printable(text: str) -> str:
+    """`text` with its control and invisible characters spelt out, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

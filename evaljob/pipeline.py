@@ -34,6 +34,7 @@ class _Attempt:
     date: datetime.date
     resolved: Resolved
     listings: dict[str, Listing]
+    earlier_run: str | None  # that a gate compares with
     key: str
     workspace: Workspace
 
@@ -43,7 +44,8 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
     listings = list_inputs(job, resolved, date, given or {})
     files = [file for listing in listings.values() for file in listing.files]
     inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
-    key = manifest.run_key(job, date, inputs, resolved.metrics, resolved.plugin_sources)
+    earlier_run = runs.run_before(job.output, date) if any(gate.max_drop is not None for gate in job.gates) else None
+    key = manifest.run_key(job, date, [inputs, earlier_run], resolved.metrics, resolved.plugin_sources)
     workspace = new_workspace(job.output, job.cluster.scratch, date)
     run = _unchanged_run(job, date, key)
     if run is None:
@@ -56,7 +58,7 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
         with occupied(workspace):
             try:
                 with cluster as runner:
-                    results = _compute(_Attempt(job, date, resolved, listings, key, workspace), runner)
+                    results = _compute(_Attempt(job, date, resolved, listings, earlier_run, key, workspace), runner)
             except InputError:
                 refuse_changed(files)  # the likelier cause
                 raise
@@ -100,8 +102,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     clock.append(time.perf_counter())
 
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
-    looks_back = any(gate.max_drop is not None for gate in job.gates)
-    earlier = runs.summary_before(job.output, attempt.date) if looks_back else None
+    earlier = runs.read_table(attempt.earlier_run, "summary") if attempt.earlier_run else None
     tables, design = conclude(study, outcome.findings, ranks, catalogues, earlier)
     clock.append(time.perf_counter())
     record = {

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from evaljob.metrics.registry import DEFINITIONS
+
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -18,3 +20,11 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent; set EVALJOB_DATA to its folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _forget_new_metrics():
+    known = dict(DEFINITIONS)
+    yield
+    DEFINITIONS.clear()
+    DEFINITIONS.update(known)

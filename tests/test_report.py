@@ -18,7 +18,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import evaljob
-from evaljob.errors import InputError
+from evaljob.errors import InputError, printable
 from evaljob.metrics import registry
 from evaljob.report import answer, latex, markdown, prose, render, terminal, words
 from evaljob.report.findings import Findings
@@ -303,7 +303,7 @@ def test_a_stored_run_is_drawn_without_its_users(awkward):
 def test_names_stay_text_in_the_terminal(awkward, shown):
     text = shown(awkward)
     assert "\x1b" not in text
-    assert all(f"\n{words.plain(name)} " in text for name in AWKWARD)
+    assert all(f"\n{printable(name)} " in text for name in AWKWARD)
     assert "1 of 1 gate failed." in text
     assert f"FAIL  {MARKUP} must score at least 0.9" in text
 
@@ -333,7 +333,7 @@ def test_names_stay_text_on_the_page_and_in_its_figures(awkward):
         page = render(awkward, NO_HISTORY, "html")
     assert not re.search("<b>|<i>|\x1b", page)
     drawn = figures(page)
-    for name in map(words.plain, AWKWARD):
+    for name in map(printable, AWKWARD):
         assert f">{html.escape(name)}</th>" in page
         assert name in drawn["Metric against cutoff"]
         assert name in drawn["Per-user scores"]
@@ -359,7 +359,7 @@ def test_many_models_make_bounded_reports_that_say_what_they_omit(crowd):
 def test_names_stay_text_in_markdown(awkward):
     page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(render(awkward, NO_HISTORY, "markdown"))
     assert "@team" not in page
-    for name in map(words.plain, AWKWARD):
+    for name in map(printable, AWKWARD):
         assert f">{html.escape(name)}</td>" in page.replace("<!-- -->", "")
 
 

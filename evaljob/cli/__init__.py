@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from evaljob.cli.parser import make_parser
-from evaljob.errors import InputError, RunError
+from evaljob.errors import InputError, RunError, printable
 from evaljob.tuning import tune_process
 
 
@@ -25,10 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, RunError, OSError) as error:
-        text = "".join(
-            letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in str(error)
-        )
-        log.error("error: %s", text)
+        log.error("error: %s", "\n".join(map(printable, str(error).split("\n"))))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         log.error("Interrupted. Run the same command again to resume.")

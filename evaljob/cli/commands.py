@@ -71,7 +71,8 @@ def demo(arguments: Namespace) -> int:
 
 
 def metrics(arguments: Namespace) -> int:
-    from evaljob.metrics import load_plugins, reference
+    from evaljob.job.plugins import load_plugins
+    from evaljob.metrics import reference
 
     load_plugins(arguments.plugins)
     print(reference.as_markdown() if arguments.markdown else reference.as_text(), end="")

@@ -58,9 +58,8 @@ class Gatekeeper:
         if reference is None:
             return Ruling(False, None, _absent(rival, gate, metric))
         table = next(family.table for family in self.study.families if metric in family.metrics)
-        ours, theirs = (
-            self.audit[table, model, "served" if table == "log" else "lists"] for model in (gate.model, rival)
-        )
+        covered = {"log": "served", "scores": f"values of {metric.name}"}.get(table, "lists")
+        ours, theirs = (self.audit[table, model, covered] for model in (gate.model, rival))
         # The arms of an A/B test may differ in size on purpose, and nobody there is scored on an empty list.
         if self.is_paired and theirs < LEAST_SHARE_OF_LISTS * ours:
             return Ruling(

@@ -12,8 +12,9 @@ from evaljob.scoring.study import Family, Scored, Study
 def frame_of(study: Study, family: Family, scored: Scored, values: dict[str, Array]) -> pl.DataFrame:
     """With each model as its number in Study.models."""
     numbers = np.array([study.models.index(model) for model in family.models], np.int32)
+    users = scored.users.cast(pl.String) if "user_id" in study.text_ids else scored.users
     columns = [
-        pl.concat([scored.users.alias("user_id")] * len(numbers), rechunk=True),
+        pl.concat([users.alias("user_id")] * len(numbers), rechunk=True),
         pl.Series("model", np.repeat(numbers, len(scored.users))),
         *(pl.Series(name, one.ravel(), nan_to_null=bool(np.isnan(one.sum()))) for name, one in values.items()),
     ]
@@ -31,7 +32,7 @@ def store(study: Study, fold: int | None, frames: list[pl.DataFrame], path: str)
     values = {metric.name: frame[metric.name] for metric in study.metrics if metric.kind != "global"}
     table = pl.DataFrame({"user_id": frame["user_id"], **labels, **values})
     # Arrow stores ascending ids as differences, which takes a third of Polars' time. Labels read back as text.
-    as_differences = {"user_id": "DELTA_BINARY_PACKED"} if study.user_type == pl.Int64 else None
+    as_differences = {"user_id": "DELTA_BINARY_PACKED"} if table["user_id"].dtype == pl.Int64 else None
     with storage.create(path) as file:
         pq.write_table(
             table.to_arrow(),

@@ -11,7 +11,7 @@ from evaljob import limits
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read
 from evaljob.inputs.facts import Facts
-from evaljob.inputs.ids import id_type
+from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
 from evaljob.inputs.sources import LABELS, SEGMENT, VALUE
@@ -51,7 +51,7 @@ def settle(
     user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
     layouts = {}
     for table, one in contents.items():
-        models = next((family.models for family in families if family.table in (table, _evaluated(table))), ())
+        models = next((family.models for family in families if family.table == _evaluated(table)), ())
         names = _previous_models(models, one, facts) if table == "previous" else models
         _refuse_ranks_beside_scores(table, one, facts)
         layouts[table] = Layout(
@@ -74,7 +74,8 @@ def settle(
         for metric in family.metrics
     }
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
-    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users)
+    text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
+    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids)
     _check(study, contents)
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
 

@@ -1,7 +1,6 @@
 """The work on one shard: score its users, store their values, and return a summary."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -53,7 +52,7 @@ def score_shard(
     catalogue: Catalogue | None,
     checkpoint: Checkpoint,
 ) -> Outcome:
-    study, fold, audit = sharding.study, assignment.fold or 0, Counter[tuple[str, str | None, str]]()
+    study, fold, audit = sharding.study, assignment.fold or 0, Audit()
     population = Population(study, ShardReader(sharding, assignment, splits), catalogue)
     summaries: dict[Cell, Summary] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}

@@ -20,8 +20,8 @@ class Assignment:
 
 
 class ShardReader:
-    def __init__(self, shared: Sharding, assignment: Assignment, splits: list[Split] | None) -> None:
-        self.shared, self.study, self.assignment, self.splits = shared, shared.study, assignment, splits or []
+    def __init__(self, sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> None:
+        self.sharding, self.study, self.assignment, self.splits = sharding, sharding.study, assignment, splits or []
 
     def _parts(self, table: str, models: range | None) -> tuple[list[Piece], list[Split]]:
         layout, fold = self.study.layouts[table], self.assignment.fold
@@ -39,7 +39,7 @@ class ShardReader:
         return pieces, [split for split in self.splits if is_wanted(split.stream)]
 
     def _read_parts(self, table: str, models: range | None) -> list[Runs]:
-        layout, partition, shard = self.study.layouts[table], self.shared.partition, self.assignment.shard
+        layout, partition, shard = self.study.layouts[table], self.sharding.partition, self.assignment.shard
         pieces, splits = self._parts(table, models)
         parts = read.read_parts(pieces, layout, partition.span(shard))
         parts += shuffle.fetch(splits, shard, partition.shards)
@@ -65,7 +65,7 @@ class ShardReader:
 
     @property
     def batches(self) -> list[range]:
-        return self.shared.batches
+        return self.sharding.batches
 
     def files(self, table: str, model: int | None = None) -> str:
         pieces, splits = self._parts(table, None if model is None else range(model, model + 1))

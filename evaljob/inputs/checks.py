@@ -7,11 +7,8 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.columns import is_text
 from evaljob.inputs.sources import LABELS
-
-
-def is_text(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True)
@@ -86,10 +83,11 @@ class Checker:
 
     def scores(self, frame: pl.DataFrame) -> pl.Series:
         column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
-        is_long = column.dtype.is_integer() and (numbers.abs() >= 2**53).any()
-        if is_long and (is_bad := numbers.cast(pl.Int128) != column.cast(pl.Int128)).any():
-            fix = "Different scores would become ties. Give ranks instead."
-            self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
+        if (column.dtype.is_integer() or column.dtype == pl.String) and (numbers.abs() >= 2**53).any():
+            is_bad = numbers.cast(pl.Int128, strict=False) != column.cast(pl.Int128, strict=False)
+            if is_bad.any():
+                fix = "Different scores would become ties. Give ranks instead."
+                self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
         return column if column.dtype == pl.Float32 else numbers  # only their order matters
 
     def ranks(self, frame: pl.DataFrame, known_range: tuple[int, int] | None) -> pl.Series:

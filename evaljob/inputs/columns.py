@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
 from evaljob.errors import InputError, examples
 
 # Only names with one meaning belong here: a wrong guess gives a wrong number, a missing one only a message.
@@ -50,6 +52,10 @@ _KNOWN = frozenset(
 def is_known(name: str) -> bool:
     """Whether a name looks like one of our columns, or a usual other name for one."""
     return plain(name) in _KNOWN
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def could_be(table: str, name: str, ours: str, given: Mapping[str, str]) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.inputs import read
-from evaljob.inputs.checks import is_text
+from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.sources import SEGMENT, VALUE
 
@@ -109,7 +109,7 @@ def _id_forms(piece: Piece, mixed_ids: frozenset[str]) -> Found:
         column = "item_id" if stored == "items" else stored
         if column not in mixed_ids or not is_text(dtype):
             continue
-        ids = read.unnest(piece, read.collect(piece, read.scan(piece, [stored])))[column].unique().cast(pl.String)
+        ids = read.stored_ids(piece, stored).cast(pl.String)
         odd = ids.filter(ids.cast(pl.Int64, strict=False).cast(pl.String).ne_missing(ids)).drop_nulls().sort()
         lookalikes = odd.filter(odd.str.contains(r"^\s*[+-]?\d+(\.0*)?\s*$") & ~odd.str.contains(r"^-?[1-9]\d*$"))
         yield f"{column} is text", [True] * bool(len(odd))

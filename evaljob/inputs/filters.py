@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import values
-from evaljob.inputs.columns import plain
+from evaljob.inputs import times
+from evaljob.inputs.columns import is_text, plain
 
 _QUOTED_TIME = re.compile(r"(?i)(?:\b(?:date|timestamp)\s*)?'(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)?'")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
@@ -124,20 +124,20 @@ def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, 
         yield from itertools.compress(readings, rows.select(fits).collect().row(0))
 
     def as_times(stored: pl.Series) -> pl.Series:
-        return values.moments(stored, column=name, source=source)
+        return times.moments(stored, column=name, source=source)
 
-    times = column.map_batches(as_times, pl.Datetime("us"), is_elementwise=True)
+    as_time = column.map_batches(as_times, pl.Datetime("us"), is_elementwise=True)
     is_numeric = dtype.is_numeric()
-    if has_times and dtype in (pl.String, pl.Categorical, pl.Enum):
+    if has_times and is_text(dtype):
         # Dates spelt another way would compare wrongly as text: read them as dates, or refuse them.
         sample = rows.select(column.drop_nulls().head(100).cast(pl.String)).collect().to_series()
         try:
             as_times(sample)
-            yield times
+            yield as_time
         except InputError:
             if sample.str.contains(r"^\d+\D\w+\D\d+").all():
                 raise
             is_numeric = sample.cast(pl.Float64, strict=False).is_not_null().all()
     yield column
     if has_times and is_numeric:
-        yield times
+        yield as_time

@@ -7,7 +7,7 @@ import polars as pl
 
 from evaljob.errors import InputError, examples
 from evaljob.inputs import read
-from evaljob.inputs.checks import is_text
+from evaljob.inputs.columns import is_text
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.pieces import Piece
@@ -54,7 +54,11 @@ def id_type(contents: Mapping[str, Contents], facts: Facts, column: str) -> pl.D
     return pl.Int64() if is_integer else pl.String()
 
 
+def is_stored_as_text(contents: Mapping[str, Contents], column: str) -> bool:
+    """Whether no input stores these ids as numbers. Users then get them as text, whatever type they are scored as."""
+    stored = list(_stored(contents, column))
+    return bool(stored) and not any(dtype.is_numeric() and not piece.source.is_untyped for piece, _, dtype in stored)
+
+
 def sample_of(piece: Piece, name: str) -> pl.Series:
-    return read.unnest(piece, read.collect(piece, read.scan(piece, [name]).head(1000)))[
-        "item_id" if name == "items" else name
-    ].unique(maintain_order=True)
+    return read.stored_ids(piece, name, 1000)

@@ -73,7 +73,7 @@ def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, n
     if table == "items":
         require("features") if request.features else drop("features")
     if table == "users":
-        for segment in job.segments:
+        for segment in (name for name in job.segments if name != "activity" or not job.train):
             theirs = [column for column in schema if columns.plain(column) == columns.plain(segment)]
             if theirs:
                 found[SEGMENT + segment] = segment if segment in theirs else theirs[0]

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs.checks import Checker, is_text
+from evaljob.inputs.checks import Checker
+from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
@@ -94,6 +95,12 @@ def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
     rows = lists.drop("items").filter(pl.col("item_id").list.len() > 0).explode("item_id", "rank")
     item_field = piece.source.item_field
     return rows.with_columns(item_id=pl.col("item_id").struct.field(item_field)) if item_field else rows
+
+
+def stored_ids(piece: Piece, name: str, most_rows: int | None = None) -> pl.Series:
+    """The distinct ids of a column, or of the items in a list column."""
+    frame = unnest(piece, collect(piece, scan(piece, [name]).slice(0, most_rows)))
+    return frame["item_id" if name == "items" else name].unique(maintain_order=most_rows is not None)
 
 
 def as_label(column: pl.Series) -> pl.Series:

@@ -8,7 +8,8 @@ from pathlib import Path
 from evaljob import limits, storage
 from evaljob.errors import InputError, unknown
 from evaljob.job.model import Job
-from evaljob.metrics import Metric, load_plugins, parse, plain_name
+from evaljob.job.plugins import load_plugins
+from evaljob.metrics import Metric, parse, plain_name
 from evaljob.stats import designs
 
 

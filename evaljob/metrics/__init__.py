@@ -4,7 +4,7 @@
 from evaljob.metrics import ranking, errors, correlation, lists, exposure  # noqa: F401 (registers them, in this order)
 
 # isort: on
-from evaljob.metrics.registry import Direction, Metric, direction_of, load_plugins, metric, parse, plain_name
+from evaljob.metrics.registry import Direction, Metric, direction_of, metric, parse, plain_name
 from evaljob.metrics.terms import Term, ideal, pooled, total
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "Term",
     "direction_of",
     "ideal",
-    "load_plugins",
     "metric",
     "parse",
     "plain_name",

@@ -1,13 +1,10 @@
 """The metric decorator, and names such as `map(norm=min)@10` resolved to expressions."""
 
-import importlib
 import inspect
 import math
 import re
-import runpy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import polars as pl
@@ -115,20 +112,6 @@ def metric(
         return function
 
     return register
-
-
-def load_plugins(plugins: Iterable[str]) -> list[str]:
-    """Run the files and import the modules that register metrics. Returns their sources."""
-    sources = []
-    for plugin in plugins:
-        try:
-            if plugin.endswith(".py"):
-                runpy.run_path(plugin)
-            file = plugin if plugin.endswith(".py") else importlib.import_module(plugin).__file__
-            sources.append(Path(file or plugin).read_text(encoding="utf-8"))
-        except Exception as error:
-            raise InputError(f"The plug-in {plugin} failed to load: {type(error).__name__}: {error}") from error
-    return sources
 
 
 def direction_of(name: str) -> Direction | None:

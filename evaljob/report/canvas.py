@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from evaljob.errors import printable
 from evaljob.report.findings import Findings
 from evaljob.report.tables import left_out, notes
-from evaljob.report.words import plain
 
 # Okabe and Ito's colours. Markers and dashes differ too, so that colour is never the only clue.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333")
@@ -72,14 +72,14 @@ def panels(count: int, height: float = 2.8) -> tuple[Figure, list[Axes]]:
 
 def label(name: str, most: int = 28) -> str:
     """Long names lose their middle: they tend to differ at the ends."""
-    name = plain(name)
+    name = printable(name)
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def labels(models: Sequence[str]) -> list[str]:
     """Labels that tell the models apart, in full if need be."""
     short = [label(model) for model in models]
-    return short if len(set(short)) == len(short) else [plain(model) for model in models]
+    return short if len(set(short)) == len(short) else [printable(model) for model in models]
 
 
 def pen(place: int) -> dict[str, Any]:

@@ -50,9 +50,9 @@ def folds(findings: Findings) -> Plot | None:
     figure, panels = canvas.panels(len(findings.overall[:MOST_PANELS]))
     for axes, standing in zip(panels, findings.overall, strict=False):
         here = rows.filter(metric=standing.metric)
-        _lines(axes, here.filter(pl.col("segment") != "fold=holdout"), models, standing.metric)
-        if "fold=holdout" in places:
-            _lines(axes, here.filter(segment="fold=holdout"), models, standing.metric)
+        _lines(axes, here.filter(pl.col("segment") != findings.holdout), models, standing.metric)
+        if findings.holdout in places:
+            _lines(axes, here.filter(segment=findings.holdout), models, standing.metric)
             axes.axvline(len(places) - 1.5, color="#888888", linewidth=0.8)
         names = [canvas.label(name.removeprefix("fold="), 12) for name in ticks]
         axes.set_xticks([places[name] for name in ticks], names, rotation=30 if len("".join(names)) > 30 else 0)

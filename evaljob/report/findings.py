@@ -21,7 +21,6 @@ class Score(NamedTuple):
     value: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
-    std: float | None = None
     n: int | None = None
 
 
@@ -137,11 +136,16 @@ class Findings:
         return [name for name in self._parts if name.startswith(prefixes) or not name.startswith("fold=")]
 
     @cached_property
+    def holdout(self) -> str:
+        """The name of its segment, in the letter case of the input."""
+        return next((name for name in self._parts if name.lower() == "fold=holdout"), "fold=holdout")
+
+    @cached_property
     def folds(self) -> list[str]:
         """The segments that are a whole fold, the holdout last."""
         names = set(self._parts) - set(self.segments)
         folds = (name for name in names if "=" not in name.partition("/")[2])
-        return sorted(folds, key=lambda name: (name == "fold=holdout", len(name), name))
+        return sorted(folds, key=lambda name: (name == self.holdout, len(name), name))
 
     def shortlist(self, most: int) -> list[str]:
         return self.headline.shortlist(most)

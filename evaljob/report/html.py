@@ -6,9 +6,10 @@ from typing import NamedTuple
 import jinja2
 import polars as pl
 
+from evaljob.errors import printable
 from evaljob.report import answer, canvas, curves, histograms, prose, tables
 from evaljob.report.findings import Comparison, Findings, Score, Standing
-from evaljob.report.words import number, p_value, plain
+from evaljob.report.words import number, p_value
 from evaljob.results.tables import Results
 
 COLUMNS = 7
@@ -64,7 +65,7 @@ def write(results: Results, history: pl.DataFrame) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     return environment.get_template("report.html").render(
         findings=findings,

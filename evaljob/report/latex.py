@@ -2,9 +2,10 @@
 
 import re
 
+from evaljob.errors import printable
 from evaljob.report import prose, tables
 from evaljob.report.findings import Findings, Standing
-from evaljob.report.words import number, plain
+from evaljob.report.words import number
 from evaljob.results.tables import Results
 
 # What fits a page; more continues in further tables.
@@ -33,13 +34,13 @@ def write(results: Results) -> str:
         for standings in tables.blocks(findings.overall, COLUMNS)
         for models in tables.blocks(findings.models, ROWS)
     ]
-    head = [plain(prose.origin(findings)), r"Needs \usepackage{booktabs}."]
-    head += [plain(f"{level}: {text}") for level, text in prose.audit(findings) if level == "warning"]
+    head = [printable(prose.origin(findings)), r"Needs \usepackage{booktabs}."]
+    head += [printable(f"{level}: {text}") for level, text in prose.audit(findings) if level == "warning"]
     return "".join(f"% {line}\n" for line in head) + "\n\n".join(parts) + "\n"
 
 
 def escaped(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", plain(text).translate(ESCAPES))
+    return re.sub("-(?=-)", "-{}", printable(text).translate(ESCAPES))
 
 
 def _table(findings: Findings, standings: list[Standing], models: list[str]) -> str:

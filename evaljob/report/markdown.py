@@ -2,9 +2,9 @@
 
 import re
 
+from evaljob.errors import printable
 from evaljob.report import answer, prose, tables
 from evaljob.report.findings import Findings
-from evaljob.report.words import plain
 from evaljob.results.tables import Results
 
 MOST_MODELS = 20
@@ -38,7 +38,7 @@ def write(results: Results) -> str:
 
 
 def escaped(text: str) -> str:
-    text = NUMBERED.sub(r"\1\\\2", MARKUP.sub(r"\\\g<0>", plain(text).strip()))
+    text = NUMBERED.sub(r"\1\\\2", MARKUP.sub(r"\\\g<0>", printable(text).strip()))
     return LINKED.sub(r"\g<0><!-- -->", text)
 
 

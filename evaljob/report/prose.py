@@ -161,7 +161,7 @@ def holdout(findings: Findings) -> str:
         f"The widest gap between the holdout and the mean over folds is {percent(widest['gap'])}, "
         f"for {widest['model']} on {widest['metric']}."
     )
-    [held] = findings.standings("fold=holdout", [findings.headline.metric])
+    [held] = findings.standings(findings.holdout, [findings.headline.metric])
     for leader in findings.headline.leaders[:1]:
         if winners := [model for model, test in held.against(leader).items() if test.verdict == "better"]:
             text += f" On the holdout, {leader} is significantly worse than {listed(winners)} on {held.metric}."

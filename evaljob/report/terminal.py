@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from evaljob.errors import printable
 from evaljob.report import answer, prose, tables
 from evaljob.report.findings import Findings
-from evaljob.report.words import plain
 from evaljob.results.tables import Results
 
 MOST_MODELS = 20
@@ -46,7 +46,7 @@ def _rows(findings: Findings, width: int) -> Iterator[Row]:
     shown.append(tables.holdout(findings, findings.headline, findings.shortlist(MOST_MODELS)))
     for table in shown:
         if table.rows:
-            yield from ([], [Segment(plain(table.title), BOLD)])
+            yield from ([], [Segment(printable(table.title), BOLD)])
             yield from _laid_out(table, width)
             yield from _wrapped(table.note, measure, DIM)
     for title, text in (
@@ -65,7 +65,7 @@ def _rows(findings: Findings, width: int) -> Iterator[Row]:
 
 
 def _wrapped(text: str, width: int, style: Style | None = None) -> list[Row]:
-    lines = textwrap.wrap(plain(text), max(width, 20), break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(printable(text), max(width, 20), break_long_words=False, break_on_hyphens=False)
     return [[Segment(line, style)] for line in lines]
 
 
@@ -93,7 +93,7 @@ def _laid_out(table: tables.Table, width: int) -> Iterator[Row]:
 
 def _column(name: str, cells: list[tables.Cell], is_label: bool) -> list[Row]:
     """The heading and the cells, padded to one width."""
-    name, texts = plain(name), [plain(cell.text) for cell in cells]
+    name, texts = printable(name), [printable(cell.text) for cell in cells]
     words = max(len(cell.word) + 1 if cell.mark else 0 for cell in cells)
     width = max(cell_len(name) - words, *map(cell_len, texts))
 

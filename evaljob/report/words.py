@@ -7,13 +7,6 @@ from statistics import median
 MISSING = "n/a"
 
 
-def plain(text: str) -> str:
-    """`text` with its control and invisible characters spelt out, so that a name cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
-
-
 def listed(names: Sequence[str], most: int = 5) -> str:
     """As in "a, b and c", or "a, b and 7 more"."""
     words = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else list(names)

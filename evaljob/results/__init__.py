@@ -1,1 +1,1 @@
-"""Run folders: their tables, how they are published, history, SQL and gates."""
+"""Run folders: their tables, how they are published, history and SQL."""

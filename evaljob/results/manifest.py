@@ -33,7 +33,10 @@ def run_key(
     settings = msgspec.to_builtins(job)
     del settings["cluster"]
     # A metric registered in a notebook has no plug-in file, but its expression shows a change.
-    expressions = [hashlib.sha256(metric.expression.meta.serialize()).hexdigest() for metric in metrics]
+    expressions = [
+        (hashlib.sha256(metric.expression.meta.serialize()).hexdigest(), metric.table, metric.direction)
+        for metric in metrics
+    ]
     return digest(date, settings, inputs, expressions, list(plugin_sources), __version__)
 
 

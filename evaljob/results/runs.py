@@ -53,10 +53,10 @@ def open_run(run: str) -> Results:
     return Results(**{name: read_table(run, name) for name in SCHEMAS}, per_user=per_user, manifest=manifest, path=run)
 
 
-def summary_before(output: str, date: datetime.date) -> pl.DataFrame | None:
-    """That of the latest earlier date."""
+def run_before(output: str, date: datetime.date) -> str | None:
+    """The newest run of the latest earlier date."""
     earlier = [run for day, run in newest_by_date(output).items() if day < str(date)]
-    return read_table(earlier[-1], "summary") if earlier else None
+    return earlier[-1] if earlier else None
 
 
 def history(output: str) -> pl.DataFrame:

@@ -157,7 +157,7 @@ def _machine() -> str:
 
 
 def _started(pid: int) -> int | None:
-    """Seconds from boot to the start of a live process, which tells it from a later one with its id."""
+    """Hundredths of a second from boot to the start of a live process, which tells it from a later one with its id."""
     with contextlib.suppress(psutil.NoSuchProcess):
         if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return round(float(process.create_time() - psutil.boot_time()) * 100)

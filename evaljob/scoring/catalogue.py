@@ -32,7 +32,7 @@ def needs_census(study: Study) -> bool:
     """Whether train, or truth for its items, must be counted over all shards first."""
     wants_catalogue = any("catalogue" in metric.needs for metric in study.metrics) and "items" not in study.layouts
     wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in study.columns - {"seen"})
-    return wants_catalogue or wants_popularity or "activity=new" in study.segments
+    return wants_catalogue or wants_popularity or ("train" in study.layouts and "activity" in study.job.segments)
 
 
 def train_groups(shard: Shard) -> tuple[pl.Series, Groups]:

@@ -60,11 +60,11 @@ class Top:
         assert self.catalogue is not None
         return self.catalogue
 
-    def table(self, seen: Callable[[Groups], Array], earlier: Callable[[], Earlier]) -> Table:
+    def table(self, seen: Callable[[Groups], Array], earlier: Callable[[], Earlier], *, text_ids: bool) -> Table:
         groups = self.groups
         columns = {
             "position": lambda: self.positions,
-            "item_id": lambda: groups.series("item_id"),
+            "item_id": lambda: groups.series("item_id").cast(pl.String) if text_ids else groups.series("item_id"),
             "item_users": lambda: self._known.users[self.places],
             "train_users": lambda: self._known.train_users,
             "popularity_rank": lambda: self._known.popularity_rank[self.places],

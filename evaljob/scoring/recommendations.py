@@ -8,7 +8,7 @@ import polars as pl
 
 from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs import values
+from evaljob.inputs import times
 from evaljob.scoring.describing import Earlier
 from evaljob.scoring.groups import Groups, locate
 from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots
@@ -71,7 +71,7 @@ def _earlier(scorer: Scorer, models: range, heads: pl.DataFrame, slot: Array) ->
 
     def days(table: str, heads: pl.DataFrame) -> Array:
         spelt = heads["date"].unique()
-        numbers = values.days(spelt, column="date", source=scorer.shard.files(table)).to_physical().to_numpy()
+        numbers = times.days(spelt, column="date", source=scorer.shard.files(table)).to_physical().to_numpy()
         return numbers[locate(spelt, heads["date"])].astype(np.int64)
 
     n = len(scorer.users)

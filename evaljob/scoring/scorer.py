@@ -30,7 +30,7 @@ CHOOSE_ONE = (
 
 @dataclass(frozen=True)
 class Slots:
-    """Where the value of each list goes. `owner` is the slot modulo the number of sets of relevant items."""
+    """Where the value of each list goes. Modulo Relevant.owners, a slot is the owner of its relevant items."""
 
     size: int
     model: Callable[[Array], Array]
@@ -51,9 +51,9 @@ class Scorer:
         self.exposure: dict[tuple[int | None, str], Sums] = {}
         self._known_ideals: dict[int | None, dict[str, Array]] = {}
 
-    def count(self, rule: str, slots: Array, weights: Array | None = None) -> None:
+    def count(self, rule: str, slots: Array) -> None:
         """Add to the audit, by the model of each slot."""
-        for model, count in enumerate(np.bincount(self.slots.model(slots), weights).tolist()):
+        for model, count in enumerate(np.bincount(self.slots.model(slots)).tolist()):
             self.audit[self.family.table, self.family.models[model], rule] += int(count)
 
     def arrange(self, table: str, groups: Groups, slot_of: Callable[[Array], Array] = lambda slots: slots) -> Lists:
@@ -96,13 +96,16 @@ class Scorer:
                 for first in first_slots:
                     self.sheet.fill(metrics, relevant_table(found, lists, k, self.relevant, first, self.catalogue.size))
             elif table == "list":
-                self.sheet.fill(metrics, tops(k).table(self._seen, earlier))
+                self.sheet.fill(metrics, tops(k).table(self._seen, earlier, text_ids="item_id" in self.study.text_ids))
             else:
                 slots = tops(k).groups.slots
-                segments = [np.zeros_like(slots), *(codes[self.slots.user(slots)] for codes in self.segments)]
-                for part, sums in tops(k).exposure(self.slots.model(slots), segments):
+                for part, sums in tops(k).exposure(self.slots.model(slots), self._segments_of(slots)):
                     self.exposure[k, part] = add(self.exposure.get((k, part)), sums)
         self._audit_items(lists)
+
+    def _segments_of(self, slots: Array) -> list[Array]:
+        """For each way of segmenting, and first for all users together, the segment of each slot."""
+        return [np.zeros_like(slots), *(codes[self.slots.user(slots)] for codes in self.segments)]
 
     def _audit_lists(self, lists: Lists) -> None:
         groups = lists.groups
@@ -117,7 +120,6 @@ class Scorer:
         if self.catalogue is not None and (wants_catalogue or self.catalogue.features is not None):
             groups = lists.groups
             places = locate(self.catalogue.items, groups.series("item_id"))
-            self.count("rows", groups.slots, groups.lengths)
             if wants_catalogue:
                 self.count(
                     "items_outside_catalogue", groups.slots[groups.group_of_row[~self.catalogue.is_listed[places]]]
@@ -185,7 +187,7 @@ class Scorer:
         """For `exposure`: the users of each segment and model, with or without a list."""
         for k in {metric.k for metric in self.family.metrics if metric.kind == "global"}:
             slots = np.arange(self.slots.size)
-            for segment in (np.zeros_like(slots), *(codes[self.slots.user(slots)] for codes in self.segments)):
+            for segment in self._segments_of(slots):
                 users = pl.DataFrame({"cell": cells(segment, self.slots.model(slots))})
                 sums = Sums(users.group_by("cell").agg(users=pl.len().cast(pl.Int64)), ("cell",))
                 self.exposure[k, "users"] = add(self.exposure.get((k, "users")), sums)

@@ -24,7 +24,7 @@ def line_up_scores(family: Family, population: Population, audit: Audit) -> Scor
         if not model or not ids.equals(parts[model - 1]["user_id"]):
             places = slice(None) if ids.equals(users) else locate(users, ids)
         served[model][places] = True
-        if (count := int(np.count_nonzero(served[model]))) < part.height:
+        if np.count_nonzero(served[model]) < part.height:
             repeated = ids.filter(ids.is_duplicated()).unique().sort()
             unit = (
                 f"at least {counted(len(repeated), 'user')}, such as {examples(repeated)}"
@@ -35,7 +35,7 @@ def line_up_scores(family: Family, population: Population, audit: Audit) -> Scor
                 f"{shard.files('scores', model)}: model {models[model]!r} has several rows for {unit}. "
                 "Give one row for each model, user_id and fold."
             )
-        audit["scores", models[model], "lists"] += count
         for name, by_user in values.items():
             by_user[model, 0][places] = part[VALUE + (models[model] if is_wide else name)].to_numpy()
+            audit["scores", models[model], f"values of {name}"] += len(users) - int(np.isnan(by_user[model]).sum())
     return Scored(users, values, population.segments(users, audit), served)

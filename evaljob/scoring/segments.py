@@ -21,6 +21,7 @@ class Population:
 
     def __init__(self, study: Study, shard: Shard, catalogue: Catalogue | None) -> None:
         self.study, self.shard, self.catalogue = study, shard, catalogue
+        self._absent: list[pl.Series] = []  # from [users], for each family of metrics
 
     @cached_property
     def train(self) -> tuple[pl.Series, Groups]:
@@ -43,7 +44,8 @@ class Population:
         numbers = {name: number for number, name in enumerate(self.study.segments)}
         rows = locate(self.attributes["user_id"], users) if "users" in self.study.layouts else None
         if rows is not None:
-            audit["users", None, "users_without_attributes"] += int(np.count_nonzero(rows < 0))
+            self._absent.append(users.filter(rows < 0))
+            audit["users", None, "users_without_attributes"] = pl.concat(self._absent).n_unique()
         found = []
         for name in dict.fromkeys(self.study.job.segments):
             if rows is not None and SEGMENT + name in self.attributes:

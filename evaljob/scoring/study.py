@@ -47,6 +47,7 @@ class Study:
     segments: tuple[str, ...]  # ALL comes first
     recipes: dict[str, Recipe]
     has_users: bool = True  # not so for scores that are one number for each fold
+    text_ids: frozenset[str] = frozenset()  # shown as text, so that their type never depends on one day's values
     typical_rating: float = 0
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.arrays import Array
-from evaljob.inputs import values
+from evaljob.inputs import times
 from evaljob.inputs.runs import Runs
 from evaljob.scoring.groups import Groups, distinct, locate
 from evaljob.scoring.matching import ItemSets
@@ -19,8 +19,8 @@ def without_repeats(groups: Groups, files: str) -> tuple[Groups, int]:
     """A repeated pair counts once: the latest, else the highest rating."""
 
     def preferences(rows: Array, pairs: pl.Series) -> list[pl.Series]:
-        times = _times(groups.series("timestamp", rows), pairs, files) if "timestamp" in groups.source else []
-        return times + ([groups.series("rating", rows)] if "rating" in groups.source else [])
+        latest = _times(groups.series("timestamp", rows), pairs, files) if "timestamp" in groups.source else []
+        return latest + ([groups.series("rating", rows)] if "rating" in groups.source else [])
 
     repeats = groups.repeats(preferences if {"timestamp", "rating"} & set(groups.source.columns) else None)
     return groups.without(repeats), len(repeats)
@@ -28,8 +28,8 @@ def without_repeats(groups: Groups, files: str) -> tuple[Groups, int]:
 
 def _times(stamps: pl.Series, pairs: pl.Series, files: str) -> list[pl.Series]:
     """Keys to sort by. One file may count seconds and another milliseconds; other numbers are compared as they are."""
-    instants = values.instants(stamps, column="timestamp", source=files)
-    frame = pl.DataFrame({"pair": pairs, "epoch": values.epochs(stamps), "instant": instants})
+    instants = times.instants(stamps, column="timestamp", source=files)
+    frame = pl.DataFrame({"pair": pairs, "epoch": times.epochs(stamps), "instant": instants})
     are_epochs = (pl.col("epoch").count() == pl.col("instant").count()).over("pair")
     return frame.select(pl.when(are_epochs).then("epoch"), "instant").get_columns()
 

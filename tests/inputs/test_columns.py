@@ -7,7 +7,7 @@ import pytest
 
 from evaljob.errors import InputError
 from evaljob.inputs.columns import is_known, match, plain
-from evaljob.inputs.values import days, instants
+from evaljob.inputs.times import days, instants
 
 WANTED = ["user_id", "item_id", "rating", "score"]
 DAY = dt.date(2024, 1, 31)

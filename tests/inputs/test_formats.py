@@ -193,4 +193,4 @@ def test_a_text_file_of_plain_integers_meets_one_with_leading_zeros(tmp_path):
     (tmp_path / "truth.csv").write_text("user_id,item_id\n1,7\n2,8\n")
     (tmp_path / "recs.csv").write_text("user_id,item_id,rank\n1,007,1\n1,7,2\n2,8,1\n")
     found = evaljob.evaluate(tmp_path / "truth.csv", tmp_path / "recs.csv", ["mrr"]).per_user
-    assert found.select("user_id", "mrr").sort("user_id").rows() == [(1, 0.5), (2, 1.0)]
+    assert found.select("user_id", "mrr").sort("user_id").rows() == [("1", 0.5), ("2", 1.0)]

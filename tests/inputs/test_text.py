@@ -165,7 +165,8 @@ def test_the_whole_column_settles_day_and_month(read, written, expected):
 @pytest.mark.parametrize(
     ("written", "as_id", "as_rating"),
     [
-        (["0", "-7", "9007199254740993"], [0, -7, 9007199254740993], [0, -7, 9007199254740993]),
+        (["0", "-7", "9007199254740993"], [0, -7, 9007199254740993], None),
+        (["0", "-7"], [0, -7], [0, -7]),
         (["7", "007"], None, None),
         (["7", "+7"], None, None),
         (["0", "-0"], None, None),
@@ -215,7 +216,7 @@ def test_json_types_hold_every_line(read, written, expected):
     assert read("".join(f'{{"x":{value}}}\n' for value in written), "in.jsonl")["x"].to_list() == expected
 
 
-@pytest.mark.parametrize("text", ["x", "12:30", "\\u003a"])
+@pytest.mark.parametrize("text", ["x", "[x]", "12:30", "\\u003a"])
 def test_a_new_json_key_is_seen_whatever_the_text_holds(read, text):
     assert read(f'{{"a":"{text}"}}\n{{"a":"{text}","b":2}}', "in.jsonl")["b"].to_list() == [None, 2]
 
@@ -255,6 +256,7 @@ def test_json_keys_may_appear_late(read):
         ('{"a":NaN}\n', {"name": "in.jsonl"}, "NaN is not JSON"),
         ('[{"a":1}]', {"name": "in.json"}, "JSON array"),
         ('{"a":1}\n{"a":[2]}\n', {"name": "in.jsonl"}, "one type"),
+        ('{"a":"x"}\n{"a":[2]}\n', {"name": "in.jsonl"}, "one type"),
         ('{"a":[1]}\n{"a":{"b":2}}\n', {"name": "in.jsonl"}, "one type"),
     ],
 )

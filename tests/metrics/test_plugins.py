@@ -8,18 +8,9 @@ from metrics.worlds import assert_same, evaluate, frames, lists_of, per_user_of,
 
 import evaljob
 from evaljob import InputError, ideal, pooled, total
-from evaljob.metrics.registry import DEFINITIONS
 
 hit, position, k, gain = pl.col("hit"), pl.col("position"), pl.col("k"), pl.col("gain")
 error = pl.col("actual") - pl.col("prediction")
-
-
-@pytest.fixture(autouse=True)
-def _forget_new_metrics():
-    known = dict(DEFINITIONS)
-    yield
-    DEFINITIONS.clear()
-    DEFINITIONS.update(known)
 
 
 def register(expression, table="hits"):

@@ -43,7 +43,7 @@ def check(needs: Needs) -> None:
     """Runs on a worker, and costs nothing after the first time."""
     who = f"The worker on {socket.gethostname()}"
     compare(who, versions(), dict(needs.versions))
-    fix = "Inputs, plug-ins and cluster.scratch must be on a shared disk, or on S3 with credentials on each worker."
+    fix = "Inputs and cluster.scratch must be on a shared disk, or on S3 with credentials on each worker."
     try:
         unseen = [path for path in needs.paths if storage.stat(path) is None]
     except (OSError, RunError) as error:

@@ -18,7 +18,8 @@ from typing import IO, Any, cast
 import cloudpickle  # type: ignore[import-untyped]
 from dask.task_spec import Task
 
-from evaljob.engine.clusters.runner import Graph, Inputs, Key, deadly, routed, worker_count
+from evaljob import tuning
+from evaljob.engine.clusters.runner import Inputs, Key, Tasks, deadly, routed, worker_count
 from evaljob.engine.clusters.threads import Threads
 from evaljob.job import Cluster
 from evaljob.launch import resources
@@ -35,7 +36,10 @@ class _Child:
             [sys.executable, "-P", "-m", "evaljob.engine.clusters.child", str(cores)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | resources.thread_limits(cores) | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ
+            | tuning.ENVIRONMENT
+            | resources.thread_limits(cores)
+            | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the driver, which then ends its children
         )
         self._requests = cast(IO[bytes], self._process.stdin)
@@ -87,7 +91,7 @@ class Processes:
         for slot in range(self.workers):
             self._free.put(slot % count)
 
-    def compute(self, graph: Graph, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+    def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
         return Threads(self.workers).compute(routed(graph, self._run), keys, on_done)
 
     def _run(self, task: Task, inputs: Inputs) -> Any:

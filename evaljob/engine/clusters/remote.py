@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker, get_worker
 from distributed.comm.core import CommClosedError
 
 from evaljob.engine.clusters import fitness
-from evaljob.engine.clusters.runner import Graph, Inputs, Key, deadly, routed
+from evaljob.engine.clusters.runner import Inputs, Key, Tasks, deadly, routed
 from evaljob.errors import RunError
 
 LOST = "The connection to the Dask scheduler was lost. Run the job again: it resumes."
@@ -41,7 +41,7 @@ class Remote:
         self.workers = threads
         self._inspect()
 
-    def compute(self, graph: Graph, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+    def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
         # Workers announce their tasks: a future for each would pin its result in memory.
         topic, unheard = f"evaljob-{uuid.uuid4().hex}", dict.fromkeys(graph, True)
         heard: queue.SimpleQueue[Key] = queue.SimpleQueue()
@@ -66,7 +66,7 @@ class Remote:
 
     @contextlib.contextmanager
     def _results(
-        self, graph: Graph, keys: list[Key], topic: str, heard: queue.SimpleQueue[Key]
+        self, graph: Tasks, keys: list[Key], topic: str, heard: queue.SimpleQueue[Key]
     ) -> Iterator[concurrent.futures.Future[list[Any]]]:
         client = self._client
         if client.status != "running":

@@ -12,7 +12,7 @@ from evaljob.job import Cluster
 from evaljob.launch import resources
 
 Key = tuple[str, int]
-Graph = dict[Key, Any]
+Tasks = dict[Key, Any]
 Inputs = dict[Key, Any]
 
 
@@ -21,7 +21,7 @@ class Runner(Protocol):
     def workers(self) -> int:
         """How many tasks run at once."""
 
-    def compute(self, graph: Graph, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+    def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
         """The values of `keys`. `on_done` hears once of each task that finishes."""
 
 
@@ -35,7 +35,7 @@ def workers_of(cluster: Cluster) -> int:
     return worker_count(cluster) * cluster.cores
 
 
-def routed(graph: Graph, run: Callable[[Task, Inputs], Any]) -> Graph:
+def routed(graph: Tasks, run: Callable[[Task, Inputs], Any]) -> Tasks:
     """The same graph, with each task and its inputs handed to `run`."""
     return {
         key: Task(key, partial(_route, run, task, list(task.dependencies)), *map(TaskRef, task.dependencies))

@@ -1,6 +1,7 @@
 """The rows of a JSON Lines file, with JSON's types."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import NoReturn, TextIO
 
@@ -15,7 +16,9 @@ def chunks(text: TextIO, path: str) -> Iterator[pl.DataFrame]:
     while block := stream.block(text):
         if not block.isspace():
             chunk = None if chunk is None else _like(chunk, block)
-            yield (chunk := _inferred(block, line, path) if chunk is None else chunk)
+            chunk = _inferred(block, line, path) if chunk is None else chunk
+            _refuse_nested_among_text(chunk, block, path)
+            yield chunk
         line += block.count("\n")
 
 
@@ -24,6 +27,14 @@ def _inferred(block: str, line: int, path: str) -> pl.DataFrame:
         return pl.read_ndjson(block.encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError as error:
         raise _fault(block, line, path) or _mixed(path, error) from None
+
+
+def _refuse_nested_among_text(chunk: pl.DataFrame, block: str, path: str) -> None:
+    """Polars would store the list or the object as text."""
+    for text in chunk.select(pl.col(pl.String)):
+        key = re.escape(json.dumps(text.name, ensure_ascii=False))
+        if text.str.contains(r"^[\[{]").any() and re.search(rf"{key}\s*:\s*[\[{{]", block):
+            raise _mixed(path, f"{text.name!r} is text in some lines and a list or an object in others")
 
 
 def _like(previous: pl.DataFrame, block: str) -> pl.DataFrame | None:

@@ -15,7 +15,12 @@ def as_integers(text: pl.Series) -> pl.Series | None:
 
 def as_floats(text: pl.Series) -> pl.Series | None:
     floats = _cast(text, pl.Float64())
-    return floats if floats is not None and floats.is_finite().all() else None
+    return floats if floats is not None and fits_float(floats) else None
+
+
+def fits_float(numbers: pl.Series) -> bool:
+    """Whether they are finite, and so small that a Float64 holds every whole one."""
+    return numbers.is_between(-(2**53), 2**53, "none").all()
 
 
 def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs import values
+from evaljob.inputs import times
 from evaljob.inputs.columns import could_be
+from evaljob.inputs.sources import COLUMNS
 from evaljob.inputs.text import narrowing
 
 _IDS = ("user_id", "item_id", "row_id")
@@ -42,7 +43,7 @@ class _Numbers:
             numbers = narrowing.as_floats(text)
         if numbers is not None:
             self.lead += text.count()
-            return numbers
+            return numbers if narrowing.fits_float(numbers) else text
         self._weigh(text, lines)
         floats = narrowing.as_floats(text) if self.marks == {"."} else None
         return text if floats is None else floats
@@ -67,15 +68,15 @@ class _Dates:
     def observe(self, text: pl.Series) -> None:
         is_number = text.cast(pl.Float64, strict=False).is_not_null()
         self.number = self.number or next(iter(text.filter(is_number).head(1)), None)
-        for day in values.day_part(text.filter(~is_number)).drop_nulls().unique(maintain_order=True):
-            if day and not values.readings(day):
+        for day in times.day_part(text.filter(~is_number)).drop_nulls().unique(maintain_order=True):
+            if day and not times.readings(day):
                 break  # refused when the column is used; going on would read every value of a column of other text
             self.spellings.add(day)
 
     def as_iso(self) -> dict[str, str]:
         """Each spelling that the column settles."""
-        readings = {day: values.readings(day) for day in self.spellings if day}
-        orders = values.ORDERS.intersection(*readings.values()) or values.ORDERS
+        readings = {day: times.readings(day) for day in self.spellings if day}
+        orders = times.ORDERS.intersection(*readings.values()) or times.ORDERS
         meanings = {day: {by[order] for order in orders & by.keys()} for day, by in readings.items()}
         return {day: str(*dates) for day, dates in meanings.items() if len(dates) == 1}
 
@@ -104,7 +105,9 @@ class Spelling:
                 self._dates.setdefault(text.name, _Dates()).observe(text)
             if lines is not None:
                 numbers = self._numbers.setdefault(text.name, _Numbers()).observe(text, lines)
-                narrowed += [numbers] * self._is(text.name, *_MEASURES)
+                narrowed += [numbers] * self._is(
+                    text.name, *(ours for ours in _MEASURES if ours in COLUMNS[self._table])
+                )
         return narrowed
 
     def corrections(self) -> dict[str, pl.Expr]:
@@ -147,6 +150,6 @@ class Spelling:
                 )
             if any(day != written for day, written in iso.items()):
                 text = pl.col(name)
-                day = values.day_part(text)
+                day = times.day_part(text)
                 corrections[name] = day.replace(iso) + text.str.strip_prefix(day)
         return corrections

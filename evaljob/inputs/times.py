@@ -9,6 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.columns import is_text
 
 _Text = TypeVar("_Text", pl.Series, pl.Expr)
 _INSTANT = pl.Datetime("us")
@@ -93,7 +94,7 @@ def _convert(values: pl.Series, column: str, source: str, *, on_calendar: bool) 
     if dtype.is_numeric():
         values = values.fill_nan(None) if dtype.is_float() else values
         result = from_numbers(values.cast(pl.Float64) if dtype.is_decimal() else values)
-    elif dtype in (pl.String, pl.Categorical, pl.Enum):
+    elif is_text(dtype):
         values = values.cast(pl.String).str.strip_chars().replace("", None)
         result = from_numbers(values.cast(pl.Int64, strict=False))
         if result.null_count() > values.null_count():
