@@ -154,12 +154,13 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     check = checker(piece, span == (None, None) and piece.is_whole_file)
     optional = ("timestamp", "features", SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
+    if regroup := has_users and is_scattered(frame["user_id"]):
+        frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
     keys = [name for name in ("user_id", *LABELS) if name in frame]
     typed = {
         name: frame[name] if name in keys else _typed(check, piece, frame, name, layout)
         for name in sorted(frame.columns)
     }
-    regroup = has_users and is_scattered(frame["user_id"])
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
         typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
     runs = Runs.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)

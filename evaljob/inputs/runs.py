@@ -23,10 +23,9 @@ class Runs:
         """With `regroup`, the rows are first brought together by user, in the order of its hash."""
         columns, rest = [frame[key] for key in keys], [column for column in frame if column.name not in keys]
         if regroup:
-            columns = [column.rechunk() for column in columns]
-            order, stand_in = _by_user(columns[keys.index("user_id")])
+            order, stand_in = _by_user(frame["user_id"])
             starts = _starts([stand_in if column.name == "user_id" else gather(column, order) for column in columns])
-            firsts, rest = order.take(starts), [gather(column.rechunk(), order) for column in rest]
+            firsts, rest = order.take(starts), [gather(column, order) for column in rest]
         else:
             firsts = starts = _starts(columns)
             if len(starts) == frame.height:

@@ -1,6 +1,6 @@
 """Comparisons of models within each user: wins and losses, Friedman's ranks, and seeded sign flips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.stats.ranks import rounded
 
-_CELLS = 1 << 19  # a block of users that stays in the cache
+_BLOCK_BYTES = 1 << 21  # of users at a time, so that they stay in the cache
 
 
 def narrowed(values: Array, distinct: Array, decimals: int) -> Array | None:
@@ -47,15 +47,16 @@ def _above_and_below(a: Array, b: Array, decimals: int) -> tuple[Array, Array]:
     return difference > half, difference < -half
 
 
-def _blocks(values: Array) -> list[Array]:
-    step = max(4 * _CELLS // values.itemsize // len(values) // 64, 64) * 64
-    return [np.ascontiguousarray(values[:, start : start + step]) for start in range(0, values.shape[1], step)]
+def _blocks(values: Array) -> Iterator[Array]:
+    """Each is filled up to whole words of 64 with users who tie everywhere, and so count for nothing."""
+    step = max(_BLOCK_BYTES // values.itemsize // len(values) // 64, 64) * 64
+    for start in range(0, values.shape[1], step):
+        block = values[:, start : start + step]
+        yield np.ascontiguousarray(np.pad(block, ((0, 0), (0, -block.shape[1] % 64))))
 
 
 def _count_in_rows(flags: Array) -> Array:
-    packed = np.packbits(flags, axis=1)
-    words = packed.view(np.uint64) if packed.shape[1] % 8 == 0 else packed
-    counts: Array = np.bitwise_count(words).sum(axis=1, dtype=np.int64)
+    counts: Array = np.bitwise_count(np.packbits(flags, axis=1).view(np.uint64)).sum(axis=1, dtype=np.int64)
     return counts
 
 
@@ -103,7 +104,7 @@ def flipped_sums(values: Array, units: Array, permutations: int) -> Array:
     values, units = values[:, differs], units[differs]
     steps = np.arange(1, -(-permutations // 64) + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     flipped = np.zeros((len(values), permutations))
-    step = max(_CELLS // 2 // permutations, 16)
+    step = max(_BLOCK_BYTES // 8 // permutations, 16)
     for start in range(0, len(units), step):
         bits = units[start : start + step, None] + steps  # the SplitMix64 generator
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

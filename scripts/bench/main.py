@@ -5,6 +5,7 @@ peers      four published libraries, each installed under .tools/
 families   each family of metrics, and `compare`, beside scikit-learn, SciPy or RecTools
 growth     time and memory at ten times the users
 cluster    ten segments, worker processes, and one worker against two
+memory     the peak with a quarter of the default cluster.memory
 shapes     time for each row, on inputs of many shapes and formats
 billions   two billion rows, once
 """
@@ -118,19 +119,25 @@ class Suites:
         users = pl.scan_parquet(folder / "truth").select("user_id").unique().sort("user_id")
         users.with_columns(group=pl.col("user_id").hash() % 10).sink_parquet(folder / "users.parquet")
         segments = evaljob(folder, 'segments=["group"]', f"users.path={folder / 'users.parquet'}")
+        large, _ = self.workload("ranked", 2.5)
         cores = sorted(os.sched_getaffinity(0))
-        one, two = (evaljob(folder, "cluster.kind=processes", f"cluster.workers={n}", cores=cores[:n]) for n in (1, 2))
-        threads, frugal = evaljob(folder, cores=cores[:2]), evaljob(folder, "cluster.memory=128MiB", cores=cores[:2])
-        plain, segmented, one, two, threads, frugal = medians(
-            self.repeats, evaljob(folder), segments, one, two, threads, frugal
+        one, two = (evaljob(large, "cluster.kind=processes", f"cluster.workers={n}", cores=cores[:n]) for n in (1, 2))
+        plain, segmented, one, two, threads = medians(
+            self.repeats, evaljob(folder), segments, one, two, evaljob(large, cores=cores[:2])
         )
         for name, against, first, second in (
             ("ten segments", "none", segmented, plain),
             ("two processes", "two threads", two, threads),
             ("one process on one core", "two on two", one, two),
-            (f"128 MiB a task, peak {frugal.peak_gib:.2f} GiB", f"512, peak {threads.peak_gib:.2f}", frugal, threads),
         ):
             row(name, against, first.seconds, second.seconds, first.seconds / second.seconds)
+
+    def memory(self):
+        header("Workload", "Time at 512 MiB, s", "Peak, GiB", "Time at 128 MiB, s", "Peak, GiB")
+        for name in self.chosen(["ranked", "scattered", "many", "errors", "prices", "continuous"]):
+            folder = self.workload(name)[0] if name in WORKLOADS else self.family(name)
+            usual, frugal = medians(self.repeats, evaljob(folder), evaljob(folder, "cluster.memory=128MiB"))
+            row(name, usual.seconds, usual.peak_gib, frugal.seconds, frugal.peak_gib)
 
     def shapes(self):
         header("Shape", "Time, s", "ns a row", "Peak, GiB")
@@ -151,7 +158,7 @@ class Suites:
 
 
 if __name__ == "__main__":
-    suites = ["main", "peers", "families", "growth", "cluster", "shapes", "billions"]
+    suites = ["main", "peers", "families", "growth", "cluster", "memory", "shapes", "billions"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", default=["main"], metavar="SUITE")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="only these workloads of a suite")
