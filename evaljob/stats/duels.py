@@ -1,6 +1,7 @@
 """Comparisons of models within each user: wins and losses, Friedman's ranks, and seeded sign flips."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,8 +52,10 @@ def _blocks(values: Array) -> Iterator[Array]:
     """Each is filled up to whole words of 64 with users who tie everywhere, and so count for nothing."""
     step = max(_BLOCK_BYTES // values.itemsize // len(values) // 64, 64) * 64
     for start in range(0, values.shape[1], step):
-        block = values[:, start : start + step]
-        yield np.ascontiguousarray(np.pad(block, ((0, 0), (0, -block.shape[1] % 64))))
+        users = min(step, values.shape[1] - start)
+        block = np.zeros((len(values), users + -users % 64), values.dtype)
+        block[:, :users] = values[:, start : start + users]
+        yield block
 
 
 def _count_in_rows(flags: Array) -> Array:
@@ -62,18 +65,28 @@ def _count_in_rows(flags: Array) -> Array:
 
 def count_above(values: Array, pairs: Sequence[tuple[int, int]], decimals: int) -> Array:
     """[a, b]: the users for whom model a has the higher value. Filled for the pairs, both ways round."""
-    models = len(values)
+    above, below = np.zeros((2, len(values), len(values)), np.int64)
+    duels: list[Any] = [np.transpose(pairs)] if are_few(values, pairs) else _by_rival(pairs)
+    for block in _blocks(values):
+        for a, b in duels:
+            higher, lower = _above_and_below(block[a], block[b], decimals)
+            above[a, b] += _count_in_rows(higher)
+            below[a, b] += _count_in_rows(lower)
+    return np.maximum(above, below.T)
+
+
+def are_few(values: Array, pairs: Sequence[tuple[int, int]]) -> bool:
+    """Whether all pairs are best compared in one step: in a small segment, the steps cost more than the values."""
+    return 0 < len(pairs) * values[:1].nbytes <= _BLOCK_BYTES // 2
+
+
+def _by_rival(pairs: Sequence[tuple[int, int]]) -> list[tuple[slice, int]]:
+    """Each second model of a pair, after a stretch of models that holds all its firsts."""
     rivals: dict[int, slice] = {}
     for a, b in pairs:
         known = rivals.get(b, slice(a, a + 1))
         rivals[b] = slice(min(known.start, a), max(known.stop, a + 1))
-    above, below = np.zeros((2, models, models), np.int64)
-    for block in _blocks(values):
-        for b, others in rivals.items():
-            higher, lower = _above_and_below(block[others], block[b], decimals)
-            above[others, b] += _count_in_rows(higher)
-            below[others, b] += _count_in_rows(lower)
-    return np.maximum(above, below.T)
+    return [(others, b) for b, others in rivals.items()]
 
 
 def within_ranks(values: Array, decimals: int) -> Array:

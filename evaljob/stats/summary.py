@@ -113,7 +113,8 @@ def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tup
         return Summary(**parts), {}
 
     is_mean = sample.sums is None
-    codes = duels.narrowed(paired.values, paired.counts.value, recipe.decimals) if is_mean and models > 3 else None
+    is_worth_coding = is_mean and models > 3 and not duels.are_few(paired.values, recipe.pairs)
+    codes = duels.narrowed(paired.values, paired.counts.value, recipe.decimals) if is_worth_coding else None
     comparable = paired.values if codes is None else codes
     parts["above"] = duels.count_above(comparable, recipe.pairs, recipe.decimals)
     alone = None

@@ -22,11 +22,12 @@ def _log_beta(p: Array, a: Array, b: Array, odds: Array) -> Array:
     if far.any():
         a, b, odds = a[far], b[far], odds[far]
         x, fraction = 1 / (1 + odds), np.ones(len(a))
-        for m in range(_DEPTH, -1, -1):
-            fraction = 1 - (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)) / fraction
-            if m:
-                fraction = 1 + m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / fraction
-        result[far] = -a * np.log1p(odds) - b * np.log1p(1 / odds) - np.log(a * fraction) - special.betaln(a, b)
+        m = np.arange(_DEPTH, -1, -1)[:, None]
+        odd = (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        even = m * (b - m) * x / np.maximum((a + 2 * m - 1) * (a + 2 * m), _TINY)
+        for outer, inner in zip(odd, even, strict=True):
+            fraction = 1 + inner / (last := 1 - outer / fraction)
+        result[far] = -a * np.log1p(odds) - b * np.log1p(1 / odds) - np.log(a * last) - special.betaln(a, b)
     return result
 
 
