@@ -1,6 +1,7 @@
 """Files on a disk or on S3, behind one set of calls. A path is absolute, or starts with s3://."""
 
 import contextlib
+import errno
 import functools
 import os
 import posixpath
@@ -158,6 +159,20 @@ def copy(source: str, target: str) -> None:
             os.link(source, partial)  # takes no time and no room
         except OSError:
             system.copy_file(source, partial)
+
+
+def flush(path: str) -> None:
+    """Wait until the disk holds a file, or a folder's names."""
+    if os.name != "posix":  # Windows opens no folder, and flushes only what is open for writing
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # a file system that cannot do it, as some shares cannot for folders
+            raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        os.close(descriptor)
 
 
 def remove_folder(path: str) -> None:

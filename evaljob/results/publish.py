@@ -13,7 +13,7 @@ from evaljob.results.tables import SCHEMAS, Results
 from evaljob.results.workspace import Workspace
 
 _MARK = "/summary.parquet"
-_COPIES = 8  # at once
+_AT_ONCE = 8  # files
 
 
 def publish(workspace: Workspace, results: Results, report: str | None) -> None:
@@ -25,16 +25,25 @@ def publish(workspace: Workspace, results: Results, report: str | None) -> None:
     storage.write(f"{staging}/manifest.json", json.dumps(results.manifest, indent=2).encode())
     if report is not None:
         storage.write(f"{staging}/report.html", report.encode())
-    if storage.is_remote(target):
-        # An object store cannot rename a folder; there the summary comes last, and marks the run whole.
-        files = (entry.path for entry in storage.entries(staging, recursive=True) if not entry.is_folder)
-        names = {path.removeprefix(staging) for path in files} - {_MARK}
-        with ThreadPoolExecutor(_COPIES) as pool:
-            list(pool.map(lambda name: storage.copy(staging + name, target + name), names))
-        storage.copy(staging + _MARK, target + _MARK)
-    else:
-        storage.make_folder(os.path.dirname(target))
-        os.rename(staging, target)
+    (_copy_to_store if storage.is_remote(target) else _move_on_disk)(staging, target)
+
+
+def _copy_to_store(staging: str, target: str) -> None:
+    """An object store cannot rename a folder; there the summary comes last, and marks the run whole."""
+    files = (entry.path for entry in storage.entries(staging, recursive=True) if not entry.is_folder)
+    names = {path.removeprefix(staging) for path in files} - {_MARK}
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        list(pool.map(lambda name: storage.copy(staging + name, target + name), names))
+    storage.copy(staging + _MARK, target + _MARK)
+
+
+def _move_on_disk(staging: str, target: str) -> None:
+    """Contents first: a disk may store a new name before them, and a power cut would leave a run of empty files."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        list(pool.map(storage.flush, [staging, *(entry.path for entry in storage.entries(staging, recursive=True))]))
+    storage.make_folder(parent := os.path.dirname(target))
+    os.rename(staging, target)
+    storage.flush(parent)
 
 
 def _check_parts(folder: str, expected: int) -> None:
@@ -63,3 +72,4 @@ def link_latest(output: str) -> None:
             except OSError:
                 os.remove(draft)
                 raise
+            storage.flush(output)

@@ -1,5 +1,6 @@
 """Whatever breaks, no partial run is visible, earlier runs stay whole, and a rerun finishes."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -207,14 +208,37 @@ def test_a_file_that_changes_fails_the_run(job, output, change):
     assert not whole_runs(output)
 
 
+@contextlib.contextmanager
+def mounted(folder, *arguments):
+    folder.mkdir()
+    if not shutil.which("mount") or subprocess.run(["mount", *arguments, folder]).returncode:
+        pytest.skip("This machine cannot mount such a disk.")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
 @pytest.fixture
 def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    if not shutil.which("mount") or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "x", folder]).returncode:
-        pytest.skip("This machine cannot mount a tmpfs.")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=8m", "x") as folder:
+        yield folder
+
+
+@pytest.mark.skipif(not shutil.which("mkfs.ext4"), reason="This machine cannot make an ext4 disk.")
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_power_cut_after_the_run(job, expected, tmp_path, is_busy):
+    """A copy of a mounted disk's image lacks what the kernel still holds, as the disk would after a power cut."""
+    image = tmp_path / "image"
+    subprocess.run(["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image, "32M"], check=True)
+    with mounted(tmp_path / "before", "-o", "loop", image) as disk:
+        finish(start(job, output=disk / "results", cluster=MANY_SHARDS))
+        if is_busy:  # another program's flush stores every name, but not the contents of other files
+            with open(disk / "other", "wb") as other:
+                os.fsync(other)
+        shutil.copy(image, tmp_path / "cut")
+    with mounted(tmp_path / "after", "-o", "loop", tmp_path / "cut") as disk:
+        assert_same(runs.open_run(str(disk / "results/latest")), expected)
 
 
 @pytest.mark.parametrize("job", ["scattered"], indirect=True)
