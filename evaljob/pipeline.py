@@ -97,13 +97,13 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     items = contents["items"].pieces if "items" in contents else []
     tasks, wanted = graph.build(study, plan, items, checkpoints, finished, workspace.scratch)
     outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
-    refuse_mismatched_ids(study, contents, outcome.findings.audit, runner)
-    refuse_no_users(study, outcome.findings.audit)
+    refuse_mismatched_ids(study, contents, outcome.measured.audit, runner)
+    refuse_no_users(study, outcome.measured.audit)
     clock.append(time.perf_counter())
 
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
     earlier = runs.read_table(attempt.earlier_run, "summary") if attempt.earlier_run else None
-    tables, design = conclude(study, outcome.findings, ranks, catalogues, earlier)
+    tables, design = conclude(study, outcome.measured, ranks, catalogues, earlier)
     clock.append(time.perf_counter())
     record = {
         "format_version": FORMAT_VERSION,

@@ -1,1 +1,1 @@
-"""From the merged findings to the tables of a run. No I/O."""
+"""From the merged measurements to the tables of a run. No I/O."""

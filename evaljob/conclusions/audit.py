@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.conclusions.rows import Rows
-from evaljob.scoring.study import Audit, Findings, Study
+from evaljob.scoring.study import Audit, Measurements, Study
 from evaljob.stats.designs import FOR_POOLED, NEED_FOLDS, Design
 
 HOLDOUT_GAP = 0.05
@@ -49,8 +49,8 @@ RULES = {
 }
 
 
-def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.DataFrame) -> pl.DataFrame:
-    rows, counts = Rows("audit"), findings.audit + _derived(study, findings.audit, design, holdout)
+def audit_table(study: Study, measured: Measurements, design: Design, holdout: pl.DataFrame) -> pl.DataFrame:
+    rows, counts = Rows("audit"), measured.audit + _derived(study, measured.audit, design, holdout)
     order = list(RULES)
     for key in sorted(
         (key for key in counts if key[2] in RULES), key=lambda key: (order.index(key[2]), key[0], key[1] or "")
@@ -61,7 +61,7 @@ def audit_table(study: Study, findings: Findings, design: Design, holdout: pl.Da
     for family in study.families:
         for metric in (metric for metric in family.metrics if metric.kind == "mean"):
             number = study.metrics.index(metric)
-            defined = sum(summary.everyone.n for cell, summary in findings.summaries.items() if cell[1:] == (0, number))
+            defined = sum(summary.everyone.n for cell, summary in measured.summaries.items() if cell[1:] == (0, number))
             for model, count in zip(family.models, np.ravel(defined), strict=True):
                 expected = (
                     counts[family.table, model, "served"]

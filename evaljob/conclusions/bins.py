@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evaljob.conclusions.design import cross_validated
 from evaljob.conclusions.rows import Rows
-from evaljob.scoring.study import Findings, Study
+from evaljob.scoring.study import Measurements, Study
 from evaljob.stats.histogram import Histogram
+from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import add
 
 
@@ -19,25 +21,38 @@ def _add_bins(rows: Rows, histogram: Histogram, models: tuple[str, ...], **names
     rows.add(model=np.array(models, object)[layer], count=histogram.sums[filled], **edges, **names)
 
 
-def bins_table(study: Study, findings: Findings) -> pl.DataFrame:
-    """For the segment of all users, with the folds together."""
+def _folds(study: Study) -> list[int]:
+    return cross_validated(study) or [0]
+
+
+def _residuals(study: Study, measured: Measurements) -> list[tuple[str, Residuals]]:
+    by_model: dict[str, Residuals] = {}
+    folds = _folds(study)
+    for (fold, model), residuals in measured.residuals.items():
+        if fold in folds:
+            by_model[model] = add(by_model.get(model), residuals)
+    return sorted(by_model.items())
+
+
+def bins_table(study: Study, measured: Measurements) -> pl.DataFrame:
+    """For the segment of all users: the folds together, without the holdout."""
     rows = Rows("bins")
     for family in study.families:
         for metric in family.metrics:
             histogram, number = None, study.metrics.index(metric)
-            for fold in range(study.fold_count):
-                if summary := findings.summaries.get((fold, 0, number)):
+            for fold in _folds(study):
+                if summary := measured.summaries.get((fold, 0, number)):
                     histogram = add(histogram, summary.histogram)
             if histogram is not None:
                 _add_bins(rows, histogram, family.models, kind="score", metric=metric.name)
-    for model, residuals in sorted(findings.residuals.items()):
+    for model, residuals in _residuals(study, measured):
         for kind, histogram in residuals.histograms.items():
             _add_bins(rows, histogram, (model,), kind=kind)
     return rows.frame()
 
 
-def residuals_table(findings: Findings) -> pl.DataFrame:
+def residuals_table(study: Study, measured: Measurements) -> pl.DataFrame:
     rows = Rows("residuals")
-    for model, residuals in sorted(findings.residuals.items()):
+    for model, residuals in _residuals(study, measured):
         rows.add(model=model, **residuals.describe())
     return rows.frame()

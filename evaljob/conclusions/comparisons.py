@@ -13,7 +13,7 @@ from evaljob.conclusions.rows import Rows
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
 from evaljob.scoring.sheet import formula_of
-from evaljob.scoring.study import ALL, Cell, Family, Findings, RankSums, Study
+from evaljob.scoring.study import ALL, Cell, Family, Measurements, RankSums, Study
 from evaljob.stats import designs, verdicts
 from evaljob.stats.designs import Design
 from evaljob.stats.duels import seeded_numbers
@@ -34,11 +34,11 @@ class Comparisons:
         }
         self.across_folds = designs.choose("folds", self.statistics.pairwise, self.statistics.omnibus)
 
-    def fill(self, findings: Findings, ranks: RankSums, catalogues: Sequence[pl.Series]) -> None:
+    def fill(self, measured: Measurements, ranks: RankSums, catalogues: Sequence[pl.Series]) -> None:
         study = self.study
-        described = dict(self._over_all_lists(findings, catalogues))
+        described = dict(self._over_all_lists(measured, catalogues))
         evidence = {}
-        for cell, summary in findings.summaries.items():
+        for cell, summary in measured.summaries.items():
             metric = study.metrics[cell[2]]
             formula = formula_of(metric) if metric.kind == "pooled" else None
             described[cell] = verdicts.describe(estimate(summary.everyone, formula), self.statistics.alpha)
@@ -61,12 +61,12 @@ class Comparisons:
                 self._test(name, metric, evidence[cell], design)
 
     def _over_all_lists(
-        self, findings: Findings, catalogues: Sequence[pl.Series]
+        self, measured: Measurements, catalogues: Sequence[pl.Series]
     ) -> Iterator[tuple[Cell, dict[str, Array]]]:
         numbers = {metric.name: number for number, metric in enumerate(self.study.metrics)}
-        for fold, k in dict.fromkeys(key[:2] for key in findings.exposure):
+        for fold, k in dict.fromkeys(key[:2] for key in measured.exposure):
             metrics = [metric for metric in self.study.metrics if metric.kind == "global" and metric.k == k]
-            counts = {key[2]: sums for key, sums in findings.exposure.items() if key[:2] == (fold, k)}
+            counts = {key[2]: sums for key, sums in measured.exposure.items() if key[:2] == (fold, k)}
             models, catalogue = len(self.families[metrics[0].name].models), catalogues[fold] if catalogues else None
             for segment, name, values, users in over_all_lists(metrics, models, counts, catalogue):
                 yield (fold, segment, numbers[name]), {"value": values, "n": users}

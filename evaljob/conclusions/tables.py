@@ -12,7 +12,7 @@ from evaljob.conclusions.comparisons import Comparisons
 from evaljob.conclusions.design import cross_validated, recognise
 from evaljob.conclusions.gates import Gatekeeper
 from evaljob.errors import InputError
-from evaljob.scoring.study import Audit, Findings, RankSums, Study
+from evaljob.scoring.study import Audit, Measurements, RankSums, Study
 from evaljob.stats import designs
 
 _NOBODY = {
@@ -29,25 +29,25 @@ def refuse_no_users(study: Study, audit: Audit) -> None:
 
 @np.errstate(all="ignore")
 def conclude(
-    study: Study, findings: Findings, ranks: RankSums, catalogues: Sequence[pl.Series], earlier: pl.DataFrame | None
+    study: Study, measured: Measurements, ranks: RankSums, catalogues: Sequence[pl.Series], earlier: pl.DataFrame | None
 ) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
     """The tables by name, and the design for the manifest."""
-    kind, reason = recognise(study, findings.audit)
+    kind, reason = recognise(study, measured.audit)
     design = designs.choose(kind, study.job.statistics.pairwise, study.job.statistics.omnibus)
     found = Comparisons(study, design)
-    found.fill(findings, ranks, catalogues)
+    found.fill(measured, ranks, catalogues)
     summary, holdout = found.summary.frame(), found.holdout.frame()
     gatekeeper = Gatekeeper(
-        study, summary, found.gated.frame(), found.margins, findings.audit, kind == "paired", earlier
+        study, summary, found.gated.frame(), found.margins, measured.audit, kind == "paired", earlier
     )
     tables = {
         "summary": summary,
         "pairwise": found.pairwise.frame(),
         "omnibus": found.omnibus.frame(),
-        "audit": audit_table(study, findings, design, holdout),
+        "audit": audit_table(study, measured, design, holdout),
         "gates": gatekeeper.table(),
-        "bins": bins_table(study, findings),
-        "residuals": residuals_table(findings),
+        "bins": bins_table(study, measured),
+        "residuals": residuals_table(study, measured),
         "holdout": holdout,
     }
     if study.folds:

@@ -20,7 +20,7 @@ from evaljob.scoring.recommendations import score_recommendations
 from evaljob.scoring.scores import line_up_scores
 from evaljob.scoring.segments import Population
 from evaljob.scoring.sheet import formula_of
-from evaljob.scoring.study import Audit, Cell, Family, Findings, Scored, Study
+from evaljob.scoring.study import Audit, Cell, Family, Measurements, Scored, Study
 from evaljob.scoring.truth import Truth
 from evaljob.stats.duels import seeded_numbers
 from evaljob.stats.residuals import Residuals
@@ -29,7 +29,7 @@ from evaljob.stats.summary import Additive, Sample, Summary, Sums, summarise
 
 @dataclass(frozen=True)
 class Outcome(Additive):
-    findings: Findings
+    measured: Measurements
     fences: Fences
 
 
@@ -56,14 +56,14 @@ def score_shard(
     population = Population(study, ShardReader(sharding, assignment, splits), catalogue)
     summaries: dict[Cell, Summary] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}
-    residuals: dict[str, Residuals] = {}
+    residuals: dict[tuple[int, str], Residuals] = {}
     frames = []
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
     tasks = sharding.partition.shards * study.fold_count
     with tallies.writing(study, checkpoint.tallies, checkpoint.number, tasks) as writer:
         for family, scored in _score(population, audit):
             exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
-            residuals |= scored.residuals
+            residuals |= {(fold, model): own for model, own in scored.residuals.items()}
             _count_users(family, scored, audit)
             samples = _samples(study, family, scored)
             frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
@@ -73,7 +73,7 @@ def score_shard(
                 summaries[cell], counts = summarise(own, study.recipes[name], histogram=users is None)
                 writer.add(cell, counts)
     per_user.store(study, assignment.fold, frames, checkpoint.per_user)
-    outcome = Outcome(Findings(summaries, exposure, residuals, audit), writer.fences)
+    outcome = Outcome(Measurements(summaries, exposure, residuals, audit), writer.fences)
     checkpoint.save(outcome)
     return outcome
 

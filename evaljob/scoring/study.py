@@ -104,10 +104,10 @@ RankSums = dict[Cell, dict[tuple[int, Pair | None], Ranks]]
 
 
 @dataclass(frozen=True)
-class Findings(Additive):
+class Measurements(Additive):
     """What is kept of some shards."""
 
     summaries: dict[Cell, Summary]
     exposure: dict[tuple[int, int | None, str], Sums]  # by fold, cutoff and what is counted
-    residuals: dict[str, Residuals]
+    residuals: dict[tuple[int, str], Residuals]  # by fold and model
     audit: Audit

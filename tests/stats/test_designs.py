@@ -242,6 +242,15 @@ def test_the_holdout_stays_out_of_the_mean_and_is_set_against_it():
     assert results.audit.filter(rule="holdout_differs")["model"].to_list() == ["b", "c"]
 
 
+def test_the_holdout_stays_out_of_the_plots_and_residuals():
+    rows = {"model": "a", "row_id": range(6), "fold": ["1", "1", "2", "2", "holdout", "holdout"], "actual": 4.0}
+    predictions = pl.DataFrame(rows | {"prediction": [3.0, 4.0, 3.5, 3.5, 9.0, 9.0]})
+    results = evaljob.evaluate(predictions=predictions, metrics=["mae"])
+    assert_row(results.residuals, n=4, bias=0.5)
+    counts = dict(results.bins.group_by("kind").agg(pl.col("count").sum()).iter_rows())
+    assert counts == dict.fromkeys(["score", "residual", "prediction_actual", "prediction_residual"], 4)
+
+
 def test_segments_within_folds():
     frame, _ = in_folds(["1", "2", "3", "holdout"])
     users = pl.DataFrame({"user_id": range(40), "country": ["DE"] * 15 + ["FR"] * 25})
