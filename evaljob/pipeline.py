@@ -12,7 +12,7 @@ from evaljob import report
 from evaljob.conclusions.tables import conclude, refuse_no_users
 from evaljob.engine import clusters, graph, survey
 from evaljob.engine.clusters import Runner
-from evaljob.engine.mismatch import refuse_mismatched_ids
+from evaljob.engine.mismatch import check_ids
 from evaljob.engine.plan import rows_in
 from evaljob.engine.settle import settle, without_unread_truth
 from evaljob.errors import InputError, counted
@@ -97,7 +97,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     items = contents["items"].pieces if "items" in contents else []
     tasks, wanted = graph.build(study, plan, items, checkpoints, finished, workspace.scratch)
     outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
-    refuse_mismatched_ids(study, contents, outcome.measured.audit, runner)
+    check_ids(study, contents, outcome.measured.audit, runner)
     refuse_no_users(study, outcome.measured.audit)
     clock.append(time.perf_counter())
 

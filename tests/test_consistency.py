@@ -1,5 +1,6 @@
 """A result depends on the data and the job, and not on what else is listed, stored or run."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -110,3 +111,114 @@ def test_an_upset_on_the_holdout_is_reported_in_any_letter_case(run, holdout):
     )
     found = run({"scores": "user_id,model,fold,score\n" + "".join(rows)})
     assert "On the holdout, a is significantly worse than b" in report.render(found, found.summary, "markdown")
+
+
+def random_lists(model, users, items, seed):
+    """Five items for each user; as a log, with a rating."""
+    chance = np.random.default_rng(seed)
+    picks = np.argsort(chance.random((len(users), items)), axis=1)[:, :5].ravel()
+    rows = {"user_id": np.repeat(users, 5), "item_id": picks, "rank": np.tile(np.arange(1, 6), len(users))}
+    return pl.DataFrame({"model": model, **rows, "rating": (chance.random(len(picks)) < 0.1 * seed) * 1})
+
+
+def gated(metric, segment="all", **options):
+    gate = {"metric": metric, "model": "new", "not_worse_than": "old", "segment": segment}
+    found = evaljob.evaluate(metrics=[metric], gates=[gate], **options)
+    return found.gates.select("passed", "message").row(0), found
+
+
+ITEMS = pl.select(item_id=pl.int_range(400), tags=(pl.int_range(400) // 10).cast(pl.String))
+
+
+@pytest.mark.parametrize("memory", ["1GB", "40kB"])
+def test_a_model_with_few_values_leaves_a_gate_alone(memory):
+    pair = [random_lists("old", range(300), 40, 1), random_lists("new", range(300), 25, 2)]
+    options = {"truth": pl.select(user_id=pl.int_range(300), item_id=0), "items": ITEMS, "cluster": {"memory": memory}}
+    expected, alone = gated("diversity@5", recommendations=pl.concat(pair), **options)
+    third = random_lists("trial", range(4), 40, 3)
+    ruling, found = gated("diversity@5", recommendations=pl.concat([*pair, third]), **options)
+    assert ruling == expected
+    assert not ruling[0]
+    assert f"p = {alone.pairwise['p_value'].item():.2g}" in ruling[1]
+    assert found.audit.filter(rule="undefined_values").select("model", "level").rows() == [("trial", "warning")]
+
+
+@pytest.mark.parametrize("memory", ["1GB", "40kB"])
+@pytest.mark.parametrize(("new", "third"), [(range(300, 600), range(5, 595)), (range(300), [7])])
+def test_a_gate_takes_the_design_of_its_own_pair(new, third, memory):
+    pair = [random_lists("old", range(300), 40, 3), random_lists("new", new, 40, 2)]
+    expected, alone = gated("precision@5", log=pl.concat(pair))
+    log = pl.concat([*pair, random_lists("fallback", third, 40, 1)])
+    ruling, found = gated("precision@5", log=log, cluster={"memory": memory})
+    assert ruling == expected
+    assert not ruling[0]
+    assert f"p = {alone.pairwise['p_value'].item():.2g}" in ruling[1]
+    assert "most met several" in found.manifest["design"]["reason"]
+
+
+@pytest.mark.parametrize("segment", ["all", "odd=1", "fold=2", "fold=2/odd=1"])
+@pytest.mark.parametrize("metric", ["rmse", "user_mae"])
+def test_a_gate_is_the_primary_test_of_its_segment(metric, segment):
+    rows = pl.select(row_id=pl.int_range(240), fold=pl.int_range(240) % 3, actual=3.0)
+    noise = np.random.default_rng(0).normal(size=(2, 240))
+    guesses = {name: rows.with_columns(prediction=3 + noise[at]) for at, name in enumerate(["new", "old"])}
+    users = pl.select(user_id=pl.int_range(240), odd=pl.int_range(240) % 2)
+    (_, message), found = gated(metric, segment, predictions=guesses, users=users, segments=["odd"])
+    test = found.pairwise.filter(segment=segment, is_primary=True).row(0, named=True)
+    assert "{difference:+.3g} ({ci_low:+.3g} to {ci_high:+.3g}), p = {p_value:.2g}".format_map(test) in message
+
+
+@pytest.mark.parametrize("table", ["recommendations", "predictions", "scores"])
+def test_a_rival_that_lacks_the_gates_segment_lets_nothing_through(table):
+    users = pl.select(user_id=pl.int_range(1000), country=pl.Series(["LU"] * 8 + ["DE"] * 992))
+    truth = users.select("user_id", item_id=0, rating=1.0)
+    own = {"recommendations": {"item_id": 0, "rank": 1}, "predictions": {"item_id": 0, "prediction": 1.0}}
+    rows = users.select("user_id", **own.get(table, {"mrr": 1.0}))
+    frame = pl.concat([rows.with_columns(model=pl.lit("new")), rows[4:].with_columns(model=pl.lit("old"))])
+    inputs = {table: evaljob.Predictions(frame, missing=0) if table == "predictions" else frame}
+    inputs |= {"users": users, "segments": ["country"]} | ({} if table == "scores" else {"truth": truth})
+    metric = "mae" if table == "predictions" else "mrr"
+    assert gated(metric, "country=DE", **inputs)[0][0]
+    message = "old covers only 4 users against 8 in country=LU: it may be incomplete."
+    assert gated(metric, "country=LU", **inputs)[0] == (False, message)
+
+
+LISTS = random_lists("a", range(300), 400, 1)
+CLICKS = LISTS.filter(rank=1).select("user_id", "item_id")
+
+
+def renamed(frame, column):
+    return frame.with_columns(pl.format("x{}", column).alias(column))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": ["novelty@5"], "train": renamed(CLICKS, "item_id")}, "listed items. Its item_id is like 'x"),
+        ({"metrics": ["seen@5"], "train": renamed(CLICKS, "item_id")}, "listed items"),
+        ({"metrics": ["seen@5"], "train": renamed(CLICKS, "user_id")}, "300 evaluated users. Its user_id is like 'x"),
+        ({"metrics": ["mrr"], "train": renamed(CLICKS, "user_id"), "segments": ["activity"]}, "evaluated users"),
+        ({"metrics": ["diversity@5"], "items": renamed(ITEMS, "item_id")}, "listed items"),
+        ({"metrics": ["coverage@5"], "items": renamed(ITEMS, "item_id")}, "listed items"),
+    ],
+)
+@pytest.mark.parametrize("inputs", [{"truth": CLICKS, "recommendations": LISTS}, {"log": LISTS}])
+def test_a_side_table_with_other_ids_is_refused(inputs, options, message):
+    with pytest.raises(InputError, match=message):
+        evaljob.evaluate(**inputs, **options)
+
+
+def test_one_shared_item_far_down_is_a_match_and_popularity_needs_no_shared_user():
+    train = pl.select(user_id=1000, item_id=pl.int_range(1000, 40_000).append(pl.lit(int(LISTS["item_id"][-1]))))
+    found = evaljob.evaluate(CLICKS, LISTS, ["popularity@5"], train=train)
+    assert found.summary["value"].item() == pytest.approx((LISTS["item_id"] == LISTS["item_id"][-1]).mean())
+
+
+def test_earlier_lists_with_other_items_draw_a_warning():
+    def warnings(previous):
+        earlier = previous.with_columns(date=pl.lit("2020-01-01"))
+        found = evaljob.evaluate(CLICKS, LISTS, ["temporal_diversity@5"], previous=earlier)
+        return found.audit.filter(level="warning")["rule"].to_list()
+
+    assert warnings(LISTS) == []
+    assert warnings(renamed(LISTS, "item_id")) == ["no_item_in_previous"]

@@ -31,6 +31,10 @@ RULES = {
         "warning",
         "On some metrics, the holdout differs from the mean over folds by more than 5%.",
     ),
+    "no_item_in_previous": (
+        "warning",
+        "No listed item is in any earlier list, so all count as new. Check that both use the same item ids.",
+    ),
     "baseline_absent": ("warning", "The baseline is not among the models, so all pairs are tested."),
     "users_missing_a_model": ("note", "Users who lack some model count in the summary, but not in the tests."),
     "users_without_relevant": ("note", "Users without a relevant item are not evaluated on lists."),
@@ -73,21 +77,21 @@ def audit_table(study: Study, measured: Measurements, design: Design, holdout: p
                         f"{metric.name} is null for these users: its mean leaves them out, "
                         "and its tests do so for all models."
                     )
+                    is_most = bool(count < min(expected, np.max(defined)) / 2)
                     rows.add(
                         input=family.table,
                         model=model,
                         rule="undefined_values",
                         count=expected - count,
-                        message=message,
-                        level="note",
+                        message=message + " That is most users: compare the others without this model." * is_most,
+                        level="warning" if is_most else "note",
                     )
     asked = [*(study.job.statistics.pairwise or ()), *(study.job.statistics.omnibus or ())]
     pooled = [metric.name for metric in study.metrics if metric.kind == "pooled"]
     if pooled and (unfit := [test for test in asked if test not in FOR_POOLED | NEED_FOLDS]):
-        message = (
-            f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}. "
-            "Add user_rmse or user_mae for those."
-        )
+        message = f"{', '.join(pooled)}: not a mean over users, so not tested by {', '.join(unfit)}."
+        if any(metric.kind == "pooled" and metric.table == "ratings" for metric in study.metrics):
+            message += " Add user_rmse or user_mae for those."
         rows.add(input="statistics", rule="pooled_not_tested", count=len(pooled), message=message, level="note")
     return rows.frame()
 

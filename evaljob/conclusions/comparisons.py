@@ -22,12 +22,10 @@ from evaljob.stats.summary import Sample, rank, summarise
 
 
 class Comparisons:
-    """`gated` holds each gate's own pair under the design's t-test, outside any correction."""
-
     def __init__(self, study: Study, design: Design) -> None:
         self.study, self.design, self.statistics = study, design, study.job.statistics
         self.summary, self.pairwise, self.omnibus = Rows("summary"), Rows("pairwise"), Rows("omnibus")
-        self.gated, self.holdout = Rows("pairwise"), Rows("holdout")
+        self.holdout = Rows("holdout")
         self.families = {metric.name: family for family in study.families for metric in family.metrics}
         self.margins = {
             find_metric(name, study.metrics).name: margin for name, margin in self.statistics.margins.items()
@@ -52,9 +50,7 @@ class Comparisons:
             for (segment, number), values in sorted(by_fold.items()):
                 self._fill_across_folds(study.segments[segment], study.metrics[number], values)
         for cell, columns in sorted(described.items()):
-            name, metric = study.segments[cell[1]], study.metrics[cell[2]]
-            if study.folds:
-                name = f"fold={study.folds[cell[0]]}" + ("" if name == ALL else f"/{name}")
+            name, metric = study.within_fold(cell[0], study.segments[cell[1]]), study.metrics[cell[2]]
             self.summary.add(segment=name, metric=metric.name, model=self.families[metric.name].models, **columns)
             if cell in evidence and study.has_users:
                 design = self.design.for_pooled() if metric.kind == "pooled" else self.design.for_means()
@@ -96,20 +92,12 @@ class Comparisons:
             self.omnibus.add(
                 **where, test=test, is_primary=test == design.omnibus[0], **verdicts.overall(evidence, test)
             )
-
-        def compare(rows: Rows, test: str, pairs: Sequence[tuple[int, int]], correction: str, is_primary: bool) -> None:
-            criteria = verdicts.Criteria(metric.direction, statistics.alpha, correction, self.margins.get(metric.name))
-            a, b = names[np.array(pairs).T]
-            columns = verdicts.compare(evidence, test, pairs, criteria)
-            rows.add(**where, test=test, model_a=a, model_b=b, is_primary=is_primary, **columns)
-
+        pairs = family.pairs(statistics.baseline)
+        a, b = names[np.array(pairs).T]
+        margin = self.margins.get(metric.name)
+        criteria = verdicts.Criteria(metric.direction, statistics.alpha, statistics.correction, margin)
         for test in design.pairwise:
-            compare(
-                self.pairwise,
-                test,
-                family.pairs(statistics.baseline),
-                statistics.correction,
-                test == design.pairwise[0],
+            columns = verdicts.compare(evidence, test, pairs, criteria)
+            self.pairwise.add(
+                **where, test=test, model_a=a, model_b=b, is_primary=test == design.pairwise[0], **columns
             )
-        if any(gate.segment == segment and gate.rivals for gate in self.study.job.gates):
-            compare(self.gated, designs.DEFAULT_T[design.kind], evidence.recipe.pairs, "none", True)

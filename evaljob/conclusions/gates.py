@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from evaljob.conclusions.rows import Rows
+from evaljob.conclusions.trial import Trial
 from evaljob.job import Gate
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
-from evaljob.scoring.study import Audit, Study
+from evaljob.scoring.study import Measurements, Study
 
-LEAST_SHARE_OF_LISTS = 0.99
 _SLACK = 1e-12  # a value that equals its bound but for rounding meets it
 
 
@@ -25,11 +25,9 @@ class Ruling(NamedTuple):
 @dataclass(frozen=True)
 class Gatekeeper:
     study: Study
+    measured: Measurements
     summary: pl.DataFrame
-    pairs: pl.DataFrame  # each gate's own test
     margins: Mapping[str, float]
-    audit: Audit
-    is_paired: bool
     earlier: pl.DataFrame | None  # the summary of the latest earlier date
 
     def table(self) -> pl.DataFrame:
@@ -57,17 +55,12 @@ class Gatekeeper:
         reference = _value(self.summary, gate.segment, metric, rival)
         if reference is None:
             return Ruling(False, None, _absent(rival, gate, metric))
-        table = next(family.table for family in self.study.families if metric in family.metrics)
-        covered = {"log": "served", "scores": f"values of {metric.name}"}.get(table, "lists")
-        ours, theirs = (self.audit[table, model, covered] for model in (gate.model, rival))
-        # The arms of an A/B test may differ in size on purpose, and nobody there is scored on an empty list.
-        if self.is_paired and theirs < LEAST_SHARE_OF_LISTS * ours:
-            return Ruling(
-                False, reference, f"{rival} covers only {theirs:,} users against {ours:,}: it may be incomplete."
-            )
-        found = self.pairs.filter(segment=gate.segment, metric=metric.name, model_a=gate.model, model_b=rival)
-        test: dict[str, Any] = found.row(0, named=True) if len(found) else {}
-        if test.get("p_value") is None or test["ci_low"] is None:
+        [contest] = (one for one in self.study.contests if one[1:] == (metric.name, gate.segment, gate.model, rival))
+        trial = Trial(self.study, contest, metric, self.measured)
+        if shortfall := trial.shortfall():
+            return Ruling(False, reference, shortfall)
+        test = trial.test(lambda segment, model: _value(self.summary, segment, metric, model))
+        if test is None:
             return Ruling(False, reference, "There are too few users or folds to test the difference.")
         sign = 1 if metric.direction == "higher" else -1
         gain, least_gain = sign * test["difference"], min(sign * test["ci_low"], sign * test["ci_high"])

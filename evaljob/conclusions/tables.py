@@ -37,9 +37,7 @@ def conclude(
     found = Comparisons(study, design)
     found.fill(measured, ranks, catalogues)
     summary, holdout = found.summary.frame(), found.holdout.frame()
-    gatekeeper = Gatekeeper(
-        study, summary, found.gated.frame(), found.margins, measured.audit, kind == "paired", earlier
-    )
+    gatekeeper = Gatekeeper(study, measured, summary, found.margins, earlier)
     tables = {
         "summary": summary,
         "pairwise": found.pairwise.frame(),

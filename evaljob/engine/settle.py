@@ -69,9 +69,7 @@ def settle(
             threshold=getattr(job.inputs[table], "threshold", None),
         )
     recipes = {
-        metric.name: _recipe(job, metric, metrics, family, contents, facts)
-        for family in families
-        for metric in family.metrics
+        metric.name: _recipe(job, metric, family, contents, facts) for family in families for metric in family.metrics
     }
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
     text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
@@ -190,16 +188,8 @@ def _segments(job: Job, contents: dict[str, Contents], facts: Facts) -> tuple[st
     return tuple(segments)
 
 
-def _recipe(
-    job: Job, metric: Metric, metrics: tuple[Metric, ...], family: Family, contents: dict[str, Contents], facts: Facts
-) -> Recipe:
+def _recipe(job: Job, metric: Metric, family: Family, contents: dict[str, Contents], facts: Facts) -> Recipe:
     statistics, models = job.statistics, family.models
-    gated = [
-        (models.index(gate.model), models.index(rival))
-        for gate in job.gates
-        for rival in gate.rivals
-        if find_metric(gate.metric, metrics) is metric and {gate.model, rival} <= set(models)
-    ]
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
     decimals = 12
     if family.table == "scores":
@@ -209,7 +199,7 @@ def _recipe(
         decimals = (6 if is_single else 12) - 1 - max(powers, default=0)
     return Recipe(
         len(models),
-        tuple(dict.fromkeys([*family.pairs(statistics.baseline), *gated])),
+        tuple(family.pairs(statistics.baseline)),
         frozenset(design.pairwise + design.omnibus),
         decimals,
         statistics.permutations,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evaljob.arrays import Array
-from evaljob.engine import per_user, tallies
+from evaljob.engine import contests, per_user, tallies
 from evaljob.engine.plan import Sharding
 from evaljob.engine.shards import Assignment, ShardReader
 from evaljob.engine.shuffle import Split
@@ -20,7 +20,7 @@ from evaljob.scoring.recommendations import score_recommendations
 from evaljob.scoring.scores import line_up_scores
 from evaljob.scoring.segments import Population
 from evaljob.scoring.sheet import formula_of
-from evaljob.scoring.study import Audit, Cell, Family, Measurements, Scored, Study
+from evaljob.scoring.study import Audit, Cell, Contest, Family, Measurements, Scored, Standoff, Study
 from evaljob.scoring.truth import Truth
 from evaljob.stats.duels import seeded_numbers
 from evaljob.stats.residuals import Residuals
@@ -57,6 +57,7 @@ def score_shard(
     summaries: dict[Cell, Summary] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}
     residuals: dict[tuple[int, str], Residuals] = {}
+    standoffs: dict[tuple[int, Contest], Standoff] = {}
     frames = []
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
     tasks = sharding.partition.shards * study.fold_count
@@ -67,13 +68,16 @@ def score_shard(
             _count_users(family, scored, audit)
             samples = _samples(study, family, scored)
             frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
-            for (segment, users), (name, sample) in itertools.product(_segments(scored), samples.items()):
+            segments = dict(_segments(scored))
+            found = contests.standoffs(study, fold, family, scored, samples, segments)
+            standoffs |= {(fold, contest): standoff for contest, standoff in found}
+            for (segment, users), (name, sample) in itertools.product(segments.items(), samples.items()):
                 cell = (fold, segment, numbers[name])
-                own = replace(sample) if users is None else sample.take(users)  # a copy, so that its counts are freed
-                summaries[cell], counts = summarise(own, study.recipes[name], histogram=users is None)
+                own = sample.take(users) if segment else replace(sample)  # a copy, so that its counts are freed
+                summaries[cell], counts = summarise(own, study.recipes[name], histogram=not segment)
                 writer.add(cell, counts)
     per_user.store(study, assignment.fold, frames, checkpoint.per_user)
-    outcome = Outcome(Measurements(summaries, exposure, residuals, audit), writer.fences)
+    outcome = Outcome(Measurements(summaries, exposure, residuals, standoffs, audit), writer.fences)
     checkpoint.save(outcome)
     return outcome
 
@@ -107,10 +111,10 @@ def _samples(study: Study, family: Family, scored: Scored) -> dict[str, Sample]:
     return samples
 
 
-def _segments(scored: Scored) -> Iterator[tuple[int, Array | None]]:
-    """Each segment that has users here, with those users; None is all of them."""
+def _segments(scored: Scored) -> Iterator[tuple[int, Array]]:
+    """Each segment that has users here, with those users. The first is all of them."""
     if len(scored.users):
-        yield 0, None
+        yield 0, np.arange(len(scored.users))
     for codes in scored.segments:
         users, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
         present = np.flatnonzero(sizes)

@@ -32,7 +32,7 @@ def scores(findings: Findings) -> Plot | None:
     if any(findings.results.manifest["metrics"][metric]["kind"] == "pooled" for metric in metrics[:MOST_PANELS]):
         note += " A metric pooled over rows is not the mean of these values."
     if findings.folds:
-        note += " All folds count together, any holdout included."
+        note += " The folds count together, without any holdout."
     return Plot("Per-user scores", canvas.image(figure), notes(note, canvas.limits(findings, len(metrics))))
 
 

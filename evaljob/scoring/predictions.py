@@ -91,7 +91,7 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
         if has_own_truth and (differs := actual.take(places) != part.rows["actual"].to_numpy()).any():
             fix = "Models are compared on the same rows, so the ids must mean the same in every file."
             matcher.refuse(model, "has another 'actual' than other models", keys[model].filter(differs), fix)
-    groups, predictions = _settle_missing(matcher, predictions[:, :-1], study.job.predictions.missing, audit)
+    groups, predictions, covered = _settle_missing(matcher, predictions[:, :-1], study.job.predictions.missing, audit)
 
     actual, users = groups.column("rating"), truth.users.gather(groups.slots)
     if any(metric.name == "mape" for metric in family.metrics):
@@ -106,10 +106,14 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
         getters["centred_actual"] = lambda rated=columns["actual"]: rated - study.typical_rating  # type: ignore[assignment]
         slots = np.arange(model * len(users), (model + 1) * len(users))
         sheet.fill(family.metrics, Table(slots, groups.lengths, getters, {"rated": lambda: groups.lengths}))
-    return Scored(users, sheet.by_model(len(models)), population.segments(users, audit), residuals=residuals)
+    segments = population.segments(users, audit)
+    return Scored(users, sheet.by_model(len(models)), segments, residuals=residuals, covered=covered)
 
 
-def _settle_missing(matcher: _Matcher, predictions: Array, missing: str | float, audit: Audit) -> tuple[Groups, Array]:
+def _settle_missing(
+    matcher: _Matcher, predictions: Array, missing: str | float, audit: Audit
+) -> tuple[Groups, Array, Array | None]:
+    """The rows to score, their predictions and, if some are filled in, which users have any of each model's own."""
     groups, is_missing = matcher.truth.groups, np.isnan(predictions)
     for model, (name, absent) in enumerate(zip(matcher.family.models, is_missing, strict=True)):
         served = len(groups.lengths)
@@ -125,8 +129,9 @@ def _settle_missing(matcher: _Matcher, predictions: Array, missing: str | float,
             served -= int(np.logical_and.reduceat(absent, groups.starts).sum())
         audit["predictions", name, "lists"] += served
     if not is_missing.any():
-        return groups, predictions
+        return groups, predictions, None
     if missing != "common":
-        return groups, np.where(is_missing, float(missing), predictions)
+        covered = np.logical_or.reduceat(~is_missing, groups.starts, axis=1)
+        return groups, np.where(is_missing, float(missing), predictions), covered
     common = np.flatnonzero(~is_missing.any(axis=0))
-    return groups.only(common), predictions[:, common]
+    return groups.only(common), predictions[:, common], None

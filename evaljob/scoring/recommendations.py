@@ -30,6 +30,7 @@ def score_recommendations(family: Family, population: Population, truth: Truth, 
     slots = Slots(len(family.models) * len(users), lambda slots: slots // n, lambda slots: slots % n)
     relevant = replace(relevant, slots=user_of_truth[relevant.slots])
     scorer = Scorer(family, population, users, slots, Relevant(relevant, len(users)), audit)
+    has_list = np.zeros(slots.size + 1, bool)  # the last takes the lists that are not evaluated
     for models in shard.batches:
         runs = shard.read("recommendations", models)
         model, in_truth = runs.heads["model"].to_numpy().astype(np.int64), locate(truth.users, runs.heads["user_id"])
@@ -37,10 +38,12 @@ def score_recommendations(family: Family, population: Population, truth: Truth, 
         _count_users(scorer, runs.heads, model, in_truth)
         user = user_of_truth[in_truth]
         slot = np.where(user < 0, -1, model * n + user)
+        has_list[slot] = True
         earlier = cache(partial(_earlier, scorer, models, runs.heads, slot))
         scorer.score(Groups.of(runs, slot), range(models.start * n, models.stop * n, n), earlier)
     scorer.count_slots()
-    return Scored(users, scorer.sheet.by_model(len(family.models)), scorer.segments, exposure=scorer.exposure)
+    values, covered = scorer.sheet.by_model(len(family.models)), has_list[:-1].reshape(len(family.models), len(users))
+    return Scored(users, values, scorer.segments, exposure=scorer.exposure, covered=covered)
 
 
 def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Array) -> None:

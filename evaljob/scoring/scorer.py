@@ -177,7 +177,7 @@ class Scorer:
     def _train_sets(self) -> tuple[ItemSets, Array]:
         train_users, groups = self.population.train
         owners = len(train_users) + 1  # the last has no items
-        return ItemSets(groups, owners), locate(train_users, self.users) % owners
+        return ItemSets(groups, owners), self.population.places_in_train(self.users, self.audit) % owners
 
     def _seen(self, top: Groups) -> Array:
         sets, owner_of_user = self._train_sets

@@ -27,6 +27,12 @@ class Population:
     def train(self) -> tuple[pl.Series, Groups]:
         return train_groups(self.shard)
 
+    def places_in_train(self, users: pl.Series, audit: Audit) -> Array:
+        places = locate(self.train[0], users)
+        audit["train", None, "users sought"] = len(users)
+        audit["train", None, "users found"] += int(np.count_nonzero(places >= 0))
+        return places
+
     @cached_property
     def attributes(self) -> pl.DataFrame:
         rows = self.shard.read("users").frame()
@@ -56,7 +62,8 @@ class Population:
             else:
                 assert self.catalogue is not None
                 train_users, groups = self.train
-                items = np.bincount(groups.slots, groups.lengths, len(train_users) + 1)[locate(train_users, users)]
+                items = np.bincount(groups.slots, groups.lengths, len(train_users) + 1)
+                items = items[self.places_in_train(users, audit)]
                 level = (items > 0).astype(np.int16) + (items > self.catalogue.typical_activity)
                 found.append(level + numbers[f"activity={ACTIVITY[0]}"])
         return found

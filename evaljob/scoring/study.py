@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from evaljob.arrays import Array
 from evaljob.inputs.read import Layout
 from evaljob.inputs.runs import Runs
 from evaljob.job import Job
+from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
@@ -34,6 +35,16 @@ class Family:
         if baseline not in self.models:
             return list(itertools.combinations(range(len(self.models)), 2))
         return [(model, self.models.index(baseline)) for model, name in enumerate(self.models) if name != baseline]
+
+
+class Contest(NamedTuple):
+    """Two models that a gate sets against each other. It is judged as if the job had no others."""
+
+    family: str  # by its table
+    metric: str
+    segment: str
+    model: str
+    rival: str
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,25 @@ class Study:
     def models(self) -> list[str]:
         return sorted({model for family in self.families for model in family.models})
 
+    @cached_property
+    def contests(self) -> list[Contest]:
+        """Those whose models are both present."""
+        found = (
+            Contest(family.table, metric.name, gate.segment, gate.model, rival)
+            for gate in self.job.gates
+            for metric in [find_metric(gate.metric, self.metrics)]
+            for family in self.families
+            for rival in gate.rivals
+            if metric in family.metrics and {gate.model, rival} <= set(family.models)
+        )
+        return list(dict.fromkeys(found))
+
+    def within_fold(self, fold: int, segment: str) -> str:
+        """The name of a segment's part in one fold."""
+        if not self.folds:
+            return segment
+        return f"fold={self.folds[fold]}" + ("" if segment == ALL else f"/{segment}")
+
 
 class Shard(Protocol):
     """All rows of some users, in one fold."""
@@ -97,10 +127,20 @@ class Scored:
     served: Array | None = None  # [model, user], where models need not share their users
     exposure: dict[tuple[int | None, str], Sums] = field(default_factory=dict)
     residuals: dict[str, Residuals] = field(default_factory=dict)
+    covered: Array | None = None  # [model, user]: with rows of the model, where users without are scored too
 
 
 Cell = tuple[int, int, int]  # the numbers of a fold, a segment and a metric
 RankSums = dict[Cell, dict[tuple[int, Pair | None], Ranks]]
+
+
+@dataclass(frozen=True)
+class Standoff(Additive):
+    """The two models of a Contest, in one fold."""
+
+    summary: Summary | None
+    covered: Array  # the users of the segment that each has rows for
+    served: Array  # the users of any segment that the first, the second and both served
 
 
 @dataclass(frozen=True)
@@ -110,4 +150,5 @@ class Measurements(Additive):
     summaries: dict[Cell, Summary]
     exposure: dict[tuple[int, int | None, str], Sums]  # by fold, cutoff and what is counted
     residuals: dict[tuple[int, str], Residuals]  # by fold and model
+    standoffs: dict[tuple[int, Contest], Standoff]  # by fold
     audit: Audit

@@ -62,6 +62,10 @@ class Recipe:
     decimals: int = 12
     permutations: int = 10_000
 
+    def for_one_pair(self) -> "Recipe":
+        """Enough for a t-test of two models."""
+        return Recipe(2, ((0, 1),), frozenset(), self.decimals)
+
 
 @dataclass(frozen=True)
 class Summary(Additive):
