@@ -1,7 +1,6 @@
 """The `where` of an input: SQL over the file's own columns and the keys in its path."""
 
 import contextlib
-import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,11 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import times
+from evaljob.inputs import literals, times
 from evaljob.inputs.columns import is_text, plain
 
-_QUOTED_TIME = re.compile(r"(?i)(?:\b(?:date|timestamp)\s*)?'(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)?'")
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _OTHER_ROWS = re.compile(
     r"(?i)\b(avg|sum|min|max|count|median|quantile\w*|std\w*|var\w*|first|last|over)\s*\(|\(\s*select\b"
 )
@@ -44,33 +41,30 @@ class Filter:
         )
 
 
-@functools.lru_cache(maxsize=32)
-def _parse(where: str) -> list[pl.Expr]:
-    """The SQL with its quoted dates as times, and then as it is."""
-    # Files are filtered piece by piece, so such a filter would depend on their layout.
-    if found := _OTHER_ROWS.search(_QUOTED.sub("", where)):
-        raise InputError(f"where = {where!r} looks at other rows, in {found[0]!r}. Compare each row with fixed values.")
-    as_times = _QUOTED_TIME.sub(lambda at: f"TIMESTAMP '{at[1]} {at[2] or '00:00'}{at[3] or ':00'}'", where)
-    try:
-        return [pl.sql_expr(text) for text in dict.fromkeys((as_times, where))]
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"Cannot read where = {where!r} as SQL: {error}") from None
-
-
 def columns_in(where: str) -> list[str]:
-    return list(dict.fromkeys(_parse(where)[0].meta.root_names()))
+    """Refuses SQL that is wrong for any file."""
+    # Files are filtered piece by piece, so such a filter would depend on their layout.
+    if found := _OTHER_ROWS.search(literals.unquoted(where)):
+        raise InputError(f"where = {where!r} looks at other rows, in {found[0]!r}. Compare each row with fixed values.")
+    literals.refuse_bare_dates(where)
+    return list(dict.fromkeys(literals.parse(where).meta.root_names()))
 
 
 def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: str) -> Filter:
     """Text files and path keys have no types, so an `untyped` column is read as what the SQL compares it with."""
-    predicates, schema = _parse(where), rows.collect_schema()
-    choices, words = {}, []
+    schema, names = rows.collect_schema(), {}
     for name in columns_in(where):
         theirs = name if name in schema else next((other for other in schema if plain(other) == plain(name)), None)
         if theirs is None:
             hint = " Text takes 'single quotes'." if f'"{name}"' in where else ""
             raise InputError(f"{source}: in where = {where!r}: {unknown('column', name, schema)}{hint}")
-        choices[name] = list(_readings(rows, theirs, theirs in untyped, len(predicates) > 1, source))
+        names[name] = theirs
+    near_dates = {name for _, compared in literals.candidates(where) for name in compared}
+    samples = {name: _sample(rows, names[name]) for name in near_dates}
+    predicates, timed = literals.with_dates(where, samples)
+    choices, words = {}, []
+    for name, theirs in names.items():
+        choices[name] = list(_readings(rows, theirs, theirs in untyped, name in timed, source))
         if theirs in untyped:
             words.append(theirs)
             if _AS_TEXT.search(where):  # a number would turn back into text without its leading zeros
@@ -90,6 +84,14 @@ def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: st
         f"{source}: where = {where!r} does not fit the columns: {failures[-1]}. "
         f"{''.join(_words_among_numbers(rows, name) for name in words)}Quote text and dates, and not numbers."
     )
+
+
+def _sample(rows: pl.LazyFrame, name: str) -> pl.Series:
+    """The first values of a text column. Of any other, the type says enough."""
+    if not is_text(dtype := rows.collect_schema()[name]):
+        return pl.Series(dtype=dtype)
+    text = pl.col(name).cast(pl.String).str.strip_chars()
+    return rows.select(text).filter(pl.col(name) != "").head(100).collect().to_series()
 
 
 def _sets_time_against_number(node: pl.Expr, rows: pl.LazyFrame) -> bool:
@@ -130,12 +132,12 @@ def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, 
     is_numeric = dtype.is_numeric()
     if has_times and is_text(dtype):
         # Dates spelt another way would compare wrongly as text: read them as dates, or refuse them.
-        sample = rows.select(column.drop_nulls().head(100).cast(pl.String)).collect().to_series()
+        sample = _sample(rows, name)
         try:
             as_times(sample)
             yield as_time
         except InputError:
-            if sample.str.contains(r"^\d+\D\w+\D\d+").all():
+            if literals.holds_dates(sample) or sample.str.contains(r"^\d+\D\w+\D\d+").all():
                 raise
             is_numeric = sample.cast(pl.Float64, strict=False).is_not_null().all()
     yield column

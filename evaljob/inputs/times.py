@@ -17,7 +17,7 @@ _CLOCK = (
     r"(?i)^(?:T|,?\s+(?:at\s+)?)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
     r"\s*(?<half>[AP]M)?\s*(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?$"
 )
-_CLOCK_TO_END = r"(?i)(?:T|,?\s+(?:at\s+)?)\d\d?:.*"
+CLOCK_TO_END = r"(?i)(?:T|,?\s+(?:at\s+)?)\d\d?:.*"
 _ORDERS = {"day first": "%d %m %Y", "month first": "%m %d %Y"}
 _SHORT_ORDERS = {"day first": "%d %m %y", "month first": "%m %d %y", "year first": "%y %m %d"}
 _NAMED_MONTHS = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
@@ -37,6 +37,14 @@ def moments(values: pl.Series, *, column: str, source: str) -> pl.Series:
     return _convert(values, column, source, on_calendar=True)
 
 
+def moment(text: str, where: str) -> dt.datetime:
+    """One date or time, in UTC."""
+    time: dt.datetime | None = _spelt(pl.Series([text.strip()]), where).item()
+    if time is None:
+        raise InputError(f"{where} has {text!r}, which is not a time. Write it as 2024-01-31T12:00:00+01:00.")
+    return time
+
+
 def epochs(values: pl.Series) -> pl.Series:
     """The values that are epochs in s, ms, µs or ns, as times; null for the others."""
     numbers = values if values.dtype.is_numeric() else values.cast(pl.String).str.strip_chars()
@@ -50,7 +58,7 @@ def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
 
 def day_part(text: _Text) -> _Text:
     """Dates without their time of day."""
-    return text.str.replace(_CLOCK_TO_END, "")
+    return text.str.replace(CLOCK_TO_END, "")
 
 
 @functools.lru_cache(maxsize=1 << 15)

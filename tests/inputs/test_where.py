@@ -47,6 +47,10 @@ def events(request, tmp_path_factory):
         ("code = '007'", [1]),
         ("code || 'x' = '007x'", [1]),
         ("day BETWEEN '{date-2}' AND '{date-1}' AND price < 3 AND hour >= 10", [2]),
+        ("day IN ('28.02.2026', '2026-03-02T01:00+01:00')", [1, 3]),
+        ("'2026/03/01' <= day", [2, 3]),
+        ("day >= DATE '1 Mar 2026'", [2, 3]),
+        ("CAST(day AS DATE) >= '2026-03-01'::date", [2, 3]),
         ("day IN ('2026-02-28', '{date}')", [1, 3]),
     ],
 )
@@ -82,11 +86,57 @@ def test_a_date_is_compared_on_the_calendar(tmp_path, time, suffix):
         ("price > AVG(price)", "looks at other rows"),
         ("CAST(event AS INT) > 0", "`where` fails"),
         ("day = '{date-2..date}'", "takes no range"),
+        ("day >= '03/01/2026'", "'03/01/2026', which could be 2026-01-03 or 2026-03-01"),
+        ("day >= '2026-02-30'", "'2026-02-30', which is not a date"),
+        ("day >= '2026-03-01 00:00 CET'", "which is not a time"),
+        ("day >= 2026-03-01", "Quote dates and templates: '2026-03-01'"),
+        ("hour >= {date-1}", "without quotes"),
+        ("hour >= 2026/03/01", "without quotes"),
         ("hour > 99", "`where`"),
     ],
 )
 def test_a_bad_filter_is_refused(tmp_path, where, message):
     assert message in refusal({"path": write(tmp_path / "events.csv", EVENTS), "where": where}, LISTS)
+
+
+@pytest.mark.parametrize("spelling", [None, "%F %T", "%F %T+00:00", "%d.%m.%Y %H:%M", "%d.%m.%y"])
+@pytest.mark.parametrize(
+    "literal",
+    ["2026-03-01T00:00:00Z", "2026-02-28 19:00:00-05:00", "2026/03/01", "01.03.2026", "01.03.26", "20260301"],
+)
+def test_a_quoted_date_is_read_in_any_spelling(tmp_path, literal, spelling):
+    time = pl.col("day").cast(pl.Datetime)
+    events = EVENTS.with_columns(seen=time.dt.strftime(spelling) if spelling else time)
+    assert kept(write(tmp_path / f"events.{'csv' if spelling else 'parquet'}", events), f"seen >= '{literal}'") == [
+        2,
+        3,
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["1.2.30", "1.2.31", "01.2.30"],
+        ["1.2.2026", "1.20.3", "2.0.0"],
+        ["2024.1.15", "2024.13.0", "2024.2.1"],
+        ["20260305", "20260306", "99999999"],
+        ["10-11-12", "10-11-13", "10-11-14"],
+    ],
+)
+def test_codes_that_look_like_dates_stay_text(tmp_path, codes, suffix):
+    path = write(tmp_path / f"events.{suffix}", EVENTS.with_columns(code=pl.Series(codes)))
+    assert kept(path, f"code = '{codes[0]}' AND day < '2026-03-05T00:00Z'") == [1]
+
+
+@pytest.mark.parametrize("where", ["day LIKE '2026-03-01%'", "LEFT(day, 10) = '2026-03-01'"])
+def test_text_functions_see_dates_as_text(tmp_path, where):
+    assert kept(write(tmp_path / "events.csv", EVENTS), where) == [2]
+
+
+def test_a_word_among_dates_does_not_make_them_text():
+    events = EVENTS.with_columns(day=pl.Series(["28.02.2026", "01.03.2026", "never"]))
+    assert "'never', which is not a date" in refusal({"path": events, "where": "day >= '2026-03-01'"}, LISTS)
 
 
 def test_a_model_that_where_leaves_out_is_not_evaluated(tmp_path):
