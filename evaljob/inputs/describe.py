@@ -35,7 +35,7 @@ def describe(
     wanted = [column for column in COLUMNS[table] if column != "features" or request.features or column in spec.columns]
     is_wide = isinstance(spec, Scores) and spec.wide
     found = columns.match(table, schema.names(), wanted[is_wide:], spec.columns, name)
-    item_field = choose_columns(request, found, schema, name)
+    fields = choose_columns(request, found, schema, name)
     if isinstance(spec, Scores):
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
 
@@ -57,12 +57,14 @@ def describe(
         found.pop("model", None)
         labels["model"] = model
     used = {*found.values(), *(row_filter.columns if row_filter else ())}
-    types = {ours: _element_type(schema[theirs], ours, item_field) for ours, theirs in found.items()}
+    types = {ours: schema[theirs] for ours, theirs in found.items()}
+    if "items" in found:
+        types |= {ours: _element_type(types[ours], fields.get(ours)) for ours in {"items", "rank", "score"} & {*found}}
     _refuse_odd_types(types, found, name)
     keys = {key: value for key, value in keys.items() if key in used}
     name_origin, is_delimited = origin if is_named else None, format not in ("parquet", "jsonl")
     return Source(
-        table, name, data, keys, found, types, labels, row_filter, item_field, filtered, name_origin, is_delimited
+        table, name, data, keys, found, types, labels, row_filter, fields, filtered, name_origin, is_delimited
     )
 
 
@@ -78,11 +80,9 @@ def _is_about_keys(where: str, keys: dict[str, str | None]) -> bool:
     return {columns.plain(name) for name in columns_in(where)} <= {columns.plain(key) for key in keys}
 
 
-def _element_type(dtype: pl.DataType, ours: str, item_field: str | None) -> pl.DataType:
-    if ours != "items":
-        return dtype
+def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
     items = pl.Series(dtype=dtype).explode()
-    return (items.struct.field(item_field) if item_field else items).dtype
+    return (items.struct.field(field) if field else items).dtype
 
 
 def _refuse_odd_types(types: dict[str, pl.DataType], found: dict[str, str], name: str) -> None:

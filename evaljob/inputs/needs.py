@@ -9,9 +9,12 @@ from evaljob.job import Job
 from evaljob.metrics import plain_name
 
 
-def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> str | None:
-    """Drop from `found` what the job will not read, and refuse a file that lacks what it must."""
-    table, job, item_field = request.table, request.job, None
+def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> dict[str, str]:
+    """Drop from `found` what the job will not read, and refuse a file that lacks what it must.
+
+    Returns the fields to read from a list of structs, by our name.
+    """
+    table, job, fields = request.table, request.job, {}
 
     def require(*choices: str) -> None:
         if not any(choice in found for choice in choices):
@@ -28,11 +31,8 @@ def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, n
         lists = [ours for ours in ("item_id", "items") if ours in found and schema[found[ours]] in (pl.List, pl.Array)]
         if lists and table != "log":
             found["items"] = found[lists[0]]
-            drop("item_id", "rank", "score")
-            if isinstance(inner := getattr(schema[found["items"]], "inner", None), pl.Struct):
-                item_field = columns.match(table, list(inner.to_schema()), ["item_id"], {}, name).get("item_id")
-                if item_field is None:
-                    raise InputError(f"{name}: the structs in {found['items']!r} have no field item_id. Rename it.")
+            drop("item_id")
+            fields = _choose_list_order(table, found, schema, name)
         else:
             if "items" in found and "item_id" not in found:
                 raise InputError(
@@ -79,7 +79,24 @@ def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, n
                 found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
             elif segment != "activity":
                 raise InputError(f"{name}: {unknown('segment column', segment, schema)}")
-    return item_field
+    return fields
+
+
+def _choose_list_order(table: str, found: dict[str, str], schema: pl.Schema, name: str) -> dict[str, str]:
+    """Keep the ranks, or else the scores, that lie in the structs of a list column or in a list beside it."""
+    fields = {}
+    if isinstance(inner := getattr(schema[found["items"]], "inner", None), pl.Struct):
+        fields = columns.match(table, list(inner.to_schema()), ["item_id", "rank", "score"], {}, name)
+        if "item_id" not in fields:
+            raise InputError(f"{name}: the structs in {found['items']!r} have no field item_id. Rename it.")
+        fields["items"] = fields.pop("item_id")
+    lists = {columns.plain(column): column for column, dtype in schema.items() if dtype in (pl.List, pl.Array)}
+    for ours in ("rank", "score"):
+        theirs = found.pop(ours, None)
+        beside = theirs if theirs in lists.values() else lists.get(f"{ours}s")
+        if "rank" not in found and (column := beside or (ours in fields and found["items"])):
+            found[ours] = column
+    return {ours: field for ours, field in fields.items() if found.get(ours) == found["items"]}
 
 
 def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str], name: str) -> dict[str, str]:

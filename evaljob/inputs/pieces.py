@@ -121,7 +121,9 @@ def open_frame(request: Request, frame: pl.DataFrame, model: str | None, most_ro
     pieces = []
     for piece in _cut(Piece(source, 0, frame.height, weight), most_rows // 2):
         rows = frame.slice(piece.offset, piece.rows)
-        ids = (ours for ours in ("user_id", "rank", "model", "fold") if ours in source.columns)
+        ids = (
+            ours for ours in ("user_id", "rank", "model", "fold") if ours in source.columns and not source.is_list(ours)
+        )
         known = {ours: rows[source.columns[ours]] for ours in ids if _has_order(source.types[ours])}
         ranges: dict[str, Any] = {
             ours: (column.min(), column.max()) for ours, column in known.items() if not column.has_nulls()

@@ -83,18 +83,27 @@ def collect(piece: Piece, rows: pl.LazyFrame) -> pl.DataFrame:
 
 def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
     columns = {"item_id" if ours == "items" else ours: theirs for ours, theirs in piece.source.columns.items()}
+    columns |= {ours: f"{columns[ours]}.{field}" for ours, field in piece.source.fields.items() if ours != "items"}
     return Checker(piece.source.name, columns, is_whole_file)
 
 
 def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
-    """One row for each item of a list column, with its rank."""
+    """One row for each item of a list column, with its rank or score. Without either, the first is the best."""
     if "items" not in frame:
         return frame
-    items = pl.col("items").arr.to_list() if frame["items"].dtype == pl.Array else pl.col("items")
-    lists = frame.with_columns(item_id=items, rank=pl.int_ranges(1, items.list.len() + 1, dtype=pl.Int32))
-    rows = lists.drop("items").filter(pl.col("item_id").list.len() > 0).explode("item_id", "rank")
-    item_field = piece.source.item_field
-    return rows.with_columns(item_id=pl.col("item_id").struct.field(item_field)) if item_field else rows
+    source, length = piece.source, pl.col("items").list.len()
+    names = list(filter(source.is_list, frame.columns))
+    frame = frame.with_columns(pl.col(name).arr.to_list() for name in names if frame[name].dtype == pl.Array)
+    if order := next((name for name in names if name != "items"), None):
+        is_bad = frame["items"].list.len().fill_null(0) != frame[order].list.len().fill_null(0)
+        if is_bad.any():
+            problem = f"is not as long as {source.columns['items']!r}"
+            checker(piece).refuse(frame, order, is_bad, problem, f"Give each item one {order}.")
+    else:
+        frame = frame.with_columns(rank=pl.int_ranges(1, length + 1, dtype=pl.Int32))
+    rows = frame.filter(length > 0).explode("items", order or "rank")
+    fields = (pl.col(name).struct.field(source.fields[name]).alias(name) for name in names if name in source.fields)
+    return rows.with_columns(fields).rename({"items": "item_id"})
 
 
 def stored_ids(piece: Piece, name: str, most_rows: int | None = None) -> pl.Series:

@@ -65,13 +65,16 @@ class Source:
     types: dict[str, pl.DataType]  # by our name
     labels: dict[str, str] = field(default_factory=dict)
     filter: Filter | None = None
-    item_field: str | None = None  # in a list of structs
+    fields: dict[str, str] = field(default_factory=dict)  # in a list of structs, by our name
     filtered_labels: frozenset[str] = frozenset()  # the path's labels that `where` looks at
     name_origin: str | None = None  # set if the model is named after a file or folder
     is_untyped: bool = False  # delimited text, in which 7 is no more a number than 007
 
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.labels
+
+    def is_list(self, column: str) -> bool:
+        return "items" in self.columns and column in ("items", "rank", "score")
 
     @property
     def is_by_fold(self) -> bool:

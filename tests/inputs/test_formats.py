@@ -102,6 +102,42 @@ def test_odd_list_columns_are_refused(items, message):
     assert message in refusal(TRUTH, pl.DataFrame({"user_id": [1], "items": [items]}))
 
 
+ORDERS = {
+    "ranks": (POOR, 0.5),
+    "ranks from zero": (POOR.with_columns(pl.col("rank") - 1), 0.5),
+    "ranks with gaps": (POOR.with_columns(pl.col("rank") * 2), 0.25),
+    "ranks over scores": (POOR.with_columns(score="rank"), 0.5),
+    "scores": (scored(POOR), 0.5),
+    "tied scores": (scored(POOR).with_columns(score=1), 0.75),
+    "best first": (scored(GOOD), 1),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("shape", ["lists", "plural arrays", "structs"])
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", None])
+def test_ranks_and_scores_order_a_list_column_as_they_do_rows(tmp_path, order, shape, suffix):
+    rows, expected = ORDERS[order]
+    values = pl.exclude("user_id", "model")
+    column = pl.struct(values).alias("recs") if shape == "structs" else values
+    lists = named(rows, "als").group_by("user_id", "model").agg(column)
+    if shape == "plural arrays":
+        lists = lists.select("user_id", "model", values.list.to_array(2).name.suffix("s"))
+    assert mrr(TRUTH, write(tmp_path / f"0.{suffix}", lists) if suffix else lists) == {"als": expected}
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"items": [[10, 11]], "score": [[0.5]]}, "'score' is not as long as 'items'"),
+        ({"items": [[10, 11]], "rank": [[1, 1]]}, "'rank' repeats"),
+        ({"items": [[{"item_id": 10, "rank": -1}]]}, "'items.rank' is negative"),
+    ],
+)
+def test_bad_orders_of_a_list_column_are_refused(columns, message):
+    assert message in refusal(TRUTH, pl.DataFrame({"user_id": [1], **columns}))
+
+
 def test_models_may_have_ranks_scores_or_lists(tmp_path):
     write(tmp_path / "0.parquet", pl.concat([named(GOOD, "a"), named(POOR.with_columns(pl.col("rank") - 1), "c")]))
     write(tmp_path / "1.parquet", pl.concat([named(scored(POOR), "b"), named(scored(GOOD), "d")]))
