@@ -18,6 +18,7 @@ from evaljob.stats.summary import Additive, Sums
 
 _DENSE_TAGS = 64  # up to this many distinct tags, a dense matrix is faster
 _BLOCK = 1 << 21
+_NUMBER = r"[-+]?\d*\.?\d+\.?(?:[eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -118,17 +119,46 @@ def build_catalogue(listed: pl.DataFrame | None, census: Census | None, files: s
     return Catalogue(items["item_id"], is_listed, users, rank, features, has_features, int(train_users[-1]), median)
 
 
+def _from_text(features: pl.Series, files: str) -> pl.Series:
+    """Text as lists of tags or of numbers."""
+    features = features.str.strip_chars().replace("", None)
+    text = features.drop_nulls()
+
+    def refuse_any(pattern: str, problem: str, fix: str) -> None:
+        if len(found := text.filter(text.str.contains(pattern))):
+            raise InputError(f"{files}: the features {problem}, such as {found[0][:40]!r}. {fix}")
+
+    if text.str.contains(r"(?s)^[\[{].*[\]}]$").all():
+        refuse_any(
+            "", "are lists saved as text", "Use Parquet or JSON Lines for lists and vectors, or write tags as a|b."
+        )
+    if 2 * text.str.contains(rf"^{_NUMBER}(?:[\s,;|]+{_NUMBER})*[,;|]?$").sum() >= max(len(text), 1):
+        refuse_any(r"\d,\d+[\s;|]+[-+]?\d+,\d", "have decimal commas", "Write vectors as 0.1 0.2, and tags as a|b.")
+        words = features.str.extract_all(r"[^\s,;|]+")
+        widths = words.list.len()
+        if widths.max() != 1 and text.str.contains(r"\.\d|\d[.eE]").any():
+            return words.cast(pl.List(pl.Float64), strict=False)
+        if widths.max() != 1:
+            integers = words.cast(pl.List(pl.Int64), strict=False)
+            is_whole = (integers.list.drop_nulls().list.len() == widths).all()
+            return integers if is_whole and widths.min() == widths.max() else words
+    separator = "|"
+    if not text.str.contains("|", literal=True).any():
+        separator = ";" if text.str.contains(";").any() else ","
+        # As in "Home, Garden & Tools", "1,000 pieces" and "R&amp;B".
+        refuse_any(
+            r",|&#?\w+;" if separator == ";" else r",\s|\b\d{1,3},\d{3}\b",
+            "could each be one tag or several",
+            "Write several as a|b. If each is one tag, add a | to the end of any value.",
+        )
+    return features.str.split(separator).list.eval(pl.element().str.strip_chars().replace("", None))
+
+
 def _unit_vectors(features: pl.Series, places: Array, items: int, files: str) -> Any:
     from scipy import sparse
 
     if features.dtype == pl.String:
-        text = features.drop_nulls()
-        if len(text) and text.str.contains(r"^\s*\[.*\]\s*$").all():
-            raise InputError(
-                f"{files}: the features are lists saved as text, such as {text[0][:40]!r}. "
-                "Use Parquet or JSON Lines for lists and vectors, or write tags as a|b."
-            )
-        features = features.str.split("|").list.eval(pl.element().str.strip_chars().replace("", None))
+        features = _from_text(features, files)
     features = features.arr.to_list() if features.dtype == pl.Array else features
     if not isinstance(features.dtype, pl.List):
         raise InputError(f"{files}: the features are {features.dtype}. Give a list of tags, a|b text, or a vector.")
@@ -158,5 +188,5 @@ def _are_vectors(values: pl.Series, files: str) -> bool:
         return values.dtype.is_integer() or values.dtype == pl.Boolean
     raise InputError(
         f"{files}: the features are integer lists of one length, which could be tags or vectors. "
-        "Store vectors as floats, and tags as text."
+        "Store vectors as floats, such as 7.0, and tags as words, such as tag7."
     )
