@@ -280,3 +280,33 @@ def test_rows_are_grouped_in_order(read, tmp_path, monkeypatch):
     frame = read("user_id,item_id\n" + "".join(f"{user},1\n" for user in range(350)))
     assert frame["user_id"].cast(pl.Int64).to_list() == list(range(350))
     assert pq.read_metadata(tmp_path / "out.parquet").num_row_groups == 4
+
+
+@pytest.mark.parametrize("label", ["Fold", "topic", "Dataset", ""])
+@pytest.mark.parametrize(
+    "words", ["Mean", "AVG", "all", "overall", "Median", "mean,Std", "Mean,p-value", "std,min,max"]
+)
+def test_summary_rows_of_scores_are_refused(read, label, words):
+    content = f"{label},ALS,BPR\n1,0.3,0.2\n2,0.4,0.3\n" + "".join(f"{word},0.35,0.25\n" for word in words.split(","))
+    with pytest.raises(InputError, match="line 4 is a row of totals or other summaries"):
+        read(content, table="scores")
+
+
+def test_a_summary_is_found_in_the_fold_column_of_long_scores(read):
+    with pytest.raises(InputError, match="line 3 is a row of totals"):
+        read("model,fold,ndcg\nals,a,0.3\nals,mean,0.3\n", table="scores")
+
+
+@pytest.mark.parametrize(
+    ("content", "table"),
+    [
+        ("model,fold,rmse\nals,1,0.9\nmean,1,1.1\n", "scores"),
+        (",algo,rmse\n0,als,0.9\n1,Average,1.1\n", "scores"),
+        ("model,fold,rmse\nals,all,0.9\nbpr,all,1.1\n", "scores"),
+        ("user,als,bpr\nann,1,2\nmean,1,2\nmax,1,2\nzoe,1,2\n", "scores"),
+        ("user,als,bpr\nann,1,2\nmax,1,2\n", "scores"),
+        ("user,item\nann,1\nmean,2\n", "truth"),
+    ],
+)
+def test_names_that_resemble_summaries_are_kept(read, content, table):
+    assert read(content, table=table).height == content.count("\n") - 1

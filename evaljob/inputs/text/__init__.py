@@ -54,7 +54,7 @@ def to_parquet(
     # The last row may decide what a column's type is, or what 1,234 means in the first: so rows wait on a disk.
     with spool.open_for(target) as waiting, stream.open_text(path) as text:
         if shape:
-            for lines, chunk in delimited.chunks(text, path, shape):
+            for lines, chunk in delimited.chunks(text, path, shape, table, columns):
                 numbers = (one for one in spelling.observe(chunk, lines) if plain(one.name) not in kept_as_text)
                 waiting.add(narrowed := chunk.with_columns(numbers))
                 schema = narrowing.widen(schema, narrowed)

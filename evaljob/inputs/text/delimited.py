@@ -1,7 +1,8 @@
 """The rows of a delimited file, with every field as text."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from typing import TextIO
 
@@ -11,21 +12,29 @@ import pyarrow as pa
 from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.text import stream
 from evaljob.inputs.text.layout import BLANKS, Layout
+from evaljob.inputs.text.totals import INDEX, LAST_ROWS, refuse_totals
 
 _FIELDS = pl.col("fields")
 
 
-def chunks(text: TextIO, path: str, layout: Layout) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+def chunks(
+    text: TextIO, path: str, layout: Layout, table: str, given: Mapping[str, str]
+) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
     """Each block's line numbers and rows."""
     line = 1 + len(list(islice(text, layout.skip)))
-    last = None
+    if table == "scores" and layout.names[:1] == [None]:
+        layout = replace(layout, names=[INDEX, *layout.names[1:]])
+    first, last, lines = None, pl.DataFrame(), pl.Series(dtype=pl.Int64)
     while block := stream.block(text):
         numbers, chunk, count = _tidy_block(block, line, layout) or _any_block(block, text, line, path, layout)
         line += count
-        last = (numbers[-1], chunk.row(-1)) if len(chunk) else last
-        yield numbers, chunk
-    if last and _is_total(last[1]):
-        raise InputError(f"{path}, line {last[0]:,} is a row of totals ({examples(last[1])}). Remove it.")
+        if len(chunk):
+            last = (last.vstack(chunk.tail(LAST_ROWS)) if first else chunk).tail(LAST_ROWS)
+            lines = lines.append(numbers.tail(LAST_ROWS).cast(pl.Int64)).tail(LAST_ROWS)
+            first = first or chunk.row(0, named=True)
+        yield numbers, chunk.drop(INDEX, strict=False)
+    if first:
+        refuse_totals(first, last, lines, path, table, given)
 
 
 def _tidy_block(block: str, first: int, layout: Layout) -> tuple[pl.Series, pl.DataFrame, int] | None:
@@ -59,11 +68,6 @@ def _any_block(block: str, text: TextIO, first: int, path: str, layout: Layout) 
     else:
         rows, count = _unquote(lines, text, first, path, layout.separator)
     return *_columns(rows, path, layout), count
-
-
-def _is_total(row: tuple[str | None, ...]) -> bool:
-    """Whether a spreadsheet summed the table here. The sums would pass for one more user's scores."""
-    return len(row) > 1 and row[0] in ("Total", "TOTAL", "Totals", "Grand Total", "Sum", "Average")
 
 
 def _split(lines: pl.Series, first: int, layout: Layout) -> pl.DataFrame:
