@@ -1,5 +1,6 @@
 """Columns to our types, refusing values that would make a number wrong."""
 
+import shlex
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -8,7 +9,16 @@ import polars as pl
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.columns import is_text
-from evaljob.inputs.sources import LABELS
+from evaljob.inputs.sources import LABELS, VALUE
+
+
+def how_to_label(column: str) -> str:
+    """The fix for a column of [scores] that holds no scores."""
+    return (
+        f'If it labels the rows, set columns = {{ user_id = "{column}" }} in [scores], or pass '
+        f"--set {shlex.quote(f'scores.columns.user_id={column}')}. For splits that share training data, "
+        f'set columns = {{ fold = "{column}" }} instead.'
+    )
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,10 @@ class Checker:
                 numbers = spelt.cast(pl.Float64, strict=False)
             if numbers.null_count() > column.null_count():
                 is_bad = numbers.is_null() & column.is_not_null()
-                self.refuse(frame, name, is_bad, "is not a number", "Correct them, or name the right column.")
+                fix = "Correct them, or name the right column in `columns`."
+                if name.startswith(VALUE):
+                    fix = f"Correct them, or remove the column. {how_to_label(self.columns[name])}"
+                self.refuse(frame, name, is_bad, "is not a number", fix)
         else:
             numbers = column.cast(pl.Float64)
         if not nan and (is_bad := numbers.is_nan()).any():

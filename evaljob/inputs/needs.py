@@ -1,12 +1,21 @@
 """Which columns a job needs of each input."""
 
+import re
+
 import polars as pl
 
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import columns
+from evaljob.inputs.checks import how_to_label
 from evaljob.inputs.sources import SEGMENT, VALUE, Request
 from evaljob.job import Job
 from evaljob.metrics import plain_name
+
+_ROW_LABEL = re.compile(
+    r"((random)?seed|randomstate|run|trial|(cv)?(split|fold)|rep|repeat|repetition|replicate|iter|iteration|epoch|step"
+    r"|round|experiment|dataset|query|topic|user|row|day|date|week|month|year)(id|idx|index|no|num|number)?"
+    r"|id|idx|index|unnamed:0"
+)
 
 
 def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> dict[str, str]:
@@ -110,6 +119,11 @@ def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str
     ]
     if not theirs:
         raise InputError(f"{name} has no column of scores; it has {examples(schema, 12)}.")
+    if is_wide and (labels := [column for column in theirs if _ROW_LABEL.fullmatch(columns.plain(column))]):
+        raise InputError(
+            f"{name}: column {labels[0]!r} would be compared as a model. {how_to_label(labels[0])} "
+            "Otherwise remove it or, if it is a model, rename it."
+        )
     found = {column if is_wide else plain_name(column): column for column in theirs}
     if len(found) < len(theirs):
         raise InputError(f"{name} has columns that differ only in case or spaces: {examples(theirs, 12)}. Rename one.")

@@ -109,6 +109,19 @@ def test_ids_taken_for_labels_are_refused_at_the_limit(column):
     assert f"Check which column of [recommendations] is the {column}" in refusal(TRUTH, lists)
 
 
+@pytest.mark.parametrize("ours", ["user_id", "fold"])
+@pytest.mark.parametrize(
+    ("label", "values"), [("seed", [1, 2]), ("Run ID", [1, 2]), ("Dataset", ["ml", "yelp"]), ("Corpus", ["ml", "yelp"])]
+)
+def test_a_label_of_wide_scores_is_no_model(tmp_path, label, values, ours):
+    path = write(tmp_path / "runs.csv", pl.DataFrame({label: values, "als": [0.25, 0.75], "run1": [0.5, 1]}))
+    with pytest.raises(evaljob.InputError, match=f"--set '?scores.columns.user_id={label}") as caught:
+        evaljob.evaluate(scores=evaljob.Scores(path, wide=True))
+    assert f'columns = {{ {ours} = "{label}" }}' in str(caught.value)
+    scores = evaljob.Scores(path, wide=True, columns={ours: label})
+    assert means(evaljob.evaluate(scores=scores)) == {"als": 0.5, "run1": 0.75}
+
+
 def test_too_many_segments_are_refused():
     users = pl.DataFrame({"user_id": range(5000), "zip": range(5000)})
     assert "Group the values of 'zip'" in refusal(TRUTH, GOOD, users=users, segments=["zip"])
