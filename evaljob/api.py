@@ -20,6 +20,8 @@ from evaljob.pipeline import execute
 from evaljob.results import runs
 from evaljob.results.tables import Results
 
+_UNREADABLE = (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError)
+
 
 def run(job: Job | str | os.PathLike[str], client: Any = None, *, date: datetime.date | str | None = None) -> Results:
     """Run a job, or a job file, and publish its results. With a Dask client, the work goes to its cluster."""
@@ -107,10 +109,32 @@ def _frame_or_path(table: str, data: Any) -> pl.DataFrame | list[str]:
             raise InputError(f"The query for {table} fails: {error}") from None
     try:
         if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-            named = [name for name in data.index.names if name is not None and name not in data.columns]
-            return pl.DataFrame(data.reset_index(named) if named else data)
+            return _from_pandas(table, data)
         if hasattr(data, "__arrow_c_stream__"):
             return pl.DataFrame(data)
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+    except InputError:
+        raise
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read the {table} frame: {error}. Give each column one type.") from None
     raise InputError(f"{table} takes a path or a Polars, pandas or Arrow frame, not {type(data).__name__}.")
+
+
+def _from_pandas(table: str, data: Any) -> pl.DataFrame:
+    named = [name for name in data.index.names if name is not None and name not in data.columns]
+    data = data.reset_index(named) if named else data.copy(deep=False)
+    for name, column in data.items():
+        # Arrow has no type for what pd.cut and to_period make, so they become the labels that pandas prints.
+        if str(getattr(column.dtype, "categories", column).dtype).startswith(("interval", "period")):
+            data[name] = column.astype("category").cat.rename_categories(str)
+    try:
+        return pl.DataFrame(data)
+    except _UNREADABLE:
+        for name, column in data.items():
+            try:
+                pl.DataFrame(column.to_frame())
+            except _UNREADABLE as error:
+                raise InputError(
+                    f"Cannot read column {name!r} of the {table} frame: {str(error).rstrip('.')}. "
+                    "Give each column one type, as .astype(str) does, or drop it."
+                ) from None
+        raise

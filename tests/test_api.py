@@ -10,6 +10,7 @@ import pytest
 from inputs.samples import GOOD, POOR, TRUTH, means, mrr, refusal, write
 
 import evaljob
+from evaljob.scoring.segments import NULL
 
 KINDS = {
     "polars": lambda frame: frame,
@@ -68,12 +69,33 @@ def test_evaluate_leaves_no_files_even_when_it_refuses(tmp_path, monkeypatch):
         (pl.DataFrame(), "The recommendations frame has no column item_id"),
         (pd.DataFrame([[1, 10, 1]]), "has no column item_id"),
         (pd.DataFrame({"user_id": [1, "a"], "item_id": 10, "rank": 1}), "Give each column one type"),
+        (GOOD.to_pandas().assign(zip=[10115, "SW1", 3, 4]), "column 'zip' of the recommendations frame"),
         (pd.DataFrame({"user_id": [1, np.nan], "item_id": 10, "rank": 1}), "'user_id' is null in 1 row"),
         (GOOD.with_columns(pl.Series("item_id", [object()] * 4)), "'item_id' holds values of type Object"),
     ],
 )
 def test_bad_arguments_are_refused(lists, message):
     assert message in refusal(TRUTH, lists)
+
+
+MONTHS = pd.to_datetime(["2026-01-31", None]).to_period("M")
+
+
+@pytest.mark.parametrize(("group", "label"), [(pd.cut([15, 99], [10, 20, 40]), "(10, 20]"), (MONTHS, "2026-01")])
+def test_pandas_intervals_and_periods_label_segments(group, label):
+    users = pd.DataFrame({"user_id": [1, 2], "group": group})
+    summary = evaljob.evaluate(TRUTH, GOOD, ["mrr"], users=users, segments=["group"]).summary
+    assert set(summary["segment"]) == {"all", f"group={label}", f"group={NULL}"}
+    assert users["group"].dtype == group.dtype
+
+
+@pytest.mark.parametrize("column", ["group", "user_id", "filtered"])
+def test_extension_types_in_parquet_are_refused_where_they_are_used(tmp_path, column):
+    users = pd.DataFrame({"user_id": [1, 2], "unused": MONTHS, "group": "a", "filtered": 1} | {column: MONTHS})
+    users.to_parquet(path := tmp_path / "users.parquet")
+    message = refusal(TRUTH, GOOD, users={"path": path, "where": "filtered > 0"}, segments=["group"])
+    assert f"column '{column}' has the extension type pandas.period" in message
+    assert ".astype(str)" in message
 
 
 def test_unknown_settings_are_refused():

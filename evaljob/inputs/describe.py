@@ -40,6 +40,7 @@ def describe(
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
 
     row_filter = None
+    _refuse_extensions(schema, {*found.values(), *(columns_in(request.where) if request.where else ())}, name)
     if (where := request.where) and not _is_about_keys(where, keys):
         row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
     filtered = frozenset(label for label in LABELS if row_filter and found.get(label) in row_filter.columns)
@@ -83,6 +84,23 @@ def _is_about_keys(where: str, keys: dict[str, str | None]) -> bool:
 def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
     items = pl.Series(dtype=dtype).explode()
     return (items.struct.field(field) if field else items).dtype
+
+
+def _refuse_extensions(schema: pl.Schema, used: set[str], name: str) -> None:
+    for column, dtype in schema.items():
+        if columns.plain(column) in map(columns.plain, used) and (kind := _extension_in(dtype)):
+            raise InputError(
+                f"{name}: column {column!r} has the extension type {kind}. Store plain text, numbers or lists there: "
+                f"in pandas, frame[{column!r}].astype(str) makes labels."
+            )
+
+
+def _extension_in(dtype: object) -> str | None:
+    if isinstance(dtype, pl.BaseExtension):
+        return dtype.ext_name()
+    if isinstance(dtype, pl.Struct):
+        return next(filter(None, (_extension_in(field.dtype) for field in dtype.fields)), None)
+    return _extension_in(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else None
 
 
 def _refuse_odd_types(types: dict[str, pl.DataType], found: dict[str, str], name: str) -> None:
