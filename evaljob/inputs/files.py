@@ -5,7 +5,7 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from evaljob import storage
@@ -30,6 +30,7 @@ class File:
     name: str
     fold: str | None
     origin: str | None  # the file or folder that `name` comes from; None if the caller gave the name
+    day: str | None = None  # the path that matched it, if that is one day of a range
 
 
 def list_files(table: str, spec: Input, date: datetime.date) -> list[File]:
@@ -37,7 +38,7 @@ def list_files(table: str, spec: Input, date: datetime.date) -> list[File]:
         raise InputError(f"[{table}] has no `path`. Give a file, a folder or a glob.")
     files: dict[str, File] = {}
     for template in spec.paths:
-        for path in dates.expand(template, date):
+        for path in (days := dates.expand(template, date)):
             if len(spec.paths) > 1 and _is_marker(posixpath.basename(path)) and _is_leftover(path):
                 continue  # the shell's * matches _SUCCESS too
             try:
@@ -51,7 +52,7 @@ def list_files(table: str, spec: Input, date: datetime.date) -> list[File]:
             if all(file.entry.is_folder for file in found):
                 fix = "That day is missing or late: check --date." if path != template else "Check the path."
                 raise InputError(f"[{table}] {path} matches no file. {fix}")
-            files |= {file.entry.path: file for file in found}
+            files |= {file.entry.path: replace(file, day=path) if len(days) > 1 else file for file in found}
     if not files:
         raise InputError(f"[{table}] has only marker files: {examples(spec.paths)}. Check the path.")
     return [files[path] for path in sorted(files)]

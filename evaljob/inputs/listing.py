@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from evaljob.errors import InputError, examples
+from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.files import File, list_files, own_name
 from evaljob.inputs.pieces import Opened, Piece
 from evaljob.inputs.sources import Request, Source
@@ -76,11 +77,22 @@ def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
         )
     _refuse_disagreement(table, sources)
     _warn_of_merged_models(sources)
+    _warn_of_empty_days(listing, opened)
     pieces, row = [], 0
     for piece in (piece for one in opened for piece in one.pieces):
         pieces.append(replace(piece, first_row=row))
         row += piece.rows
     return Contents(sources or empty[:1], pieces, frozenset(filter(None, empty_models)), bool(sources))
+
+
+def _warn_of_empty_days(listing: Listing, opened: list[Opened]) -> None:
+    """A failed export often leaves a file without rows."""
+    filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.pieces or one.is_unread}
+    empty = (file for file in listing.files if file.day and file.day not in filled)
+    for day in sorted(
+        {str(file.day) for file in empty if not is_left_out(listing.request, file.keys, file.entry.path)}
+    ):
+        log.warning("[%s] %s holds no rows. Check that the day is complete.", listing.request.table, day)
 
 
 def _warn_of_merged_models(sources: list[Source]) -> None:

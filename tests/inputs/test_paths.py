@@ -71,6 +71,17 @@ def test_a_folder_of_differently_named_files_draws_a_warning(tmp_path, caplog, m
     assert "one model, 'v2'. If each is a model, give each its own model=NAME folder" in caplog.text
 
 
+def test_a_day_without_rows_draws_a_warning(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("evaljob"), "handlers", [caplog.handler])
+    for part, rows in {"1/0": TRUTH, "1/1": TRUTH.clear(), "2/0": TRUTH.clear(), "3/0": TRUTH}.items():
+        write(tmp_path / f"date=2026-03-0{part}.parquet", rows)
+    truth = {"path": tmp_path / "date={date-3..date-1}", "where": "date < '2026-03-03'"}
+    assert mrr(truth, GOOD, date="2026-03-04") == {"model": 1}
+    assert {message for message in caplog.messages if "no rows" in message} == {
+        f"[truth] {tmp_path}/date=2026-03-02 holds no rows. Check that the day is complete."
+    }
+
+
 def test_the_null_partition_is_refused_unless_left_out(tmp_path):
     write(tmp_path / "model=als/0.parquet", GOOD)
     write(tmp_path / "model=__HIVE_DEFAULT_PARTITION__/0.parquet", POOR)
