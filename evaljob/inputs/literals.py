@@ -77,9 +77,16 @@ def with_dates(where: str, samples: Mapping[str, pl.Series]) -> tuple[list[pl.Ex
             likely.add(found.start())
             compared.update(names)
         # The second predicate is for text functions, as in LEFT(time, 10) = '2026-03-05'.
-        if dated.intersection(names) and not re.fullmatch(rf"{_ISO_DAY}|\d+", text):
+        if not all(_compares_as_text(text, samples[name]) for name in dated.intersection(names)):
             certain.add(found.start())
     return [parse(where, dates) for dates in dict.fromkeys(map(frozenset, (likely, certain)))], compared
+
+
+def _compares_as_text(literal: str, dates: pl.Series) -> bool:
+    """Whether no wrong rows can come of it: Polars refuses other text against typed times."""
+    if dates.dtype != pl.String:
+        return bool(re.fullmatch(rf"{_ISO_DAY}|\d+", literal))
+    return bool(re.fullmatch(_ISO_DAY, literal) and dates.str.contains(f"^{_ISO_DAY}").all())
 
 
 def holds_dates(sample: pl.Series) -> bool:

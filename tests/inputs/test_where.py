@@ -134,6 +134,11 @@ def test_text_functions_see_dates_as_text(tmp_path, where):
     assert kept(write(tmp_path / "events.csv", EVENTS), where) == [2]
 
 
+def test_a_text_function_does_not_make_other_dates_text():
+    events = EVENTS.with_columns(pl.col("day").cast(pl.String), seen=pl.col("day").dt.strftime("%d.%m.%Y"))
+    assert kept(events, "LEFT(day, 10) <= '2026-03-01' AND seen >= '2026-03-01'") == [2]
+
+
 def test_a_word_among_dates_does_not_make_them_text():
     events = EVENTS.with_columns(day=pl.Series(["28.02.2026", "01.03.2026", "never"]))
     assert "'never', which is not a date" in refusal({"path": events, "where": "day >= '2026-03-01'"}, LISTS)
