@@ -222,3 +222,42 @@ def test_earlier_lists_with_other_items_draw_a_warning():
 
     assert warnings(LISTS) == []
     assert warnings(renamed(LISTS, "item_id")) == ["no_item_in_previous"]
+
+
+def test_a_rival_cut_short_does_not_turn_a_paired_log_into_an_ab_test():
+    log = pl.concat([random_lists("old", range(120), 40, 3), random_lists("new", range(5, 300), 40, 2)])
+    assert gated("precision@5", log=log)[0] == (False, "old covers only 120 users against 295: it may be incomplete.")
+
+
+@pytest.mark.parametrize(("users", "passes"), [(49, False), (50, True)])
+def test_a_candidate_with_few_values_does_not_pass(users, passes):
+    old = pl.select(user_id=pl.int_range(100), model=pl.lit("old"), mrr=0.5)
+    ruling, _ = gated("mrr", scores=pl.concat([old, old.head(users).with_columns(model=pl.lit("new"))]))
+    assert ruling[0] == passes
+    assert passes or "only 49 of the 100 users" in ruling[1]
+
+
+@pytest.mark.parametrize(
+    ("names", "verdict"),
+    [
+        (["test_rmse", "RMSE (testset)", "mean_test_mae", "val/loss", "Log Loss", "mean_squared_error"], "worse"),
+        (
+            ["test_ndcg", "ndcg_10", "neg_mean_squared_error", "watch_time", "error_reduction", "value", "mean"],
+            "better",
+        ),
+    ],
+)
+def test_a_score_takes_its_direction_from_the_metric_in_its_name(names, verdict):
+    values = pl.Series([5.0, 5.1, 5.2, 1.0, 1.2, 1.1])
+    scores = pl.DataFrame({"model": list("aaabbb"), "user_id": [1, 2, 3] * 2, **dict.fromkeys(names, values)})
+    assert evaljob.evaluate(scores=scores).pairwise["verdict"].to_list() == [verdict] * len(names)
+
+
+def test_an_error_with_only_negative_values_may_have_been_negated():
+    scores = pl.DataFrame({"model": list("aaabbb"), "user_id": [1, 2, 3] * 2, "test_rmse": [-5.1, -5, -5, -1, 0, -1]})
+    with pytest.raises(InputError, match="name it neg_test_rmse"):
+        evaljob.evaluate(scores=scores)
+    negated = scores.rename({"test_rmse": "neg_test_rmse"})
+    assert evaljob.evaluate(scores=negated).pairwise["verdict"].item() == "worse"
+    listed = evaljob.Scores(scores, lower_is_better=["test_rmse"])
+    assert evaljob.evaluate(scores=listed).pairwise["verdict"].item() == "better"

@@ -5,7 +5,8 @@ import datetime
 from evaljob import limits
 from evaljob.engine import clusters, survey
 from evaljob.engine.plan import rows_in
-from evaljob.engine.settle import check_baseline, score_metrics, score_names, tables_with_folds, without_unread_truth
+from evaljob.engine.score_columns import score_metrics, score_names
+from evaljob.engine.settle import check_baseline, tables_with_folds, without_unread_truth
 from evaljob.errors import counted, examples, unknown
 from evaljob.inputs.listing import Contents, Listing, list_inputs
 from evaljob.job import Cluster, Job

@@ -42,10 +42,11 @@ class Trial:
     def _is_paired(self) -> bool:
         first, second, both = self._over(range(self.study.fold_count)).served
         users, fewest = first + second - both, min(first, second)
-        return not self.study.has_users or are_paired(self.contest.family, users, both, fewest)
+        # Where most users of either model also met the other, those are no arms of an A/B test.
+        return not self.study.has_users or both > fewest / 2 or are_paired(self.contest.family, users, both, fewest)
 
     def shortfall(self) -> str | None:
-        """Why the rival looks half written, in all or in the gate's segment."""
+        """Why either model looks half written, in all or in the gate's segment."""
         table, _, segment, model, rival = self.contest
         if not self._is_paired:  # the arms of an A/B test may differ in size, and nobody is scored on an empty list
             return None
@@ -54,6 +55,10 @@ class Trial:
         for (ours, theirs), where in ((overall, ""), (self._standoff.covered.tolist(), f" in {segment}")):
             if theirs < LEAST_SHARE_OF_LISTS * ours:
                 return f"{rival} covers only {theirs:,} users against {ours:,}{where}: it may be incomplete."
+        summary = self._standoff.summary
+        if table != "log" and summary and summary.joint and summary.joint.n < summary.everyone.n[1] / 2:
+            shared, theirs = int(summary.joint.n), int(summary.everyone.n[1])
+            return f"{model} has values for only {shared:,} of the {theirs:,} users of {rival}: it may be incomplete."
         return None
 
     def test(self, value_in: Callable[[str, str], float | None]) -> dict[str, float] | None:

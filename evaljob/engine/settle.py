@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-import polars as pl
-
 from evaljob import limits
+from evaljob.engine.score_columns import decimals_of, refuse_negated, score_metrics, score_names
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
-from evaljob.inputs.sources import LABELS, SEGMENT, VALUE
+from evaljob.inputs.sources import LABELS, SEGMENT
+from evaljob.inputs.text.totals import summaries_among
 from evaljob.job import Job
-from evaljob.job.resolve import check_references, find_metric
-from evaljob.metrics import Metric, direction_of, plain_name
+from evaljob.job.resolve import find_metric
+from evaljob.metrics import Metric
 from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
 from evaljob.scoring.study import ALL, Family, Study
 from evaljob.stats import designs
@@ -66,6 +66,7 @@ def settle(
             ranked_from_zero=frozenset(at for at, name in enumerate(names) if name in facts[table, "ranked from zero"]),
             columns=tuple(one.sources[0].columns) if one.sources else (),
             scored=frozenset(at for at, name in enumerate(names) if name in facts[table, "scored"]),
+            marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
             threshold=getattr(job.inputs[table], "threshold", None),
         )
     recipes = {
@@ -93,31 +94,6 @@ def _evaluated(table: str) -> str:
 
 def _names(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple(sorted(values))
-
-
-def score_names(contents: Contents) -> list[str]:
-    return [name.removeprefix(VALUE) for name in contents.sources[0].columns if name.startswith(VALUE)]
-
-
-def score_metrics(job: Job, scores: Contents) -> tuple[Metric, ...]:
-    assert job.scores is not None
-    names = [plain_name(name) for name in job.metrics or ["score"]] if job.scores.wide else score_names(scores)
-    limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
-    lower = {plain_name(name) for name in job.scores.lower_is_better}
-    if odd := lower - set(names):
-        raise unknown("metric in lower_is_better:", min(odd), names)
-    metrics = tuple(
-        Metric(
-            name,
-            "scores",
-            "lower" if name in lower else direction_of(name) or "higher",
-            "Computed elsewhere",
-            pl.col(name),
-        )
-        for name in names
-    )
-    check_references(job, metrics)
-    return metrics
 
 
 def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Contents], facts: Facts) -> Iterable[Family]:
@@ -169,6 +145,11 @@ def _folds(contents: dict[str, Contents], facts: Facts) -> tuple[str, ...]:
                 f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{table}] "
                 f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."
             )
+    if "scores" in contents and (summaries := summaries_among(_names(folds))):
+        raise InputError(
+            f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
+            "Remove such rows; if this is a real name, change it."
+        )
     return _names(folds)
 
 
@@ -193,10 +174,8 @@ def _recipe(job: Job, metric: Metric, family: Family, contents: dict[str, Conten
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
     decimals = 12
     if family.table == "scores":
-        columns = [VALUE + name for name in (models if job.scores and job.scores.wide else [metric.name])]
-        is_single = any(source.types[name] == pl.Float32 for source in contents["scores"].sources for name in columns)
-        powers: list[Any] = [power for name in columns for power in facts["scores", name]]
-        decimals = (6 if is_single else 12) - 1 - max(powers, default=0)
+        refuse_negated(job, metric, models, facts)
+        decimals = decimals_of(job, metric, models, contents["scores"], facts)
     return Recipe(
         len(models),
         tuple(family.pairs(statistics.baseline)),

@@ -47,8 +47,9 @@ def gather(pieces: list[Piece], mixed_ids: frozenset[str]) -> Facts:
     for piece in pieces:
         found = (*_labels(piece), *_first_ranks(piece), *_magnitudes(piece), *_id_forms(piece, mixed_ids))
         sets = {(piece.source.table, column): frozenset(values) for column, values in found}
-        order = "scored" if "score" in piece.source.columns else "ranked"
-        sets[piece.source.table, order] = sets.get((piece.source.table, "model"), frozenset())
+        if piece.source.types.get("items") != pl.Null:  # lists that are all empty have neither
+            order = "scored" if "score" in piece.source.columns else "ranked"
+            sets[piece.source.table, order] = sets.get((piece.source.table, "model"), frozenset())
         facts += Facts(sets)
     return facts
 
@@ -95,7 +96,7 @@ def _first_ranks(piece: Piece) -> Found:
 
 
 def _magnitudes(piece: Piece) -> Found:
-    """The power of ten of each score's largest value."""
+    """The power of ten of each score's largest value, and the signs of its extremes."""
     for column, dtype in piece.source.types.items():
         if column.startswith(VALUE):
             ends: Any = piece.ranges.get(column) if dtype.is_numeric() and piece.source.filter is None else None
@@ -105,6 +106,7 @@ def _magnitudes(piece: Piece) -> Found:
                 ends = numbers.min() or 0, numbers.max() or 0
             largest = max(abs(float(end)) for end in ends)
             yield column, [math.floor(math.log10(largest))] if largest else []
+            yield f"signs of {column}", [1 if end > 0 else -1 for end in ends if end]
 
 
 def _id_forms(piece: Piece, mixed_ids: frozenset[str]) -> Found:

@@ -60,11 +60,13 @@ def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: st
             raise InputError(f"{source}: in where = {where!r}: {unknown('column', name, schema)}{hint}")
         names[name] = theirs
     near_dates = {name for _, compared in literals.candidates(where) for name in compared}
-    samples = {name: _sample(rows, names[name]) for name in near_dates}
+    near_dates |= (cast := literals.cast_to_times(where) & names.keys())
+    samples = {name: _sample(rows, names[name], literals.words(where)) for name in near_dates}
     predicates, timed = literals.with_dates(where, samples)
     choices, words = {}, []
     for name, theirs in names.items():
-        choices[name] = list(_readings(rows, theirs, theirs in untyped, name in timed, source))
+        as_times = _as_times(samples[name], theirs, source) if name in timed | cast else []
+        choices[name] = [*as_times, *_readings(rows, theirs, theirs in untyped)]
         if theirs in untyped:
             words.append(theirs)
             if _AS_TEXT.search(where):  # a number would turn back into text without its leading zeros
@@ -86,12 +88,12 @@ def compile_filter(where: str, rows: pl.LazyFrame, untyped: set[str], source: st
     )
 
 
-def _sample(rows: pl.LazyFrame, name: str) -> pl.Series:
-    """The first values of a text column. Of any other, the type says enough."""
+def _sample(rows: pl.LazyFrame, name: str, words: list[str]) -> pl.Series:
+    """The first values of a text column, but for those that the SQL names. Of any other, the type says enough."""
     if not is_text(dtype := rows.collect_schema()[name]):
         return pl.Series(dtype=dtype)
     text = pl.col(name).cast(pl.String).str.strip_chars()
-    return rows.select(text).filter(pl.col(name) != "").head(100).collect().to_series()
+    return rows.select(text).filter(~pl.col(name).is_in(["", *words])).head(100).collect().to_series()
 
 
 def _sets_time_against_number(node: pl.Expr, rows: pl.LazyFrame) -> bool:
@@ -112,7 +114,7 @@ def _words_among_numbers(rows: pl.LazyFrame, name: str) -> str:
     return f"Column {name!r} holds text such as {examples(found)}. " if len(found) else ""
 
 
-def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, source: str) -> Iterator[pl.Expr]:
+def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool) -> Iterator[pl.Expr]:
     column, dtype = pl.col(name), rows.collect_schema()[name]
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         yield column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -124,22 +126,22 @@ def _readings(rows: pl.LazyFrame, name: str, is_untyped: bool, has_times: bool, 
         readings = [*numbers, flag]
         fits = [(one.null_count() == column.null_count()).alias(str(at)) for at, one in enumerate(readings)]
         yield from itertools.compress(readings, rows.select(fits).collect().row(0))
+    yield column
+
+
+def _as_times(sample: pl.Series, name: str, source: str) -> list[pl.Expr]:
+    """For a column that is set against dates. As text or a number it would compare wrongly, so this comes first."""
 
     def as_times(stored: pl.Series) -> pl.Series:
         return times.moments(stored, column=name, source=source)
 
-    as_time = column.map_batches(as_times, pl.Datetime("us"), is_elementwise=True)
-    is_numeric = dtype.is_numeric()
-    if has_times and is_text(dtype):
-        # Dates spelt another way would compare wrongly as text: read them as dates, or refuse them.
-        sample = _sample(rows, name)
-        try:
-            as_times(sample)
-            yield as_time
-        except InputError:
-            if literals.holds_dates(sample) or sample.str.contains(r"^\d+\D\w+\D\d+").all():
-                raise
-            is_numeric = sample.cast(pl.Float64, strict=False).is_not_null().all()
-    yield column
-    if has_times and is_numeric:
-        yield as_time
+    if sample.dtype != pl.String and not sample.dtype.is_numeric():
+        return []
+    try:
+        as_times(sample)
+    except InputError:
+        if literals.holds_dates(sample) or sample.str.contains(r"^\d+\D\w+\D\d+").all():
+            raise
+        if sample.cast(pl.Float64, strict=False).has_nulls():
+            return []
+    return [pl.col(name).map_batches(as_times, pl.Datetime("us"), is_elementwise=True)]

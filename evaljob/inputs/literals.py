@@ -10,6 +10,9 @@ from evaljob.errors import InputError
 from evaljob.inputs import times
 
 _QUOTED = re.compile(r"(?i)\"[^\"]*\"|(?P<type>\b(?:date|timestamp)\s*)?'(?P<text>(?:[^']|'')*)'")
+_NAME = r'(\w+|"[^"]*")'
+_DATE_CALL = re.compile(rf"(?i)'[^']*'|\bdate\s*\(\s*{_NAME}\s*\)")
+_CAST = re.compile(rf"(?i)'[^']*'|{_NAME}(?:\s+as\s+|\s*::\s*)(?:date|timestamp)")
 _THREE_NUMBERS = re.compile(r"(?<![\w.])\d+([-/.])\d+\1\d+")
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 # These read as dates, but are more often ids or versions: 20260305, 10-11-12, 1.2.30 and 2024.1.15.
@@ -18,6 +21,21 @@ _CODE = re.compile(r"\d+|\d\d?-\d\d?-\d\d|(?=[\d.]+$)(?!.*\.(19|20)\d\d$).*\b\d\
 
 def unquoted(where: str) -> str:
     return _QUOTED.sub(" ", where)
+
+
+def words(where: str) -> list[str]:
+    """The literals that are no dates."""
+    texts = (found["text"] for found in _QUOTED.finditer(where) if found["text"])
+    return [text for text in texts if not times.readings(_day(text))]
+
+
+def cast_to_times(where: str) -> set[str]:
+    return {name.strip('"') for name in _CAST.findall(_DATE_CALL.sub(_as_cast, where)) if name}
+
+
+def _as_cast(call: re.Match[str]) -> str:
+    """Polars' DATE() takes only text in one spelling."""
+    return f"CAST({call[1]} AS DATE)" if call[1] else call[0]
 
 
 def refuse_bare_dates(where: str) -> None:
@@ -35,14 +53,14 @@ def parse(where: str, dates: frozenset[int] = frozenset(), blank: int | None = N
 
     def written(found: re.Match[str]) -> str:
         if found.start() == blank:
-            return "''"
+            return "TIMESTAMP '1001-01-01 00:00:00'" if found["type"] else "''"
         if found.start() not in dates and not found["type"]:
             return found[0]
         time = times.moment(found["text"], f"where = {where!r}")
         return f"TIMESTAMP '{time.isoformat(' ')}'"
 
     try:
-        return pl.sql_expr(_QUOTED.sub(written, where))
+        return pl.sql_expr(_DATE_CALL.sub(_as_cast, _QUOTED.sub(written, where)))
     except pl.exceptions.PolarsError as error:
         raise InputError(f"Cannot read where = {where!r} as SQL: {error}") from None
 

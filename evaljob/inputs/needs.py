@@ -14,7 +14,7 @@ from evaljob.metrics import plain_name
 _ROW_LABEL = re.compile(
     r"((random)?seed|randomstate|run|trial|(cv)?(split|fold)|rep|repeat|repetition|replicate|iter|iteration|epoch|step"
     r"|round|experiment|dataset|query|topic|user|row|day|date|week|month|year)(id|idx|index|no|num|number)?"
-    r"|id|idx|index|unnamed:0"
+    r"|id|idx|index|unnamed:0|n|count|support|(n|num)(users|rows|samples|queries)"
 )
 
 
@@ -119,10 +119,12 @@ def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str
     ]
     if not theirs:
         raise InputError(f"{name} has no column of scores; it has {examples(schema, 12)}.")
-    if is_wide and (labels := [column for column in theirs if _ROW_LABEL.fullmatch(columns.plain(column))]):
+    labels = [column for column in theirs if _ROW_LABEL.fullmatch(columns.plain(column))]
+    if labels and (is_wide or not job.metrics):
+        role, other = ("model", "rename it if it is a model") if is_wide else ("metric", "list the `metrics`")
         raise InputError(
-            f"{name}: column {labels[0]!r} would be compared as a model. {how_to_label(labels[0])} "
-            "Otherwise remove it or, if it is a model, rename it."
+            f"{name}: column {labels[0]!r} would be compared as a {role}. {how_to_label(labels[0])} "
+            f"Otherwise remove it, or {other}."
         )
     found = {column if is_wide else plain_name(column): column for column in theirs}
     if len(found) < len(theirs):

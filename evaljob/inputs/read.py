@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evaljob.arrays import Array, starts_of
 from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
+
+OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
 Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
 
@@ -31,6 +34,7 @@ class Layout:
     ranked_from_zero: frozenset[int] = frozenset()
     columns: tuple[str, ...] = ()  # as one of its files has them
     scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
+    marks_lists: bool = False  # whether rows with scores get OPENS_LIST
     threshold: float | None = None
 
     def no_rows(self) -> Runs:
@@ -159,7 +163,11 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
-    frame = unnest(piece, collect(piece, scan(piece, names, span)))
+    stored = collect(piece, scan(piece, names, span))
+    frame = unnest(piece, stored)
+    if layout.marks_lists and "score" in frame:
+        frame = frame.with_columns(pl.Series(OPENS_LIST, _first_items(stored, frame.height)))
+    del stored  # regrouping frees the columns one by one
     check = checker(piece, span == (None, None) and piece.is_whole_file)
     optional = ("timestamp", "features", SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
@@ -189,6 +197,15 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
             column = pl.Series(np.full(heads.height, number, np.int32))
         columns.append(column.alias(label))
     return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
+
+
+def _first_items(stored: pl.DataFrame, rows: int) -> Array:
+    marks = np.zeros(rows, np.int8)
+    if "items" in stored:
+        items = stored["items"]
+        lengths = (items.arr.len() if items.dtype == pl.Array else items.list.len()).fill_null(0).to_numpy()
+        marks[starts_of(lengths)[lengths > 0]] = 1
+    return marks
 
 
 def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:

@@ -53,7 +53,9 @@ def unit_vectors(features: pl.Series, places: Array, items: int, files: str) -> 
     if features.dtype == pl.String:
         features = _from_text(features, files)
     features = features.arr.to_list() if features.dtype == pl.Array else features
-    if not isinstance(features.dtype, pl.List):
+    while isinstance(features.dtype, pl.List) and features.dtype.inner == pl.List:  # paths of categories
+        features = features.list.eval(pl.element().explode())
+    if not isinstance(features.dtype, pl.List) or features.dtype.inner.is_nested():
         raise InputError(f"{files}: the features are {features.dtype}. Give a list of tags, a|b text, or a vector.")
     lengths = features.list.len().fill_null(0).to_numpy().astype(np.int64)
     values, widths = features.filter(lengths > 0).explode(), np.unique(lengths[lengths > 0])

@@ -10,6 +10,7 @@ import polars as pl
 
 from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.read import OPENS_LIST
 from evaljob.metrics import Metric
 from evaljob.scoring.describing import Earlier, Top, cells
 from evaljob.scoring.groups import Groups, locate
@@ -68,6 +69,8 @@ class Scorer:
                 f"{examples(shown)}. {fix} If the ranks are ties, give scores instead."
             )
 
+        if OPENS_LIST in groups.source:
+            self._refuse_several_rows(table, groups, slot_of)
         from_zero = list(self.study.layouts[table].ranked_from_zero)
         shifts = np.isin(self.slots.model(slot_of(groups.slots)), from_zero) if from_zero else None
         lists = Lists.of(groups, shifts, refuse)
@@ -76,6 +79,16 @@ class Scorer:
             has_ties = np.logical_or.reduceat(lists.is_tied, lists.groups.starts)
             self.count("tied_scores_as_trec" if as_trec else "tied_scores", lists.groups.slots[has_ties])
         return lists.with_ties_cut(as_trec=True) if as_trec else lists
+
+    def _refuse_several_rows(self, table: str, groups: Groups, slot_of: Callable[[Array], Array]) -> None:
+        rows = np.add.reduceat(groups.column(OPENS_LIST), groups.starts)
+        if len(slots := slot_of(groups.slots[rows > 1])):
+            models = self.slots.model(slots)
+            users = self.users.gather(self.slots.user(slots[models == models[0]]))
+            raise InputError(
+                f"{self.shard.files(table, int(models[0]))}: model {self.family.models[models[0]]!r} has several rows "
+                f"of items for at least {counted(len(users), 'user')}, such as {examples(users)}. {CHOOSE_ONE}"
+            )
 
     def score(self, groups: Groups, first_slots: range, earlier: Callable[[], Earlier]) -> None:
         """`first_slots` are where the slots of each model in the batch begin."""

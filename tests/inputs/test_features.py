@@ -23,6 +23,7 @@ def diversity(first, second):
         ("a,b|c", "a,d|c", 0.5),
         ("Home, Garden|", "Home, Office", 1),
         (["a,b"], ["a,c"], 1),
+        ([["a"], ["a", "b"]], [["a", "c"], []], 0.5),
     ],
 )
 def test_text_gives_the_tags_or_the_vector(first, second, expected):
@@ -39,6 +40,7 @@ def test_text_gives_the_tags_or_the_vector(first, second, expected):
         ("0.1 0.2", "0.3", "different lengths"),
         ("0.1 0.2", "0.3 nan", "null or NaN"),
         ("3 0 2", "1 1 7", "tags or vectors"),
+        ([{"tag": "a"}], [{"tag": "b"}], "Give a list of tags"),
         ("{a,b}", "{a}", "saved as text"),
         ("[0.1\n 0.2]", "[0.1\n 0.3]", "saved as text"),
     ],

@@ -6,7 +6,7 @@ import gzip
 import pandas as pd
 import polars as pl
 import pytest
-from inputs.samples import GOOD, POOR, SHARDED, TRUTH, many_users, means, mrr, named, refusal, scored, write
+from inputs.samples import GOOD, POOR, SHARDED, TRUTH, lay_out, many_users, means, mrr, named, refusal, scored, write
 
 import evaljob
 from evaljob.inputs import text
@@ -230,3 +230,20 @@ def test_a_text_file_of_plain_integers_meets_one_with_leading_zeros(tmp_path):
     (tmp_path / "recs.csv").write_text("user_id,item_id,rank\n1,007,1\n1,7,2\n2,8,1\n")
     found = evaljob.evaluate(tmp_path / "truth.csv", tmp_path / "recs.csv", ["mrr"]).per_user
     assert found.select("user_id", "mrr").sort("user_id").rows() == [("1", 0.5), ("2", 1.0)]
+
+
+@pytest.mark.parametrize("layout", ["sorted", "shuffled"])
+def test_two_rows_of_scored_items_are_several_lists(tmp_path, layout):
+    truth, lists = many_users()
+    rows = scored(lists).group_by("user_id").agg("item_id", "score")
+    beside = {"rows": scored(lists), "lists": lay_out(tmp_path / "once", rows, layout)}
+    assert mrr(truth, beside, cluster=SHARDED) == {"rows": 0.5, "lists": 0.5}
+    stale = rows.filter(user_id=7).with_columns(pl.col("item_id") + 1000)
+    twice = lay_out(tmp_path / "twice", pl.concat([rows, stale]), layout)
+    assert "several rows of items for at least 1 user, such as 7" in refusal(truth, twice, cluster=SHARDED)
+
+
+def test_a_part_with_only_empty_lists_has_no_order_of_its_own(tmp_path):
+    (tmp_path / "part-0.jsonl").write_text('{"user_id": 1, "recs": [{"item_id": 10, "score": 1}]}')
+    (tmp_path / "part-1.jsonl").write_text('{"user_id": 2, "recs": []}')
+    assert mrr(TRUTH, {"als": str(tmp_path)}) == {"als": 0.5}

@@ -125,3 +125,17 @@ def test_a_label_of_wide_scores_is_no_model(tmp_path, label, values, ours):
 def test_too_many_segments_are_refused():
     users = pl.DataFrame({"user_id": range(5000), "zip": range(5000)})
     assert "Group the values of 'zip'" in refusal(TRUTH, GOOD, users=users, segments=["zip"])
+
+
+@pytest.mark.parametrize("label", ["seed", "n_users"])
+def test_a_label_of_long_scores_is_no_metric(label):
+    scores = pl.DataFrame({"model": list("aabb"), label: [1, 2, 3, 4], "ndcg": [0.25, 0.75, 0, 0.5]})
+    with pytest.raises(evaljob.InputError, match=f"'{label}' would be compared as a metric"):
+        evaljob.evaluate(scores=scores)
+    assert means(evaljob.evaluate(scores=scores, metrics=["ndcg"])) == {"a": 0.5, "b": 0.25}
+
+
+def test_a_summary_is_no_fold_of_a_frame():
+    scores = pl.DataFrame({"fold": ["1", "2", "Mean"], "als": [0.2, 0.4, 0.3], "bpr": [0.1, 0.1, 0.1]})
+    with pytest.raises(evaljob.InputError, match="'Mean', which looks like a summary"):
+        evaljob.evaluate(scores=evaljob.Scores(scores, wide=True))

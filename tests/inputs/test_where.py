@@ -51,6 +51,7 @@ def events(request, tmp_path_factory):
         ("'2026/03/01' <= day", [2, 3]),
         ("day >= DATE '1 Mar 2026'", [2, 3]),
         ("CAST(day AS DATE) >= '2026-03-01'::date", [2, 3]),
+        ("day >= DATE '{date}' - INTERVAL '1 day'", [2, 3]),
         ("day IN ('2026-02-28', '{date}')", [1, 3]),
     ],
 )
@@ -70,9 +71,21 @@ def test_where_keeps_the_same_rows_however_they_are_stored(events, where, users)
     ],
     ids=["seconds", "milliseconds", "20260301", "dotted", "zoned"],
 )
-def test_a_date_is_compared_on_the_calendar(tmp_path, time, suffix):
+@pytest.mark.parametrize(
+    "where", ["time >= '{date-1}'", "DATE(time) >= '{date-1}'", "EXTRACT(month FROM time::date) = 3"]
+)
+def test_a_date_is_compared_on_the_calendar(tmp_path, time, suffix, where):
     path = write(tmp_path / f"events.{suffix}", EVENTS.with_columns(time=time))
-    assert kept(path, "time >= '{date-1}' AND hour < 11") == [2]
+    assert kept(path, f"{where} AND hour < 11") == [2]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_word_among_dates_is_refused_until_the_filter_names_it(tmp_path, suffix):
+    path = write(
+        tmp_path / f"events.{suffix}", EVENTS.with_columns(day=pl.Series(["2026-02-28", "2026-03-01", "never"]))
+    )
+    assert "'never', which is not a date" in refusal({"path": path, "where": "day >= '2026-03-01'"}, LISTS)
+    assert kept(path, "day != 'never' AND day >= '2026-03-01'") == [2]
 
 
 @pytest.mark.parametrize(

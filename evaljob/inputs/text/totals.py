@@ -1,7 +1,7 @@
 """Rows in which a spreadsheet or a script summed a table up. They would pass for one more user or fold."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -43,6 +43,11 @@ def refuse_totals(
                 f"{path}, line {lines[row]:,} is a row of totals or other summaries ({examples(last.row(row))}). "
                 "Remove such rows; if this is a real name, change it."
             )
+
+
+def summaries_among(folds: Collection[str]) -> list[str]:
+    found = sorted(filter(_SUMMARY.fullmatch, folds))
+    return found if len(found) < len(folds) else []
 
 
 def _first_summary(first: str, labels: list[str]) -> int | None:
