@@ -95,6 +95,8 @@ def reading(name: str) -> Iterator[None]:
     """Turn a reader's failure into a message that names the file."""
     try:
         yield
+    except InputError as error:  # raised inside a query, it gets Polars' account of the expression
+        raise InputError(str(error).partition("\n\nThis error occurred")[0]) from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError):
             raise

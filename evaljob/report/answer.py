@@ -103,7 +103,8 @@ def _lead(standing: Standing) -> list[str]:
     for verdict, sentence in LEADER.items():
         if models := groups.get(verdict):
             everyone = len(models) == len(standing.scores) - 1 > 1
-            sentences.append(sentence.format(first, "every other model" if everyone and verdict else listed(models)))
+            rest = f"{'any' if verdict in ('inconclusive', '') else 'every'} other model"
+            sentences.append(sentence.format(first, rest if everyone else listed(models)))
     return [opening, *sentences, *caveat]
 
 

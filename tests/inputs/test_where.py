@@ -109,7 +109,9 @@ def test_a_word_among_dates_is_refused_until_the_filter_names_it(tmp_path, suffi
     ],
 )
 def test_a_bad_filter_is_refused(tmp_path, where, message):
-    assert message in refusal({"path": write(tmp_path / "events.csv", EVENTS), "where": where}, LISTS)
+    found = refusal({"path": write(tmp_path / "events.csv", EVENTS), "where": where}, LISTS)
+    assert message in found
+    assert "udf" not in found
 
 
 @pytest.mark.parametrize("spelling", [None, "%F %T", "%F %T+00:00", "%d.%m.%Y %H:%M", "%d.%m.%y"])
