@@ -175,7 +175,12 @@ def flush(path: str) -> None:
         os.close(descriptor)
 
 
-def remove_folder(path: str) -> None:
+def remove_folder(path: str, last: str | None = None) -> None:
+    """On a disk, the file named `last` outlives the others. S3 removes a thousand in one request."""
     system, inner = _locate(path)
+    for entry in entries(path) if last and not is_remote(path) else ():
+        if entry.name != last:
+            with contextlib.suppress(FileNotFoundError):
+                (system.delete_dir if entry.is_folder else os.remove)(entry.path)
     with contextlib.suppress(FileNotFoundError):
         system.delete_dir(inner)

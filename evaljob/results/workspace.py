@@ -144,7 +144,7 @@ class Workspace:
         if storage.is_remote(self.output) and not is_whole(self.published):
             storage.remove_folder(self.published)
         for folder in self.folders:
-            storage.remove_folder(folder)
+            storage.remove_folder(folder, last="lease")  # what a kill leaves must still show as abandoned
         with contextlib.suppress(OSError):
             os.rmdir(f"{self.output}/_work")
 

@@ -16,6 +16,7 @@ from cluster.rig import until
 import evaljob
 from evaljob import storage
 from evaljob.results import runs
+from evaljob.results.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 USERS = 20_000
@@ -130,7 +131,25 @@ def test_the_driver_killed_at_seeded_moments(job, output, expected, store, reque
     # By files, not folders: SeaweedFS lists an emptied folder for some seconds more.
     whole = tuple(f"{run}/" for run in whole_runs(output))
     assert not [path for path in contents(f"{output}/runs") if not path.startswith(whole)]
-    assert not contents(f"{output}/_work")
+    # An attempt killed as it drafts its first lease may, for all that others know, be starting. It stays for an hour.
+    assert not [path for path in contents(f"{output}/_work") if not path.endswith(storage.PARTIAL)]
+
+
+def test_a_removal_that_is_cut_short_is_finished_by_the_next_run(job, output, monkeypatch):
+    kill(held_mid_run(job))
+    [attempt] = (output / "_work").iterdir()
+
+    def remove_until_cut(path, remove=os.remove):
+        remove(path)
+        if not list(attempt.glob("tallies-*")):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(os, "remove", remove_until_cut)
+        Workspace(str(output), str(output / "_work"), attempt.name).remove()
+    assert (attempt / "lease").exists()
+    finish(start(job))
+    assert not (output / "_work").exists()
 
 
 def is_publishing(output, date):
