@@ -21,13 +21,9 @@ def _add_bins(rows: Rows, histogram: Histogram, models: tuple[str, ...], **names
     rows.add(model=np.array(models, object)[layer], count=histogram.sums[filled], **edges, **names)
 
 
-def _folds(study: Study) -> list[int]:
-    return cross_validated(study) or [0]
-
-
 def _residuals(study: Study, measured: Measurements) -> list[tuple[str, Residuals]]:
     by_model: dict[str, Residuals] = {}
-    folds = _folds(study)
+    folds = cross_validated(study)
     for (fold, model), residuals in measured.residuals.items():
         if fold in folds:
             by_model[model] = add(by_model.get(model), residuals)
@@ -40,7 +36,7 @@ def bins_table(study: Study, measured: Measurements) -> pl.DataFrame:
     for family in study.families:
         for metric in family.metrics:
             histogram, number = None, study.metrics.index(metric)
-            for fold in _folds(study):
+            for fold in cross_validated(study):
                 if summary := measured.summaries.get((fold, 0, number)):
                     histogram = add(histogram, summary.histogram)
             if histogram is not None:

@@ -8,8 +8,8 @@ HOLDOUT = "holdout"
 
 
 def cross_validated(study: Study) -> list[int]:
-    """The folds that are averaged."""
-    return [at for at, fold in enumerate(study.folds) if fold.lower() != HOLDOUT or len(study.folds) == 1]
+    """The folds that are averaged. A job without folds counts as one."""
+    return [at for at in range(study.fold_count) if study.fold_count == 1 or study.folds[at].lower() != HOLDOUT]
 
 
 def are_paired(table: str, users: int, shared: int, fewest: int) -> bool:

@@ -33,12 +33,12 @@ class Trial:
     def _is_across_folds(self) -> bool:
         return bool(self.study.folds) and self.contest.segment in self.study.segments
 
-    @property
+    @functools.cached_property
     def _standoff(self) -> Standoff:
         """A segment within one fold has no users in the others."""
         return self._over(cross_validated(self.study) if self._is_across_folds else range(self.study.fold_count))
 
-    @property
+    @functools.cached_property
     def _is_paired(self) -> bool:
         first, second, both = self._over(range(self.study.fold_count)).served
         users, fewest = first + second - both, min(first, second)

@@ -39,9 +39,9 @@ def describe(
     if isinstance(spec, Scores):
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
 
-    row_filter = None
-    _refuse_extensions(schema, {*found.values(), *(columns_in(request.where) if request.where else ())}, name)
-    if (where := request.where) and not _is_about_keys(where, keys):
+    where, row_filter = request.where, None
+    _refuse_extensions(schema, {*found.values(), *(columns_in(where) if where else ())}, name)
+    if where and not _is_about_keys(where, keys):
         row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
     filtered = frozenset(label for label in LABELS if row_filter and found.get(label) in row_filter.columns)
     labels = {} if fold is None or "fold" not in wanted else {"fold": fold}
@@ -88,7 +88,7 @@ def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
 
 def _refuse_extensions(schema: pl.Schema, used: set[str], name: str) -> None:
     for column, dtype in schema.items():
-        if columns.plain(column) in map(columns.plain, used) and (kind := _extension_in(dtype)):
+        if (kind := _extension_in(dtype)) and columns.plain(column) in map(columns.plain, used):
             raise InputError(
                 f"{name}: column {column!r} has the extension type {kind}. Store plain text, numbers or lists there: "
                 f"in pandas, frame[{column!r}].astype(str) makes labels."

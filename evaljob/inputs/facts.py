@@ -86,10 +86,9 @@ def _first_ranks(piece: Piece) -> Found:
         return
     rank = pl.col("rank")
     rank = rank.cast(pl.String).str.strip_chars() if is_text(piece.source.types["rank"]) else rank
-    names = ["rank", "model"][: 1 + (model is None)]
-    rows = read.scan(piece, names)
+    rows = read.scan(piece, ["rank", "model"][: 1 + (model is None)])
     if piece.source.is_list("rank"):
-        rows = read.unnest(piece, read.collect(piece, read.scan(piece, [*names, "items"]))).lazy().select(names)
+        rows = read.exploded(piece, rows, ["rank"])
     zeros = rows.filter(rank.cast(pl.Float64, strict=False) == 0)
     found = read.collect(piece, zeros.unique())
     yield "ranked from zero", read.as_label(found["model"]).to_list() if model is None else [model] * found.height

@@ -1,6 +1,7 @@
 """The `where` of an input: SQL over the file's own columns and the keys in its path."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -41,6 +42,7 @@ class Filter:
         )
 
 
+@functools.lru_cache(maxsize=32)
 def columns_in(where: str) -> list[str]:
     """Refuses SQL that is wrong for any file."""
     # Files are filtered piece by piece, so such a filter would depend on their layout.

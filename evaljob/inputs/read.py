@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array, starts_of
 from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker
 from evaljob.inputs.columns import is_text
@@ -18,6 +17,7 @@ from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
 
 
@@ -103,11 +103,19 @@ def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
         if is_bad.any():
             problem = f"is not as long as {source.columns['items']!r}"
             checker(piece).refuse(frame, order, is_bad, problem, f"Give each item one {order}.")
-    else:
-        frame = frame.with_columns(rank=pl.int_ranges(1, length + 1, dtype=pl.Int32))
-    rows = frame.filter(length > 0).explode("items", order or "rank")
-    fields = (pl.col(name).struct.field(source.fields[name]).alias(name) for name in names if name in source.fields)
-    return rows.with_columns(fields).rename({"items": "item_id"})
+    if order != "rank":
+        names.append(OPENS_LIST if order else "rank")
+        frame = frame.with_columns(pl.int_ranges(1, length + 1, dtype=pl.Int32).alias(names[-1]))
+    rows = exploded(piece, frame.filter(length > 0), names).rename({"items": "item_id"})
+    return rows.with_columns((pl.col(OPENS_LIST) == 1).cast(pl.Int8)) if order == "score" else rows
+
+
+def exploded(piece: Piece, lists: Frame, names: list[str]) -> Frame:
+    """A row for each element of these list columns; of a struct, only our field."""
+    fields = piece.source.fields
+    return lists.explode(names).with_columns(
+        pl.col(name).struct.field(fields[name]).alias(name) for name in names if name in fields
+    )
 
 
 def stored_ids(piece: Piece, name: str, most_rows: int | None = None) -> pl.Series:
@@ -163,11 +171,9 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
-    stored = collect(piece, scan(piece, names, span))
-    frame = unnest(piece, stored)
-    if layout.marks_lists and "score" in frame:
-        frame = frame.with_columns(pl.Series(OPENS_LIST, _first_items(stored, frame.height)))
-    del stored  # regrouping frees the columns one by one
+    frame = unnest(piece, collect(piece, scan(piece, names, span)))
+    if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
+        frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
     check = checker(piece, span == (None, None) and piece.is_whole_file)
     optional = ("timestamp", "features", SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
@@ -197,15 +203,6 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
             column = pl.Series(np.full(heads.height, number, np.int32))
         columns.append(column.alias(label))
     return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
-
-
-def _first_items(stored: pl.DataFrame, rows: int) -> Array:
-    marks = np.zeros(rows, np.int8)
-    if "items" in stored:
-        items = stored["items"]
-        lengths = (items.arr.len() if items.dtype == pl.Array else items.list.len()).fill_null(0).to_numpy()
-        marks[starts_of(lengths)[lengths > 0]] = 1
-    return marks
 
 
 def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:

@@ -115,8 +115,8 @@ def _settle_missing(
 ) -> tuple[Groups, Array, Array | None]:
     """The rows to score, their predictions and, if some are filled in, which users have any of each model's own."""
     groups, is_missing = matcher.truth.groups, np.isnan(predictions)
+    covered = np.logical_or.reduceat(~is_missing, groups.starts, axis=1) if is_missing.any() else None
     for model, (name, absent) in enumerate(zip(matcher.family.models, is_missing, strict=True)):
-        served = len(groups.lengths)
         if absent.any():
             if missing == "refuse":
                 fix = (
@@ -126,12 +126,10 @@ def _settle_missing(
                 matcher.refuse(model, "has no 'prediction'", matcher.keys.filter(absent), fix)
             rule = "missing_predictions_dropped" if missing == "common" else "missing_predictions_filled"
             audit["predictions", name, rule] += int(absent.sum())
-            served -= int(np.logical_and.reduceat(absent, groups.starts).sum())
-        audit["predictions", name, "lists"] += served
-    if not is_missing.any():
+        audit["predictions", name, "lists"] += len(groups.lengths) if covered is None else int(covered[model].sum())
+    if covered is None:
         return groups, predictions, None
     if missing != "common":
-        covered = np.logical_or.reduceat(~is_missing, groups.starts, axis=1)
         return groups, np.where(is_missing, float(missing), predictions), covered
     common = np.flatnonzero(~is_missing.any(axis=0))
     return groups.only(common), predictions[:, common], None
