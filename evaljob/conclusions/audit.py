@@ -1,11 +1,13 @@
 """The `audit` table: each rule that fired, how often, and what it did."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
 from evaljob.conclusions.rows import Rows
+from evaljob.notices import Notice
 from evaljob.scoring.study import Audit, Measurements, Study
 from evaljob.stats.designs import FOR_POOLED, NEED_FOLDS, Design
 
@@ -53,8 +55,12 @@ RULES = {
 }
 
 
-def audit_table(study: Study, measured: Measurements, design: Design, holdout: pl.DataFrame) -> pl.DataFrame:
+def audit_table(
+    study: Study, measured: Measurements, design: Design, holdout: pl.DataFrame, notices: Iterable[Notice] = ()
+) -> pl.DataFrame:
     rows, counts = Rows("audit"), measured.audit + _derived(study, measured.audit, design, holdout)
+    for notice in (*notices, *study.notices):
+        rows.add(**notice._asdict(), count=notice.number)
     order = list(RULES)
     for key in sorted(
         (key for key in counts if key[2] in RULES), key=lambda key: (order.index(key[2]), key[0], key[1] or "")

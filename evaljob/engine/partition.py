@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.arrays import Array
-from evaljob.inputs import read
+from evaljob.inputs import read, scanning
 from evaljob.inputs.pieces import Piece
 
 _SAMPLE = 1 << 16
@@ -39,14 +39,14 @@ class UserSample:
 
 def stored_users(piece: Piece, user_type: pl.DataType) -> pl.Series:
     """A piece's users in their stored order, once for each run."""
-    frame = read.collect(piece, read.scan(piece, ["user_id"])).drop_nulls()
+    frame = scanning.collect(piece, scanning.scan(piece, ["user_id"])).drop_nulls()
     frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
     return read.checker(piece).ids(frame, "user_id", user_type)
 
 
 def user_ranges(pieces: list[Piece], user_type: pl.DataType) -> tuple[pl.Series, pl.Series]:
     """Each piece's lowest and highest user, or nulls."""
-    ranges = [read.user_range(piece, user_type) or (None, None) for piece in pieces]
+    ranges = [scanning.user_range(piece, user_type) or (None, None) for piece in pieces]
     return pl.Series([low for low, _ in ranges], dtype=user_type), pl.Series(
         [high for _, high in ranges], dtype=user_type
     )
@@ -75,7 +75,7 @@ class Partition:
         first, last = (self.shard_of(ends).tolist() for ends in user_ranges(pieces, self.cuts.dtype))
         return [range(start, end + 1) for start, end in zip(first, last, strict=True)]
 
-    def span(self, shard: int) -> read.Span:
+    def span(self, shard: int) -> scanning.Span:
         if self.cuts is None:
             return None, None
         return self.cuts[shard - 1] if shard else None, self.cuts[shard] if shard < len(self.cuts) else None

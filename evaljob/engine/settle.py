@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from evaljob import limits
-from evaljob.engine.score_columns import decimals_of, refuse_negated, score_metrics, score_names
+from evaljob.engine.recipes import recipe_of
+from evaljob.engine.score_columns import score_metrics, score_names
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import read
+from evaljob.inputs import read, scanning
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
-from evaljob.inputs.sources import LABELS, SEGMENT
+from evaljob.inputs.sources import LABELS, SEGMENT, Training
 from evaljob.inputs.text.totals import summaries_among
 from evaljob.job import Job
 from evaljob.job.resolve import find_metric
@@ -21,7 +22,6 @@ from evaljob.metrics import Metric
 from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
 from evaljob.scoring.study import ALL, Family, Study
 from evaljob.stats import designs
-from evaljob.stats.summary import Recipe
 
 _BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")
 
@@ -70,11 +70,12 @@ def settle(
             threshold=getattr(job.inputs[table], "threshold", None),
         )
     recipes = {
-        metric.name: _recipe(job, metric, family, contents, facts) for family in families for metric in family.metrics
+        metric.name: recipe_of(job, metric, family, contents, facts) for family in families for metric in family.metrics
     }
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
     text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
-    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids)
+    notices = tuple(notice for one in contents.values() for notice in one.notices)
+    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids, notices=notices)
     _check(study, contents)
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
 
@@ -108,7 +109,9 @@ def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Content
         if not models:
             raise InputError(f"[{table}] names no model: its `model` is null in every row, or `where` leaves none.")
         limits.enforce("models", len(models), "Split the job.")
-        yield Family(table, tuple(metric for metric in metrics if table_of(metric) == table), models)
+        yield Family(
+            table, tuple(metric for metric in metrics if table_of(metric) == table), tuple(map(Training, models))
+        )
 
 
 def _previous_models(models: tuple[str, ...], previous: Contents, facts: Facts) -> tuple[str, ...]:
@@ -169,22 +172,6 @@ def _segments(job: Job, contents: dict[str, Contents], facts: Facts) -> tuple[st
     return tuple(segments)
 
 
-def _recipe(job: Job, metric: Metric, family: Family, contents: dict[str, Contents], facts: Facts) -> Recipe:
-    statistics, models = job.statistics, family.models
-    design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
-    decimals = 12
-    if family.table == "scores":
-        refuse_negated(job, metric, models, facts)
-        decimals = decimals_of(job, metric, models, contents["scores"], facts)
-    return Recipe(
-        len(models),
-        tuple(family.pairs(statistics.baseline)),
-        frozenset(design.pairwise + design.omnibus),
-        decimals,
-        statistics.permutations,
-    )
-
-
 def check_baseline(job: Job, models: Collection[str]) -> None:
     baseline = job.statistics.baseline
     # A baseline that a gate names may be absent: the run is then published, and that gate fails.
@@ -216,7 +203,7 @@ def _check(study: Study, contents: dict[str, Contents]) -> None:
 def _typical_rating(contents: dict[str, Contents]) -> float:
     table, column = ("truth", "rating") if "truth" in contents else ("predictions", "actual")
     for piece in contents[table].pieces:
-        ratings = read.collect(piece, read.scan(piece, [column]).drop_nulls().head(1000))
+        ratings = scanning.collect(piece, scanning.scan(piece, [column]).drop_nulls().head(1000))
         if len(ratings):
             return float(read.checker(piece).numbers(ratings, column).sort()[len(ratings) // 2])
     return 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob.engine.partition import Partition
-from evaljob.inputs import read
+from evaljob.inputs import scanning
 from evaljob.inputs.pieces import Piece
 
 _LEAST_ROWS = 1 << 16  # below this, opening the file is most of a read
@@ -16,7 +16,7 @@ _LEAST_ROWS = 1 << 16  # below this, opening the file is most of a read
 class Stretch(NamedTuple):
     start: int
     stop: int
-    users: read.Span  # its first and last
+    users: scanning.Span  # its first and last
 
 
 def worth_cutting(pieces: list[Piece], partition: Partition) -> list[Piece]:
@@ -35,7 +35,7 @@ def find(pieces: list[Piece], cuts: pl.Series) -> list[list[Stretch]]:
 
 def _find(piece: Piece, cuts: pl.Series) -> list[Stretch]:
     unfiltered = replace(piece, source=replace(piece.source, filter=None))
-    users = read.collect(piece, read.scan(unfiltered, ["user_id"])).to_series().cast(cuts.dtype)
+    users = scanning.collect(piece, scanning.scan(unfiltered, ["user_id"])).to_series().cast(cuts.dtype)
     if not users.is_sorted():
         return []
     edges = sorted({0, *users.search_sorted(cuts, side="left"), piece.rows})

@@ -5,7 +5,8 @@ import polars as pl
 from evaljob.errors import InputError
 from evaljob.inputs import columns
 from evaljob.inputs.filters import columns_in, compile_filter
-from evaljob.inputs.needs import choose_columns, score_columns
+from evaljob.inputs.needs import choose_columns
+from evaljob.inputs.score_columns import score_columns
 from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, scan_with_keys
 from evaljob.job import Scores
 

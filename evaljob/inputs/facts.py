@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from evaljob import limits
-from evaljob.inputs import read
+from evaljob.inputs import read, scanning
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.sources import SEGMENT, VALUE
@@ -65,13 +65,13 @@ def _labels(piece: Piece) -> Found:
             if not (source.filter and column in source.filtered_labels and _is_empty(piece)):
                 yield column, [constants[column]]
         elif column in source.columns:
-            values = read.collect(piece, read.scan(piece, [column]).unique()).to_series()
+            values = scanning.collect(piece, scanning.scan(piece, [column]).unique()).to_series()
             _enforce_limit(source.table, column, len(values) - 1)
             yield column, read.as_label(values).drop_nulls().to_list()
 
 
 def _is_empty(piece: Piece) -> bool:
-    return read.collect(piece, read.scan(piece, list(piece.source.columns)[:1]).head(1)).is_empty()
+    return scanning.collect(piece, scanning.scan(piece, list(piece.source.columns)[:1]).head(1)).is_empty()
 
 
 def _first_ranks(piece: Piece) -> Found:
@@ -86,11 +86,11 @@ def _first_ranks(piece: Piece) -> Found:
         return
     rank = pl.col("rank")
     rank = rank.cast(pl.String).str.strip_chars() if is_text(piece.source.types["rank"]) else rank
-    rows = read.scan(piece, ["rank", "model"][: 1 + (model is None)])
+    rows = scanning.scan(piece, ["rank", "model"][: 1 + (model is None)])
     if piece.source.is_list("rank"):
         rows = read.exploded(piece, rows, ["rank"])
     zeros = rows.filter(rank.cast(pl.Float64, strict=False) == 0)
-    found = read.collect(piece, zeros.unique())
+    found = scanning.collect(piece, zeros.unique())
     yield "ranked from zero", read.as_label(found["model"]).to_list() if model is None else [model] * found.height
 
 
@@ -100,7 +100,7 @@ def _magnitudes(piece: Piece) -> Found:
         if column.startswith(VALUE):
             ends: Any = piece.ranges.get(column) if dtype.is_numeric() and piece.source.filter is None else None
             if ends is None or not all(map(math.isfinite, ends)):
-                frame = read.collect(piece, read.scan(piece, [column]))
+                frame = scanning.collect(piece, scanning.scan(piece, [column]))
                 numbers = read.checker(piece, piece.is_whole_file).numbers(frame, column, nan=True).fill_nan(None)
                 ends = numbers.min() or 0, numbers.max() or 0
             largest = max(abs(float(end)) for end in ends)

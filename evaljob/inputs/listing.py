@@ -16,6 +16,7 @@ from evaljob.inputs.pieces import Opened, Piece
 from evaljob.inputs.sources import Request, Source
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved
+from evaljob.notices import Notice
 from evaljob.progress import log
 
 # Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
@@ -52,6 +53,7 @@ class Contents:
     pieces: list[Piece]
     empty_models: frozenset[str]
     has_rows: bool
+    notices: tuple[Notice, ...] = ()
 
     def has(self, column: str) -> bool:
         return any(source.has(column) for source in self.sources)

@@ -13,12 +13,12 @@ from evaljob.inputs.checks import Checker
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs, is_scattered
-from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, reading
+from evaljob.inputs.scanning import Span, collect, rows_of, scan
+from evaljob.inputs.sources import LABELS, SEGMENT, VALUE
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
 
 
 @dataclass(frozen=True)
@@ -52,37 +52,6 @@ class Layout:
             )
         heads = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
         return Runs(heads, pl.DataFrame(schema=rows))
-
-
-def scan(piece: Piece, names: Sequence[str], span: Span = (None, None)) -> pl.LazyFrame:
-    """Those of our columns, as they are stored, for the rows that pass `where`."""
-    source = piece.source
-    rows = source.scan().slice(piece.offset, piece.rows)
-    columns = {ours: pl.col(theirs) for ours, theirs in source.columns.items()}
-    if "user_id" in names and "user_id" not in columns:
-        rows = rows.with_row_index("row number")
-        columns["user_id"] = pl.col("row number").cast(pl.Int64) + piece.first_row
-        columns["user_id"] *= 0 if source.is_by_fold else 1
-    low, high = span
-    if low is not None or high is not None:
-        user = (
-            columns["user_id"].cast(pl.String) if isinstance(high if low is None else low, str) else columns["user_id"]
-        )
-        rows = rows.filter(*([] if low is None else [user >= low]), *([] if high is None else [user < high]))
-    if source.filter:
-        rows = source.filter.apply(rows)
-    return rows.select(columns[name].alias(name) for name in names)
-
-
-def collect(piece: Piece, rows: pl.LazyFrame) -> pl.DataFrame:
-    with reading(piece.source.name):
-        try:
-            return rows.collect(engine="in-memory")
-        except pl.exceptions.InvalidOperationError as error:
-            if piece.source.filter is None:
-                raise
-            cause = str(error).splitlines()[0]
-            raise InputError(f"{piece.source.name}: `where` fails: {cause}. Correct it, or those values.") from None
 
 
 def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
@@ -143,35 +112,17 @@ def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Runs
             # After a failure, reading the files one by one names the one at fault.
             with contextlib.suppress(InputError):
                 bundle = as_one(alike)
-                parts.append(_read(bundle, layout, _inside(bundle, layout, span)))
+                parts.append(_read(bundle, layout, span))
                 continue
-        parts += [_read(piece, layout, _inside(piece, layout, span)) for piece in alike]
+        parts += [_read(piece, layout, span) for piece in alike]
     return parts
-
-
-def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
-    """The lowest and highest user, if the footer's order is that of the job's ids."""
-    stored = piece.source.types.get("user_id")
-    if stored is None:
-        is_numbered = user_type == pl.Int64 and not piece.source.is_by_fold
-        return (piece.first_row, piece.first_row + piece.rows - 1) if is_numbered else None
-    has_order = stored.is_integer() if user_type == pl.Int64 else is_text(stored)
-    return piece.ranges.get("user_id") if has_order else None
-
-
-def _inside(piece: Piece, layout: Layout, span: Span) -> Span:
-    """The span less the bounds that the piece lies within anyway: a filter is not free."""
-    low, high = span
-    if (known := user_range(piece, layout.user_type)) is None:
-        return span
-    return None if low is None or low <= known[0] else low, None if high is None or known[1] < high else high
 
 
 def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
-    frame = unnest(piece, collect(piece, scan(piece, names, span)))
+    frame = unnest(piece, rows_of(piece, names, span, layout.user_type))
     if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
         frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
     check = checker(piece, span == (None, None) and piece.is_whole_file)

@@ -5,6 +5,7 @@ import datetime
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -30,6 +31,13 @@ LABELS = ("model", "fold", "date", "list_id")  # always text, and often the same
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
+
+
+class Training(NamedTuple):
+    """One model, or one of its repeated trainings. Each is scored on its own."""
+
+    model: str
+    seed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,11 @@ class Source:
     def is_by_fold(self) -> bool:
         """Whether it holds one score for each model and fold, and no users."""
         return self.table == "scores" and self.has("fold") and self.has("model") and not self.has("user_id")
+
+    @property
+    def selectors(self) -> dict[str, pl.Expr]:
+        """Each of our columns, from the file's."""
+        return {ours: pl.col(theirs) for ours, theirs in self.columns.items()}
 
     def scan(self) -> pl.LazyFrame:
         return scan_with_keys(self.data, self.keys)

@@ -1,11 +1,13 @@
 """The job file as typed, frozen models."""
 
+import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 Format = Literal["parquet", "csv", "tsv", "jsonl", "trec"]
 Correction = Literal["holm", "bonferroni", "bh", "by", "none"]
+Repeats = Literal["max", "latest", "sum"]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0)]
 
@@ -31,6 +33,8 @@ class Input(Table, frozen=True):
 
 class Truth(Input, frozen=True):
     threshold: float | None = None
+    rating: str | float | None = None
+    repeats: Repeats | None = None
 
 
 class Predictions(Input, frozen=True):
@@ -40,6 +44,10 @@ class Predictions(Input, frozen=True):
 class Scores(Input, frozen=True):
     wide: bool = False
     lower_is_better: list[str] = []
+    higher_is_better: list[str] = []
+    missing: Literal["drop"] | float | None = None
+    ratios: dict[str, str] = {}
+    covariates: dict[str, str] = {}
 
 
 class Statistics(Table, frozen=True):
@@ -47,6 +55,7 @@ class Statistics(Table, frozen=True):
     correction: Correction = "holm"
     baseline: str | None = None
     margins: dict[str, Amount] = {}
+    shares: dict[str, Annotated[float, Meta(gt=0)]] = {}
     pairwise: list[str] | None = None
     omnibus: list[str] | None = None
     permutations: Annotated[int, Meta(ge=100, le=1_000_000)] = 10_000
@@ -82,6 +91,7 @@ class Gate(Table, frozen=True):
     at_least: float | None = None
     at_most: float | None = None
     max_drop: Annotated[float, Meta(ge=0, le=1)] | None = None
+    since: datetime.date | None = None
 
     @property
     def conditions(self) -> dict[str, str | float]:

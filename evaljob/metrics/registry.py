@@ -61,6 +61,8 @@ class Metric:
     terms: dict[str, Term] = field(default_factory=dict)
     k: int | None = None
     is_built_in: bool = True
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # that no value can pass
+    covariate: str | None = None  # the column of [scores] that reduces its variance
 
     @property
     def kind(self) -> Literal["mean", "pooled", "global"]:

@@ -20,8 +20,8 @@ SCHEMAS = {
         text="segment metric test model_a model_b",
         real="difference ci_low ci_high lift effect_size detectable_effect",
         whole="wins ties losses n",
-        real_="statistic df p_value p_adjusted log10_p",
-        text_="verdict",
+        real_="statistic df p_value p_adjusted p_guarded log10_p",
+        text_="verdict reason",
         flag="is_primary",
     ),
     "omnibus": _schema(

@@ -12,9 +12,11 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.inputs.read import Layout
 from evaljob.inputs.runs import Runs
+from evaljob.inputs.sources import Training
 from evaljob.job import Job
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
+from evaljob.notices import Notice
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import Additive, Pair, Recipe, Summary, Sums
@@ -28,7 +30,11 @@ class Family:
 
     table: str
     metrics: tuple[Metric, ...]
-    models: tuple[str, ...]
+    trainings: tuple[Training, ...]  # sorted; the first axis of Scored
+
+    @cached_property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(training.model for training in self.trainings))
 
     def pairs(self, baseline: str | None) -> list[Pair]:
         """The pairs to report."""
@@ -60,6 +66,7 @@ class Study:
     has_users: bool = True  # not so for scores that are one number for each fold
     text_ids: frozenset[str] = frozenset()  # shown as text, so that their type never depends on one day's values
     typical_rating: float = 0
+    notices: tuple[Notice, ...] = ()  # from before any shard ran
 
     @property
     def fold_count(self) -> int:

@@ -1,0 +1,26 @@
+"""What to summarise for each metric."""
+
+from evaljob.engine.score_columns import decimals_of, refuse_negated
+from evaljob.inputs.facts import Facts
+from evaljob.inputs.listing import Contents
+from evaljob.job import Job
+from evaljob.metrics import Metric
+from evaljob.scoring.study import Family
+from evaljob.stats import designs
+from evaljob.stats.summary import Recipe
+
+
+def recipe_of(job: Job, metric: Metric, family: Family, contents: dict[str, Contents], facts: Facts) -> Recipe:
+    statistics, models = job.statistics, family.models
+    design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
+    decimals = 12
+    if family.table == "scores":
+        refuse_negated(job, metric, models, facts)
+        decimals = decimals_of(job, metric, models, contents["scores"], facts)
+    return Recipe(
+        len(models),
+        tuple(family.pairs(statistics.baseline)),
+        frozenset(design.pairwise + design.omnibus),
+        decimals,
+        statistics.permutations,
+    )
