@@ -154,5 +154,11 @@ def _check_value(key: str, value: Any, wanted: Any) -> None:
         raise InputError(f"{key} is {value}. Give a finite number.")
     if key in INPUTS and isinstance(value, str | list):
         raise InputError(f"{key} is a table, with a path of its own: write [{key}], and path = ... under it.")
+    if key == "statistics.margins" and isinstance(value, Mapping):
+        for margin in value.values():
+            if isinstance(margin, str) and not margin.endswith("%"):
+                raise InputError(
+                    f'The margin {margin!r} is text. Write a number such as 0.002, or a share such as "2%".'
+                )
     if key == "gates" and isinstance(value, Mapping):
         raise InputError("Write each gate as [[gates]], in double brackets.")

@@ -10,6 +10,7 @@ Correction = Literal["holm", "bonferroni", "bh", "by", "none"]
 Repeats = Literal["max", "latest", "sum"]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0)]
+Percentage = Annotated[str, Meta(pattern=r"^(\d+\.?\d*|\.\d+) ?%$")]
 
 INPUTS = ("truth", "recommendations", "predictions", "train", "items", "users", "previous", "log", "scores")
 
@@ -54,7 +55,7 @@ class Statistics(Table, frozen=True):
     alpha: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
     correction: Correction = "holm"
     baseline: str | None = None
-    margins: dict[str, Amount] = {}
+    margins: dict[str, Amount | Percentage] = {}
     shares: dict[str, Annotated[float, Meta(gt=0)]] = {}
     pairwise: list[str] | None = None
     omnibus: list[str] | None = None

@@ -10,7 +10,7 @@ predicted_above, truly_above = pl.col("predicted_above"), pl.col("truly_above")
 agreement = concordant - pl.col("discordant")
 
 
-@metric("ratings")
+@metric("ratings", bounds=(-1, 1))
 def kendall() -> pl.Expr:
     """Kendall's tau-b between the user's ratings and predictions
 
@@ -19,7 +19,7 @@ def kendall() -> pl.Expr:
     return total(agreement) / (total(predicted_above) * total(truly_above)).sqrt()
 
 
-@metric("ratings")
+@metric("ratings", bounds=(-1, 1))
 def spearman() -> pl.Expr:
     """Spearman's rho between the user's ratings and predictions
 
@@ -30,7 +30,7 @@ def spearman() -> pl.Expr:
     return total(x * y) / (total(x**2) * total(y**2)).sqrt()
 
 
-@metric("ratings")
+@metric("ratings", bounds=(-1, 1))
 def tau_ap() -> pl.Expr:
     """2 / (N − 1) · Σ over i = 2..N of C(i) / (i − 1) − 1
 
@@ -40,7 +40,7 @@ def tau_ap() -> pl.Expr:
     return total(agreement * pl.col("top_weight")) / (rated - 1)
 
 
-@metric("ratings")
+@metric("ratings", bounds=(-1, 1))
 def tau_ap_b() -> pl.Expr:
     """The symmetric form of tau_ap for ties: the mean of its two directions
 

@@ -1,8 +1,10 @@
 """Errors of predicted ratings. y is the actual rating and ŷ the prediction."""
 
+import math
+
 import polars as pl
 
-from evaljob.metrics.registry import metric
+from evaljob.metrics.registry import POSITIVE, metric
 from evaljob.metrics.terms import pooled, total
 
 actual, prediction, rated = pl.col("actual"), pl.col("prediction"), pl.col("rated")
@@ -10,25 +12,25 @@ error = actual - prediction
 rows = pooled(pl.lit(1.0))
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def mse() -> pl.Expr:
     """mean (y − ŷ)², over all rows"""
     return pooled(error**2) / rows
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def rmse() -> pl.Expr:
     """√mean (y − ŷ)², over all rows"""
     return mse().sqrt()
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def mae() -> pl.Expr:
     """mean |y − ŷ|, over all rows"""
     return pooled(error.abs()) / rows
 
 
-@metric("ratings")
+@metric("ratings", bounds=(-math.inf, 1))
 def r2() -> pl.Expr:
     """1 − Σ (y − ŷ)² / Σ (y − mean y)², over all rows
 
@@ -39,7 +41,7 @@ def r2() -> pl.Expr:
     return pl.when(spread > 1e-12 * pooled(y**2)).then(1 - pooled(error**2) / spread)
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def rmsle() -> pl.Expr:
     """√mean (log(1 + y) − log(1 + ŷ))², over all rows
 
@@ -48,7 +50,7 @@ def rmsle() -> pl.Expr:
     return (pooled((actual.log1p() - prediction.log1p()) ** 2) / rows).sqrt()
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def mape() -> pl.Expr:
     """100 · mean |(y − ŷ) / y|, over all rows
 
@@ -57,13 +59,13 @@ def mape() -> pl.Expr:
     return 100 * pooled(pl.when(actual != 0).then((error / actual).abs()).otherwise(0)) / pooled(actual != 0)
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def user_rmse() -> pl.Expr:
     """√mean (y − ŷ)², over the user's rows"""
     return (total(error**2) / rated).sqrt()
 
 
-@metric("ratings", direction="lower")
+@metric("ratings", direction="lower", bounds=POSITIVE)
 def user_mae() -> pl.Expr:
     """mean |y − ŷ|, over the user's rows"""
     return total(error.abs()) / rated

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from evaljob.metrics.registry import metric
+from evaljob.metrics.registry import POSITIVE, SHARE, metric
 
 exposure = pl.col("exposure")
 of_catalogue = exposure.filter(pl.col("in_catalogue"))
 
 
-@metric("exposure")
+@metric("exposure", bounds=SHARE)
 def coverage() -> pl.Expr:
     """The share of the catalogue that is recommended
 
@@ -17,13 +17,13 @@ def coverage() -> pl.Expr:
     return (of_catalogue > 0).mean()
 
 
-@metric("exposure", cutoff="required")
+@metric("exposure", cutoff="required", bounds=SHARE)
 def user_coverage() -> pl.Expr:
     """The share of evaluated users with k items"""
     return pl.col("full_lists").first() / pl.col("users").first()
 
 
-@metric("exposure", direction="lower")
+@metric("exposure", direction="lower", bounds=SHARE)
 def gini() -> pl.Expr:
     """The Gini index of exposure over the whole catalogue
 
@@ -33,7 +33,7 @@ def gini() -> pl.Expr:
     return ((2 * of_catalogue.rank() - n - 1) * of_catalogue).sum() / (n * of_catalogue.sum())
 
 
-@metric("exposure")
+@metric("exposure", bounds=POSITIVE)
 def entropy() -> pl.Expr:
     """The Shannon entropy of exposure, in bits
 
@@ -42,7 +42,7 @@ def entropy() -> pl.Expr:
     return pl.when(exposure.sum() > 0).then(exposure.filter(exposure > 0).entropy(base=2).abs())
 
 
-@metric("exposure", cutoff="required")
+@metric("exposure", cutoff="required", bounds=SHARE)
 def personalization() -> pl.Expr:
     """1 − the mean overlap of two users' lists / k
 

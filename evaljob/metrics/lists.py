@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evaljob.metrics.registry import metric
+from evaljob.metrics.registry import POSITIVE, SHARE, metric
 from evaljob.metrics.terms import total
 
 listed, k, item_users, train_users = pl.col("listed"), pl.col("k"), pl.col("item_users"), pl.col("train_users")
@@ -17,7 +17,7 @@ def ils() -> pl.Expr:
     return pl.col("similarity")
 
 
-@metric("list")
+@metric("list", bounds=(0, 2))
 def diversity() -> pl.Expr:
     """1 − the mean cosine similarity over the pairs of the list
 
@@ -26,7 +26,7 @@ def diversity() -> pl.Expr:
     return 1 - ils() / (listed * (listed - 1) / 2)
 
 
-@metric("list")
+@metric("list", bounds=SHARE)
 def temporal_diversity() -> pl.Expr:
     """Items of the list not in the user's latest earlier top k / k
 
@@ -35,7 +35,7 @@ def temporal_diversity() -> pl.Expr:
     return total(~pl.col("in_latest")) / k
 
 
-@metric("list")
+@metric("list", bounds=SHARE)
 def temporal_novelty() -> pl.Expr:
     """Items of the list in none of the user's earlier top k / k
 
@@ -44,13 +44,13 @@ def temporal_novelty() -> pl.Expr:
     return total(~pl.col("in_earlier")) / k
 
 
-@metric("list", direction="lower")
+@metric("list", direction="lower", bounds=SHARE)
 def popularity() -> pl.Expr:
     """The mean share of train users who had the item"""
     return total(item_users / train_users) / listed
 
 
-@metric("list")
+@metric("list", bounds=POSITIVE)
 def novelty() -> pl.Expr:
     """The mean −log2 of the share of train users who had the item
 
@@ -59,7 +59,7 @@ def novelty() -> pl.Expr:
     return total((train_users / item_users.clip(lower_bound=1)).log(2)) / listed
 
 
-@metric("list")
+@metric("list", bounds=SHARE)
 def long_tail(head: float = 0.2) -> pl.Expr:
     """The share of the list outside the most popular 20% of items
 
@@ -70,7 +70,7 @@ def long_tail(head: float = 0.2) -> pl.Expr:
     return total(pl.col("popularity_rank") > (head * pl.col("train_items")).round(6).ceil()) / listed
 
 
-@metric("list", direction="lower")
+@metric("list", direction="lower", bounds=SHARE)
 def seen() -> pl.Expr:
     """The share of the list that is already in the user's train rows"""
     return total(pl.col("seen")) / listed

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from evaljob.metrics.registry import metric
+from evaljob.metrics.registry import POSITIVE, SHARE, metric
 from evaljob.metrics.terms import ideal, pooled, total
 
 Gain = Literal["linear", "binary", "exponential"]
@@ -22,7 +22,7 @@ def _discounted(gain: Gain) -> pl.Expr:
     return pl.col(column) / (position + 1).log(2)
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def precision() -> pl.Expr:
     """hits / k
 
@@ -31,13 +31,13 @@ def precision() -> pl.Expr:
     return total(hit) / k
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def recall(norm: Norm = "relevant") -> pl.Expr:
     """hits / R; with norm=min, hits / min(k, R)"""
     return total(hit) / _most_hits(norm)
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def f1() -> pl.Expr:
     """2 · hits / (k + R)
 
@@ -46,13 +46,13 @@ def f1() -> pl.Expr:
     return 2 * total(hit) / (k + relevant)
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def hit_rate() -> pl.Expr:
     """1 if there is a hit, else 0"""
     return total(pl.col("first_hit"))
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def mrr() -> pl.Expr:
     """1 / position of the first hit
 
@@ -61,7 +61,7 @@ def mrr() -> pl.Expr:
     return total(pl.col("first_hit") / position)
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def map(norm: Norm = "relevant") -> pl.Expr:
     """Σ precision at each hit / R; with norm=min, / min(k, R)
 
@@ -70,7 +70,7 @@ def map(norm: Norm = "relevant") -> pl.Expr:
     return total(hit * pl.col("hits_so_far") / position) / _most_hits(norm)
 
 
-@metric("hits")
+@metric("hits", bounds=POSITIVE)
 def dcg(gain: Gain = "linear") -> pl.Expr:
     """Σ gain / log2(position + 1)
 
@@ -80,7 +80,7 @@ def dcg(gain: Gain = "linear") -> pl.Expr:
     return total(_discounted(gain))
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def ndcg(gain: Gain = "linear") -> pl.Expr:
     """dcg / the user's best possible dcg at k
 
@@ -89,13 +89,13 @@ def ndcg(gain: Gain = "linear") -> pl.Expr:
     return total(_discounted(gain)) / ideal(_discounted(gain))
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def r_precision() -> pl.Expr:
     """hits in the first R positions / R"""
     return total(hit * (position <= relevant)) / relevant
 
 
-@metric("hits")
+@metric("hits", bounds=SHARE)
 def rbp(p: float = 0.8) -> pl.Expr:
     """(1 − p) Σ over hits of p^(position − 1)
 
@@ -106,7 +106,7 @@ def rbp(p: float = 0.8) -> pl.Expr:
     return (1 - p) * total(hit * pl.lit(p).pow(position - 1))
 
 
-@metric("hits", cutoff="required")
+@metric("hits", cutoff="required", bounds=SHARE)
 def serendipity() -> pl.Expr:
     """hits that the k most popular items lack / k
 
@@ -115,7 +115,7 @@ def serendipity() -> pl.Expr:
     return total(pl.col("unexpected_hit")) / k
 
 
-@metric("relevant")
+@metric("relevant", bounds=SHARE)
 def auc() -> pl.Expr:
     """The chance that a relevant item ranks above another item of the catalogue
 
@@ -125,7 +125,7 @@ def auc() -> pl.Expr:
     return 1 - inversions / (relevant * (pl.col("catalogue") - relevant))
 
 
-@metric("relevant", direction="lower")
+@metric("relevant", direction="lower", bounds=SHARE)
 def mpr() -> pl.Expr:
     """Σ rating · percentile / Σ rating, over all users' relevant items
 

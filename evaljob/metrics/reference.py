@@ -12,7 +12,8 @@ _INTRODUCTION = """# Metrics
 <!-- Made by `evaljob metrics --markdown`; edit the metrics' docstrings instead. -->
 
 Write a metric as `name`, `name@k` or `name(option=value)@k`, in any letter case. It is stored in lower case, without
-spaces or default options. Without `@k` it takes the whole list, and k is that list's last position.
+spaces or default options. Without `@k` it takes the whole list, and k is that list's last position. The
+accuracy metrics, from `precision` to `mpr`, also take `threshold=`, which replaces the input's: `map(threshold=2)`.
 
 R is the number of a user's relevant items, and hits are those in the first k positions. y is a rating, ŷ its
 prediction, and N the number of a user's ratings. The catalogue is `[items]`, else the items of `[train]` and

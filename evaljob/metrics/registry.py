@@ -15,8 +15,10 @@ from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]
 Cutoff = Literal["optional", "required", "none"]
+Bounds = tuple[float, float]
 Function = TypeVar("Function", bound=Callable[..., pl.Expr])
 
+UNBOUNDED, SHARE, POSITIVE = (-math.inf, math.inf), (0.0, 1.0), (0.0, math.inf)
 _NAME = re.compile(r"(\w+)(?:\((.*)\))?(?:@(\d{1,9}))?")
 
 
@@ -26,6 +28,7 @@ class Definition:
     table: TableName
     direction: Direction
     cutoff: Cutoff
+    bounds: Bounds
 
     @property
     def is_built_in(self) -> bool:
@@ -35,8 +38,15 @@ class Definition:
     def defaults(self) -> dict[str, Any]:
         return {name: option.default for name, option in inspect.signature(self.function).parameters.items()}
 
+    @property
+    def takes_threshold(self) -> bool:
+        """Accuracy metrics do, unless the function has an option of that name itself."""
+        return self.table in ("hits", "relevant") and "threshold" not in self.defaults
+
     def kind(self, option: str) -> type:
         """`weight: float = 1` takes fractions too."""
+        if option not in self.defaults:
+            return float
         return float if get_type_hints(self.function).get(option) is float else type(self.defaults[option])
 
     def choices(self, option: str) -> tuple[str, ...]:
@@ -61,7 +71,8 @@ class Metric:
     terms: dict[str, Term] = field(default_factory=dict)
     k: int | None = None
     is_built_in: bool = True
-    bounds: tuple[float, float] = (-math.inf, math.inf)  # that no value can pass
+    bounds: Bounds = UNBOUNDED  # that no value can pass
+    threshold: float | None = None  # replaces that of the input
     covariate: str | None = None  # the column of [scores] that reduces its variance
 
     @property
@@ -91,7 +102,11 @@ _LOSSES = re.compile(r"(log)?loss|crossentropy|(rootmean|mean)?(squared|absolute
 
 
 def metric(
-    table: TableName = "hits", *, direction: Direction = "higher", cutoff: Cutoff = "optional"
+    table: TableName = "hits",
+    *,
+    direction: Direction = "higher",
+    cutoff: Cutoff = "optional",
+    bounds: Bounds = UNBOUNDED,
 ) -> Callable[[Function], Function]:
     """Register a function that returns a Polars expression over one user's rows of `table`.
 
@@ -107,11 +122,14 @@ def metric(
     if cutoff not in get_args(Cutoff):
         raise unknown("cutoff", str(cutoff), get_args(Cutoff))
 
+    if not bounds[0] < bounds[1]:
+        raise InputError(f"The bounds of a metric are its lowest and highest value, as in (0, 1); got {bounds}.")
+
     def register(function: Function) -> Function:
         name = function.__name__.lower()
         if name in DEFINITIONS and DEFINITIONS[name].is_built_in:
             raise InputError(f"{name!r} is a built-in metric. Give your function another name.")
-        definition = Definition(function, table, direction, "none" if table == "ratings" else cutoff)
+        definition = Definition(function, table, direction, "none" if table == "ratings" else cutoff, bounds)
         if bare := [option for option, default in definition.defaults.items() if default is inspect.Parameter.empty]:
             raise InputError(f"The option {bare[0]} of the metric {name} needs a default.")
         DEFINITIONS[name] = definition
@@ -146,7 +164,11 @@ def parse(text: str) -> Metric:
     if k == 0 or (k is None and definition.cutoff == "required"):
         raise InputError(f"The metric {text!r} needs a cutoff of at least 1, as in {name}@10.")
     options = _options(name, definition, match[2] or "")
-    changed = ",".join(f"{key}={value}".lower() for key, value in sorted(options.items()))
+    threshold = options.pop("threshold", None) if definition.takes_threshold else None
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"The threshold of {name} is {threshold}. Give a finite number.")
+    written = options if threshold is None else options | {"threshold": repr(threshold).removesuffix(".0")}
+    changed = ",".join(f"{key}={value}".lower() for key, value in sorted(written.items()))
     stored = name + (f"({changed})" if changed else "") + (f"@{k}" if k else "")
     try:
         expression = definition.function(**options)
@@ -158,7 +180,9 @@ def parse(text: str) -> Metric:
         if definition.table != "exposure" and shape_of(expression) == "aggregate":
             expression = total(expression)  # the term is its own sum
         described = stored, definition.table, definition.direction, definition.text[0]
-        found = Metric(*described, expression, terms_in(expression), k, definition.is_built_in)
+        found = Metric(
+            *described, expression, terms_in(expression), k, definition.is_built_in, definition.bounds, threshold
+        )
         _check_expression(found)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The expression of the metric {stored} failed: {str(error).splitlines()[0]}") from error
@@ -167,7 +191,7 @@ def parse(text: str) -> Metric:
 
 def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
     """The options that differ from their defaults, in their defaults' types."""
-    defaults, options = definition.defaults, {}
+    defaults, options = definition.defaults | ({"threshold": None} if definition.takes_threshold else {}), {}
     for option in filter(None, text.split(",")):
         key, _, value = option.partition("=")
         if key not in defaults:

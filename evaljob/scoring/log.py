@@ -15,7 +15,7 @@ def score_log(family: Family, population: Population, audit: Audit) -> Scored:
     job, shard = population.study.job, population.shard
     assert job.log is not None
     runs = shard.read("log")
-    heads, models = runs.heads, len(family.models)
+    heads, models = runs.heads, len(family.trainings)
     users = distinct([heads["user_id"]])
     n = max(len(users), 1)
     cell = heads["model"].to_numpy().astype(np.int64) * n + locate(users, heads["user_id"])

@@ -18,6 +18,7 @@ from evaljob.scoring.sheet import Sheet, Table
 from evaljob.scoring.study import Audit, Family, Scored, Shard
 from evaljob.scoring.truth import Truth, by_user
 from evaljob.stats.residuals import Residuals
+from evaljob.stats.summary import add
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _Matcher:
 
     def refuse(self, model: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
         raise InputError(
-            f"{self.shard.files('predictions', model)}: model {self.family.models[model]!r} {problem} for at least "
+            f"{self.shard.files('predictions', model)}: model {self.family.trainings[model].model!r} {problem} for at least "
             f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
         )
 
@@ -70,7 +71,7 @@ def _own_truth(parts: list[Runs], keys: list[pl.DataFrame]) -> Truth:
 
 
 def score_predictions(family: Family, population: Population, truth: Truth | None, audit: Audit) -> Scored:
-    study, shard, models = population.study, population.shard, family.models
+    study, shard, models = population.study, population.shard, [one.model for one in family.trainings]
     assert study.job.predictions is not None
     parts = shard.read_by_model("predictions")
     keys = [_keys(part) for part in parts]
@@ -96,10 +97,11 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
     actual, users = groups.column("rating"), truth.users.gather(groups.slots)
     if any(metric.name == "mape" for metric in family.metrics):
         audit["truth", None, "zero_actual"] += int(np.count_nonzero(actual == 0))
-    sheet, residuals = Sheet(family.metrics, len(models) * len(users)), {}
+    sheet = Sheet(family.metrics, len(models) * len(users))
+    residuals: dict[str, Residuals] = {}
     ordering = concordance.Concordance(actual, groups.lengths) if study.columns & concordance.COLUMNS else None
     for model, prediction in enumerate(predictions if len(users) else []):
-        residuals[models[model]] = Residuals.of(actual, prediction)
+        residuals[models[model]] = add(residuals.get(models[model]), Residuals.of(actual, prediction))
         rows, columns = ordering.columns(prediction) if ordering else (slice(None), {})
         columns |= {"actual": actual[rows], "prediction": prediction[rows]}
         getters = {name: column.view for name, column in columns.items()}
@@ -116,7 +118,7 @@ def _settle_missing(
     """The rows to score, their predictions and, if some are filled in, which users have any of each model's own."""
     groups, is_missing = matcher.truth.groups, np.isnan(predictions)
     covered = np.logical_or.reduceat(~is_missing, groups.starts, axis=1) if is_missing.any() else None
-    for model, (name, absent) in enumerate(zip(matcher.family.models, is_missing, strict=True)):
+    for model, ((name, _), absent) in enumerate(zip(matcher.family.trainings, is_missing, strict=True)):
         if absent.any():
             if missing == "refuse":
                 fix = (

@@ -27,7 +27,7 @@ def score_recommendations(family: Family, population: Population, truth: Truth, 
     user_of_truth = np.append(np.where(is_evaluated, is_evaluated.cumsum() - 1, -1), -1)
 
     n = max(len(users), 1)
-    slots = Slots(len(family.models) * len(users), lambda slots: slots // n, lambda slots: slots % n)
+    slots = Slots(len(family.trainings) * len(users), lambda slots: slots // n, lambda slots: slots % n)
     relevant = replace(relevant, slots=user_of_truth[relevant.slots])
     scorer = Scorer(family, population, users, slots, Relevant(relevant, len(users)), audit)
     has_list = np.zeros(slots.size + 1, bool)  # the last takes the lists that are not evaluated
@@ -42,12 +42,15 @@ def score_recommendations(family: Family, population: Population, truth: Truth, 
         earlier = cache(partial(_earlier, scorer, models, runs.heads, slot))
         scorer.score(Groups.of(runs, slot), range(models.start * n, models.stop * n, n), earlier)
     scorer.count_slots()
-    values, covered = scorer.sheet.by_model(len(family.models)), has_list[:-1].reshape(len(family.models), len(users))
+    values, covered = (
+        scorer.sheet.by_model(len(family.trainings)),
+        has_list[:-1].reshape(len(family.trainings), len(users)),
+    )
     return Scored(users, values, scorer.segments, exposure=scorer.exposure, covered=covered)
 
 
 def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Array) -> None:
-    names, is_known = scorer.family.models, in_truth >= 0
+    names, is_known = [one.model for one in scorer.family.trainings], in_truth >= 0
     for at in np.flatnonzero(np.bincount(model if is_known.all() else model[is_known])):
         scorer.audit["recommendations", names[at], "has users of truth"] += 1
     if not is_known.all():
@@ -63,7 +66,7 @@ def _refuse_several_dates(scorer: Scorer, heads: pl.DataFrame) -> None:
         model = several["model"][0]
         several = several.filter(model=model).drop("model")
         raise InputError(
-            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.models[model]!r} has at least "
+            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.trainings[model].model!r} has at least "
             f"{counted(several.height, 'user')} under several values of 'date', such as "
             f"{examples(several.iter_rows())}. {CHOOSE_ONE}"
         )

@@ -55,7 +55,7 @@ class Scorer:
     def count(self, rule: str, slots: Array) -> None:
         """Add to the audit, by the model of each slot."""
         for model, count in enumerate(np.bincount(self.slots.model(slots)).tolist()):
-            self.audit[self.family.table, self.family.models[model], rule] += int(count)
+            self.audit[self.family.table, self.family.trainings[model].model, rule] += int(count)
 
     def arrange(self, table: str, groups: Groups, slot_of: Callable[[Array], Array] = lambda slots: slots) -> Lists:
         def refuse(slots: Array, ranks: Array) -> None:
@@ -65,7 +65,7 @@ class Scorer:
             fix = "Name the column that tells a user's lists apart as list_id." if table == "log" else CHOOSE_ONE
             raise InputError(
                 f"{self.shard.files(table, int(models[0]))}: column 'rank' repeats for a user in at least "
-                f"{counted(len(own), 'row')} of model {self.family.models[models[0]]!r}, such as (user, rank) "
+                f"{counted(len(own), 'row')} of model {self.family.trainings[models[0]].model!r}, such as (user, rank) "
                 f"{examples(shown)}. {fix} If the ranks are ties, give scores instead."
             )
 
@@ -86,7 +86,7 @@ class Scorer:
             models = self.slots.model(slots)
             users = self.users.gather(self.slots.user(slots[models == models[0]]))
             raise InputError(
-                f"{self.shard.files(table, int(models[0]))}: model {self.family.models[models[0]]!r} has several rows "
+                f"{self.shard.files(table, int(models[0]))}: model {self.family.trainings[models[0]].model!r} has several rows "
                 f"of items for at least {counted(len(users), 'user')}, such as {examples(users)}. {CHOOSE_ONE}"
             )
 
