@@ -31,8 +31,9 @@ class _Matcher:
     keys: pl.DataFrame
 
     def refuse(self, model: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
+        name = self.family.trainings[model].model
         raise InputError(
-            f"{self.shard.files('predictions', model)}: model {self.family.trainings[model].model!r} {problem} for at least "
+            f"{self.shard.files('predictions', model)}: model {name!r} {problem} for at least "
             f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
         )
 

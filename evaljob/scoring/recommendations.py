@@ -66,8 +66,8 @@ def _refuse_several_dates(scorer: Scorer, heads: pl.DataFrame) -> None:
         model = several["model"][0]
         several = several.filter(model=model).drop("model")
         raise InputError(
-            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.trainings[model].model!r} has at least "
-            f"{counted(several.height, 'user')} under several values of 'date', such as "
+            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.trainings[model].model!r} "
+            f"has at least {counted(several.height, 'user')} under several values of 'date', such as "
             f"{examples(several.iter_rows())}. {CHOOSE_ONE}"
         )
 

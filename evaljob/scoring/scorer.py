@@ -86,8 +86,9 @@ class Scorer:
             models = self.slots.model(slots)
             users = self.users.gather(self.slots.user(slots[models == models[0]]))
             raise InputError(
-                f"{self.shard.files(table, int(models[0]))}: model {self.family.trainings[models[0]].model!r} has several rows "
-                f"of items for at least {counted(len(users), 'user')}, such as {examples(users)}. {CHOOSE_ONE}"
+                f"{self.shard.files(table, int(models[0]))}: model {self.family.trainings[models[0]].model!r} "
+                f"has several rows of items for at least {counted(len(users), 'user')}, such as {examples(users)}. "
+                f"{CHOOSE_ONE}"
             )
 
     def score(self, groups: Groups, first_slots: range, earlier: Callable[[], Earlier]) -> None:
