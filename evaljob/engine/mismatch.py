@@ -39,8 +39,9 @@ class _Ids:
     def of(self, table: str, column: str, model: int | None = None, *, glimpse: bool = False) -> tuple[pl.Series, str]:
         """With the name of a file. Of users, only some; with `glimpse`, only those of the first rows."""
         layout, graph = self.study.layouts[table], Graph()
-        name = None if model is None else layout.models[model]
-        pieces = [one for one in self.contents[table].pieces if name is None or one.labels.get("model") in (name, None)]
+        pieces = self.contents[table].pieces
+        if model is not None:
+            pieces = [one for one in pieces if read.training_of(one) in (layout.trainings[model], None)]
         first = pieces[0]
         if glimpse:
             pieces = [first.part(0, min(first.rows, first.rows * _GLIMPSE // max(first.weight, 1) + 1))]
@@ -71,7 +72,8 @@ def check_ids(study: Study, contents: dict[str, Contents], audit: Audit, runner:
 def _against_truth(ids: _Ids, family: Family, audit: Audit) -> None:
     """Ids are read only for a model that matched no user, or no relevant item."""
     table, truth_items = family.table, None
-    for model, name in enumerate(family.models):
+    for name in family.models:
+        model = ids.study.layouts[table].models.index(name)
         strangers = audit[table, name, "users_not_in_truth"] + audit[table, name, "predictions_not_in_truth"]
         if strangers and not audit[table, name, "has users of truth"]:
             (theirs, file), (ours, truth) = ids.of(table, "user_id", model), ids.of("truth", "user_id")

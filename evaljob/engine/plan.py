@@ -13,6 +13,8 @@ from evaljob.engine.partition import Partition, UserSample, choose_cuts, stored_
 from evaljob.engine.tasks import batches
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.pieces import Piece
+from evaljob.inputs.read import training_of
+from evaljob.inputs.sources import Training
 from evaljob.scoring.study import Study
 
 _BYTES_PER_ROW = 200  # a row with all that is derived from it while its batch is scored
@@ -48,12 +50,12 @@ class Stream(NamedTuple):
     """Pieces of one stream have the same columns, and are read together."""
 
     table: str
-    model: str | None  # None if its rows may be of several
+    training: Training | None  # None if its rows may be of several
     has_scores: bool
 
     @classmethod
     def of(cls, piece: Piece) -> Self:
-        return cls(piece.source.table, piece.labels.get("model"), "score" in piece.source.columns)
+        return cls(piece.source.table, training_of(piece), "score" in piece.source.columns)
 
 
 def _sharded(contents: dict[str, Contents]) -> dict[str, Contents]:
@@ -64,9 +66,9 @@ def _shares(contents: dict[str, Contents]) -> dict[str, float]:
     """For each input, the share of its rows that a shard holds at once."""
     shares = dict.fromkeys(contents, 1.0)
     for table in set(_BY_MODEL) & set(contents):
-        rows = Counter[str | None]()
+        rows = Counter[Training | None]()
         for piece in contents[table].pieces:
-            rows[piece.labels.get("model")] += piece.weight
+            rows[training_of(piece)] += piece.weight
         mixed = rows.pop(None, 0)
         shares[table] = (mixed + max(rows.values(), default=0)) / max(contents[table].rows, 1)
     return shares
@@ -76,7 +78,8 @@ def _bytes_per_user(study: Study) -> int:
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in study.metrics}
     # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
     differences = max(len(recipe.pairs) * ("wilcoxon" in recipe.tests) for recipe in study.recipes.values())
-    return 12 * (len(study.models) * (sum(terms.values()) + 4) + differences) + 64
+    trainings = max(len(study.models), *(len(family.trainings) for family in study.families))
+    return 12 * (trainings * (sum(terms.values()) + 4) + differences) + 64
 
 
 def _anchor(contents: dict[str, Contents]) -> Contents:
@@ -112,7 +115,7 @@ def pieces_to_sample(study: Study, contents: dict[str, Contents], memory: int, w
     seen, chosen = Counter[object](), {}
     for piece in anchor.pieces:
         likeness = piece.rows, piece.ranges.get("user_id", piece)
-        seen[key := (piece.labels.get("model"), likeness)] += 1
+        seen[key := (training_of(piece), likeness)] += 1
         chosen[likeness, seen[key]] = piece
     return list(chosen.values())
 
@@ -175,9 +178,10 @@ def _model_batches(study: Study, contents: dict[str, Contents], shards: int, mem
     """A batch's models all have ranks or all have scores."""
     if "recommendations" not in contents:
         return []
-    rows, tables = Counter[str | None](), [table for table in _BY_MODEL if table in contents]
+    rows, tables = Counter[int | None](), [table for table in _BY_MODEL if table in contents]
     for piece in (piece for table in tables for piece in contents[table].pieces):
-        rows[piece.labels.get("model")] += piece.weight
+        training = training_of(piece)
+        rows[None if training is None else study.layouts[piece.source.table].number(training)] += piece.weight
     scored = [study.layouts[table].scored for table in tables]
     models = study.layouts["recommendations"].models
     # Where files mix the models, each batch would decode them all again.
@@ -185,5 +189,5 @@ def _model_batches(study: Study, contents: dict[str, Contents], shards: int, mem
     return [
         range(batch[0], batch[-1] + 1)
         for _, alike in itertools.groupby(range(len(models)), lambda model: [model in own for own in scored])
-        for batch in batches(list(alike), lambda model: rows[models[model]], most)
+        for batch in batches(list(alike), lambda model: rows[model], most)
     ]

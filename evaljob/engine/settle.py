@@ -51,21 +51,19 @@ def settle(
     user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
     layouts = {}
     for table, one in contents.items():
-        models = next((family.models for family in families if family.table == _evaluated(table)), ())
-        names = _previous_models(models, one, facts) if table == "previous" else models
+        trainings = next((family.trainings for family in families if family.table == _evaluated(table)), ())
+        trainings = _earlier_trainings(trainings, one, facts) if table == "previous" else trainings
         _refuse_ranks_beside_scores(table, one, facts)
         layouts[table] = Layout(
             user_type,
             item_type,
-            names,
+            trainings,
             folds,
-            labels=tuple(
-                label for label in LABELS if one.has(label) or (label == "model" and models and not one.pieces)
-            ),
+            labels=_labels(one, is_wide=table == "scores" and job.scores is not None and job.scores.wide),
             timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
-            ranked_from_zero=frozenset(at for at, name in enumerate(names) if name in facts[table, "ranked from zero"]),
+            ranked_from_zero=_among(trainings, facts[table, "ranked from zero"]),
             columns=tuple(one.sources[0].columns) if one.sources else (),
-            scored=frozenset(at for at, name in enumerate(names) if name in facts[table, "scored"]),
+            scored=_among(trainings, facts[table, "scored"]),
             marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
             threshold=getattr(job.inputs[table], "threshold", None),
         )
@@ -80,12 +78,26 @@ def settle(
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
 
 
+def _labels(contents: Contents, *, is_wide: bool) -> tuple[str, ...]:
+    """A seed goes into the number in `model`, unless the models are columns."""
+    labels = {label for label in LABELS if contents.has(label)} | ({"model"} if contents.empty_models else set())
+    return tuple(label for label in LABELS if label in labels and label != ("model" if is_wide else "seed"))
+
+
+def _among(trainings: tuple[Training, ...], found: Collection[Any]) -> frozenset[int]:
+    """The places of those that were found. One without a seed stands for any of its model."""
+    found = {*found, *(Training(training.model) for training in found)}
+    return frozenset(at for at, training in enumerate(trainings) if training in found)
+
+
 def _refuse_ranks_beside_scores(table: str, contents: Contents, facts: Facts) -> None:
-    if both := _names(facts[table, "ranked"] & facts[table, "scored"]):
-        own = (piece.source for piece in contents.pieces if piece.labels.get("model") in (both[0], None))
+    both: frozenset[Any] = facts[table, "ranked"] & facts[table, "scored"]
+    if both:
+        first = min(both, key=str)
+        own = (piece.source for piece in contents.pieces if read.training_of(piece) in (first, None))
         files = {"score" in source.columns: source.name for source in own}
         raise InputError(
-            f"Model {both[0]!r} has ranks in {files[False]}, but only scores in {files[True]}. Use one for all."
+            f"Model {first} has ranks in {files[False]}, but only scores in {files[True]}. Use one for all."
         )
 
 
@@ -102,27 +114,66 @@ def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Content
         return {"ratings": "predictions", "scores": "scores"}.get(metric.table, "log" if job.log else "recommendations")
 
     for table in dict.fromkeys(map(table_of, metrics)):
-        is_wide = job.scores is not None and job.scores.wide
-        models = _names(
-            score_names(contents[table]) if is_wide else facts[table, "model"] | contents[table].empty_models
-        )
-        if not models:
+        seeds = _seeds(table, facts)
+        _refuse_uneven_seeds(table, seeds, facts)
+        if job.scores is not None and job.scores.wide:
+            seeds = dict.fromkeys(score_names(contents[table]), seeds.get("", {None}))
+        else:
+            seeds = {model: {None} for model in contents[table].empty_models} | seeds
+        if not seeds:
             raise InputError(f"[{table}] names no model: its `model` is null in every row, or `where` leaves none.")
-        limits.enforce("models", len(models), "Split the job.")
-        yield Family(
-            table, tuple(metric for metric in metrics if table_of(metric) == table), tuple(map(Training, models))
-        )
+        trainings = tuple(sorted(Training(model, seed) for model, own in seeds.items() for seed in own))
+        limits.enforce("models", len(trainings), "Split the job.")
+        yield Family(table, tuple(metric for metric in metrics if table_of(metric) == table), trainings)
 
 
-def _previous_models(models: tuple[str, ...], previous: Contents, facts: Facts) -> tuple[str, ...]:
-    theirs = _names(facts["previous", "model"])
-    if len(models) == len(theirs) == 1 and all(source.name_origin for source in previous.sources):
-        return theirs  # one model, named after two different folders
-    if theirs and not set(theirs) & set(models):
+def _seeds(table: str, facts: Facts) -> dict[str, set[str | None]]:
+    """By model; {None} for one that has none."""
+    seeds: dict[str, set[str | None]] = {}
+    trainings: frozenset[Any] = facts[table, "training"]
+    for model, seed in trainings:
+        seeds.setdefault(model, set()).add(seed)
+    return seeds
+
+
+def _refuse_uneven_seeds(table: str, seeds: dict[str, set[str | None]], facts: Facts) -> None:
+    """A training would be scored on rows that it was never meant to have."""
+    in_folds: frozenset[Any] = facts[table, "seeds of folds"]
+    for model, own in sorted(seeds.items()):
+        who = f"[{table}] model {model!r}" if model else f"[{table}]"
+        if None in own and len(own) > 1:
+            raise InputError(
+                f"{who} has rows with a seed, such as {min(filter(None, own))!r}, and rows without. "
+                "Give all of them a seed, or remove those without."
+            )
+        folds = {fold for training, fold in in_folds if training.model == model}
+        if lacking := [(seed, fold) for seed in own for fold in folds if (Training(model, seed), fold) not in in_folds]:
+            seed, fold = min(lacking)
+            raise InputError(
+                f"{who} has no rows of seed {seed!r} in fold {fold!r}. Give each fold the same seeds. If each fold "
+                'was trained once, set columns = { seed = "" }.'
+            )
+
+
+def _earlier_trainings(trainings: tuple[Training, ...], previous: Contents, facts: Facts) -> tuple[Training, ...]:
+    """For each of today's trainings, the one that [previous] holds for it: that of the same seed, else its model."""
+    seeds, models = _seeds("previous", facts), _names({training.model for training in trainings})
+    if len(models) == len(seeds) == 1 and all(source.name_origin for source in previous.sources):
+        trainings = tuple(Training(min(seeds), seed) for _, seed in trainings)  # named after two different folders
+    elif seeds and not set(seeds) & set(models):
         raise InputError(
-            f"[previous] has the models {examples(theirs)}, and [recommendations] {examples(models)}. Name them alike."
+            f"[previous] has the models {examples(_names(seeds))}, and [recommendations] {examples(models)}. "
+            "Name them alike."
         )
-    return models
+    unmatched = {model for model, seed in trainings if seed is None or seed not in seeds.get(model, ())}
+    for model in sorted(unmatched & {*seeds}):
+        # Two trainings' ranks would clash, and be refused; their scores would mix.
+        if sum(Training(model, seed) in facts["previous", "scored"] for seed in seeds[model]) > 1:
+            raise InputError(
+                f"[previous] has other seeds of model {model!r} than [recommendations]. Choose one with `where`. "
+                'If it has one for each date, set columns = { seed = "" }.'
+            )
+    return tuple(Training(one.model) if one.model in unmatched else one for one in trainings)
 
 
 def tables_with_folds(contents: dict[str, Contents]) -> list[str]:
@@ -191,7 +242,7 @@ def _check(study: Study, contents: dict[str, Contents]) -> None:
                 f"{gate.metric} has no value for each user to test, so its gate takes at_least, at_most or max_drop."
             )
     predictions = contents.get("predictions")
-    if predictions and not predictions.has("user_id") and len(study.models) > 1:
+    if predictions and not predictions.has("user_id") and len(study.layouts["predictions"].trainings) > 1:
         raise InputError(
             f"{predictions.sources[0].name} has no column row_id, nor user_id and item_id, so the models' rows cannot "
             'be paired. In [predictions], name yours: columns = { row_id = "your column" }.'

@@ -1,6 +1,6 @@
 """Reading one shard: its ranges of the input files, and its chunks of the shuffle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -19,17 +19,25 @@ class Assignment:
     pieces: list[Piece]
 
 
+def _lent(runs: Runs, owner: int, model: int) -> Runs:
+    """One training's runs, as if they were another's."""
+    own = runs.filter(pl.col("model") == owner)
+    return replace(own, heads=own.heads.with_columns(model=pl.lit(model, pl.Int32)))
+
+
 class ShardReader:
     def __init__(self, sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> None:
         self.sharding, self.study, self.assignment, self.splits = sharding, sharding.study, assignment, splits or []
 
     def _parts(self, table: str, models: range | None) -> tuple[list[Piece], list[Split]]:
         layout, fold = self.study.layouts[table], self.assignment.fold
-        names = None if models is None else {None, *layout.models[models.start : models.stop]}
+        numbers = None if models is None else {*map(layout.number, layout.trainings[models.start : models.stop])}
         folds = {None, *self.study.folds} if fold is None else {None, self.study.folds[fold]}
 
         def is_wanted(stream: Stream) -> bool:
-            return stream.table == table and (names is None or stream.model in names)
+            if stream.table != table:
+                return False
+            return numbers is None or stream.training is None or layout.number(stream.training) in numbers
 
         pieces = [
             piece
@@ -47,7 +55,9 @@ class ShardReader:
         wanted, streams = [], [*map(Stream.of, pieces), *(split.stream for split in splits)]
         if "fold" in layout.labels and (splits or any("fold" not in piece.labels for piece in pieces)):
             wanted.append(pl.col("fold") == self.assignment.fold)
-        if models is not None and any(stream.model is None for stream in streams):
+        if models is not None and len(set(layout.trainings)) < len(layout.trainings):
+            parts = [_lent(part, layout.number(layout.trainings[model]), model) for model in models for part in parts]
+        elif models is not None and any(stream.training is None for stream in streams):
             wanted.append(pl.col("model").is_between(models.start, models.stop - 1))
         parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
         return [part for part in parts if part.heads.height]
@@ -56,7 +66,12 @@ class ShardReader:
         return Runs.concat(self._read_parts(table, models) or [self.study.layouts[table].no_rows()])
 
     def read_by_model(self, table: str) -> list[Runs]:
+        """The rows of each training. Those of wide scores are the rows of its seed, with every model's column."""
         layout = self.study.layouts[table]
+        if "model" not in layout.labels:
+            runs, seeds = self.read(table), {training.seed for training in layout.trainings}
+            of_seed = {seed: runs if seed is None else runs.filter(pl.col("seed") == seed) for seed in seeds}
+            return [of_seed[training.seed] for training in layout.trainings]
         found: list[list[Runs]] = [[] for _ in layout.models]
         for part in self._read_parts(table, None):
             for model, own in part.by_model():

@@ -8,6 +8,8 @@ import polars as pl
 
 from evaljob.errors import InputError, examples
 
+NONE = ""  # in `columns`: the file has no such column, whatever its names suggest
+
 # Only names with one meaning belong here: a wrong guess gives a wrong number, a missing one only a message.
 _ALIASES = {
     "user_id": "user uid customer_id member_id visitor_id query_id qid topic_id",
@@ -18,6 +20,7 @@ _ALIASES = {
     "rating": "ratings relevance stars",
     "timestamp": "time ts datetime event_time unix_time unix_timestamp",
     "fold": "fold_id",
+    "seed": "random_seed random_state",
     "prediction": "predicted pred y_pred predicted_rating est",
     "actual": "y_true true_rating actual_rating r_ui",
     "row_id": "",
@@ -68,6 +71,7 @@ def match(
 ) -> dict[str, str]:
     """Our name to theirs, for each wanted column that the file has. `given` is the job's `columns` table."""
     found = _given(table, available, wanted, given, source)
+    wanted = [ours for ours in wanted if given.get(ours) != NONE]
     found |= {ours: ours for ours in wanted if ours not in found and ours in available and ours not in found.values()}
     for by_alias in (False, True):
         for ours in wanted:
@@ -96,6 +100,8 @@ def _given(
             else:
                 fix = _nearest(ours, wanted, "Choose from")
             raise InputError(f"{source}: [{table}] columns names {ours!r}, which is no column of {table}. {fix}")
+        if theirs == NONE:
+            continue
         fits = [theirs] if theirs in available else [name for name in available if plain(name) == plain(theirs)]
         if not fits:
             raise InputError(

@@ -49,6 +49,8 @@ def describe(
     for label in LABELS:
         if label in found and found[label] in keys:
             if (value := keys[found.pop(label)]) is None:
+                if label == "seed":
+                    continue
                 raise InputError(
                     f"{name} lies in the partition of rows whose {label} is null. Leave it out with `where`."
                 )

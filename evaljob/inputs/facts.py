@@ -11,7 +11,7 @@ from evaljob import limits
 from evaljob.inputs import read, scanning
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece
-from evaljob.inputs.sources import SEGMENT, VALUE
+from evaljob.inputs.sources import SEGMENT, VALUE, Training
 
 _TOO_MANY = {"model": "models", "fold": "folds"}
 
@@ -37,6 +37,9 @@ class Facts:
 def _enforce_limit(table: str, column: str, count: int) -> None:
     if column.startswith(SEGMENT):
         limits.enforce("segments", count, f"Group the values of {column.removeprefix(SEGMENT)!r} in [users].")
+    elif column == "training":
+        fix = f'Seeds count too. If `seed` marks no repeated training, set columns = {{ seed = "" }} in [{table}].'
+        limits.enforce("models", count, fix)
     elif column in _TOO_MANY:
         limits.enforce(_TOO_MANY[column], count, f"Check which column of [{table}] is the {column}.")
 
@@ -45,11 +48,17 @@ def gather(pieces: list[Piece], mixed_ids: frozenset[str]) -> Facts:
     """`mixed_ids` are the id columns that are text in one input and numbers in another."""
     facts = Facts()
     for piece in pieces:
-        found = (*_labels(piece), *_first_ranks(piece), *_magnitudes(piece), *_id_forms(piece, mixed_ids))
+        found = (
+            *_labels(piece),
+            *_trainings(piece),
+            *_first_ranks(piece),
+            *_magnitudes(piece),
+            *_id_forms(piece, mixed_ids),
+        )
         sets = {(piece.source.table, column): frozenset(values) for column, values in found}
         if piece.source.types.get("items") != pl.Null:  # lists that are all empty have neither
             order = "scored" if "score" in piece.source.columns else "ranked"
-            sets[piece.source.table, order] = sets.get((piece.source.table, "model"), frozenset())
+            sets[piece.source.table, order] = sets.get((piece.source.table, "training"), frozenset())
         facts += Facts(sets)
     return facts
 
@@ -59,7 +68,7 @@ Found = Iterator[tuple[str, list[object]]]
 
 def _labels(piece: Piece) -> Found:
     source, constants = piece.source, piece.labels
-    for column in ("model", "fold", *(name for name in source.columns if name.startswith(SEGMENT))):
+    for column in ("fold", *(name for name in source.columns if name.startswith(SEGMENT))):
         is_certain = column in source.labels or source.filter is None
         if column in constants and is_certain:
             if not (source.filter and column in source.filtered_labels and _is_empty(piece)):
@@ -70,6 +79,33 @@ def _labels(piece: Piece) -> Found:
             yield column, read.as_label(values).drop_nulls().to_list()
 
 
+def _trainings(piece: Piece) -> Found:
+    """Which seeds each model has, and in which folds."""
+    source = piece.source
+    names = ["model", "seed", "fold"] if source.has("seed") else ["model"]
+    stored = [name for name in names if name in source.columns and (source.filter or name not in piece.labels)]
+    if stored:
+        rows = scanning.collect(piece, scanning.scan(piece, stored).unique())
+        _enforce_limit(source.table, "model", rows["model"].n_unique() - 1 if "model" in stored else 0)
+    elif source.filter and source.filtered_labels & {*names} and _is_empty(piece):
+        return
+    else:
+        rows = pl.DataFrame({"one row": [0]})
+    found = labelled(piece, rows, ["model", "seed", "fold"]).rows()
+    # Wide scores name no model here. Elsewhere a null model is refused with its row.
+    trainings = [(Training(model or "", seed), fold) for model, seed, fold in found if model or not source.has("model")]
+    yield "training", [training for training, _ in trainings]
+    yield "seeds of folds", [(training, fold) for training, fold in trainings if training.seed and fold]
+
+
+def labelled(piece: Piece, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """These labels of some rows of a piece, as text; null if it has none."""
+    return rows.with_columns(
+        read.as_label(rows[name]) if name in rows else pl.lit(piece.labels.get(name), pl.String).alias(name)
+        for name in names
+    ).select(names)
+
+
 def _is_empty(piece: Piece) -> bool:
     return scanning.collect(piece, scanning.scan(piece, list(piece.source.columns)[:1]).head(1)).is_empty()
 
@@ -77,21 +113,21 @@ def _is_empty(piece: Piece) -> bool:
 def _first_ranks(piece: Piece) -> Found:
     if "rank" not in piece.source.columns:
         return
-    model = piece.labels.get("model")
+    training = read.training_of(piece)
     lowest = piece.ranges.get("rank", (None,))[0] if piece.source.types["rank"].is_numeric() else None
     if lowest is not None and lowest > 0:
         return
-    if lowest == 0 and model is not None and piece.source.filter is None:
-        yield "ranked from zero", [model]
+    if lowest == 0 and training is not None and piece.source.filter is None:
+        yield "ranked from zero", [training]
         return
     rank = pl.col("rank")
     rank = rank.cast(pl.String).str.strip_chars() if is_text(piece.source.types["rank"]) else rank
-    rows = scanning.scan(piece, ["rank", "model"][: 1 + (model is None)])
+    rows = scanning.scan(piece, ["rank", *(name for name in ("model", "seed") if name in piece.source.columns)])
     if piece.source.is_list("rank"):
         rows = read.exploded(piece, rows, ["rank"])
     zeros = rows.filter(rank.cast(pl.Float64, strict=False) == 0)
     found = scanning.collect(piece, zeros.unique())
-    yield "ranked from zero", read.as_label(found["model"]).to_list() if model is None else [model] * found.height
+    yield "ranked from zero", [Training(*row) for row in labelled(piece, found, ["model", "seed"]).rows()]
 
 
 def _magnitudes(piece: Piece) -> Found:

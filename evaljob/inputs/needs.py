@@ -62,6 +62,8 @@ def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, n
             require("actual")
     elif table not in ("items", "scores"):
         require("user_id")
+    if table == "scores" and "seed" in found and not {"user_id", "fold"} & {*found}:
+        found["user_id"] = found.pop("seed")  # one score for each training: the trainings are the units
     if table in ("truth", "train", "items"):
         require("item_id")
     if table == "truth" and job.truth and job.truth.threshold is not None:

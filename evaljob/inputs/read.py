@@ -1,11 +1,11 @@
 """A piece to checked runs, with our column names and the job's id types."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
 import polars as pl
 
 from evaljob.errors import InputError
@@ -14,7 +14,7 @@ from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.scanning import Span, collect, rows_of, scan
-from evaljob.inputs.sources import LABELS, SEGMENT, VALUE
+from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, Training
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
@@ -23,11 +23,11 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 @dataclass(frozen=True)
 class Layout:
-    """What all the pieces of an input become. Models and folds become their numbers in these lists."""
+    """What all the pieces of an input become. A row's `model` and `fold` become its places in these lists."""
 
     user_type: pl.DataType
     item_type: pl.DataType
-    models: tuple[str, ...] = ()
+    trainings: tuple[Training, ...] = ()  # those of [previous] repeat, where several of today's share one
     folds: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     timestamp_as_text: bool = False
@@ -36,6 +36,19 @@ class Layout:
     scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
     marks_lists: bool = False  # whether rows with scores get OPENS_LIST
     threshold: float | None = None
+
+    @functools.cached_property
+    def models(self) -> tuple[str, ...]:
+        """The model of each training."""
+        return tuple(training.model for training in self.trainings)
+
+    def number(self, training: Training) -> int:
+        """Its first place, else that of its model without a seed, else −1."""
+        return self._numbers.get(training, self._numbers.get(Training(training.model), -1))
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Training, int]:
+        return {training: at for at, training in reversed(list(enumerate(self.trainings)))}
 
     def no_rows(self) -> Runs:
         labels = {label: pl.Int32 if label in ("model", "fold") else pl.String for label in self.labels}
@@ -52,6 +65,14 @@ class Layout:
             )
         heads = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
         return Runs(heads, pl.DataFrame(schema=rows))
+
+
+def training_of(piece: Piece) -> Training | None:
+    """None if its rows may be of several."""
+    labels = piece.labels
+    if "model" not in labels or ("seed" in piece.source.columns and "seed" not in labels):
+        return None
+    return Training(labels["model"], labels.get("seed"))
 
 
 def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
@@ -126,10 +147,14 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
         frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
     check = checker(piece, span == (None, None) and piece.is_whole_file)
-    optional = ("timestamp", "features", SEGMENT, VALUE)
+    optional = ("seed", "timestamp", "features", SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
         frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
+    if "seed" in frame and frame["seed"].dtype != pl.Int64:
+        frame = frame.with_columns(as_label(frame["seed"]))
+    if "seed" in frame and frame["seed"].has_nulls():  # a model that was trained once
+        frame = frame.with_columns(pl.col("seed").cast(pl.String).fill_null(""))
     keys = [name for name in ("user_id", *LABELS) if name in frame]
     typed = {
         name: frame[name] if name in keys else _typed(check, piece, frame, name, layout)
@@ -141,19 +166,44 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
 
     heads = runs.heads
     columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
+
+    def text_of(label: str) -> pl.Series:
+        if label in heads:
+            return as_label(heads[label])
+        return pl.Series(label, [constants.get(label, "")]).new_from_index(0, heads.height)
+
+    def constant(number: int) -> pl.Series:
+        return pl.repeat(number, heads.height, dtype=pl.Int32, eager=True)
+
     for label in layout.labels:
-        known = {"model": layout.models, "fold": layout.folds}.get(label)
-        if label not in constants:
-            column = as_label(heads[label])
-            if known is not None:  # a model that only [previous] has becomes null
-                column = column.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
-        elif known is None:
-            column = pl.Series([constants[label]]).new_from_index(0, heads.height)
+        if label == "model":
+            training = training_of(piece)
+            column = constant(layout.number(training)) if training else _numbers(layout, text_of, source.has("seed"))
+        elif label == "fold" and label in constants:
+            column = constant(layout.folds.index(constants[label]) if constants[label] in layout.folds else -1)
         else:
-            number = known.index(constants[label]) if constants[label] in known else -1
-            column = pl.Series(np.full(heads.height, number, np.int32))
+            column = _places(text_of(label), layout.folds) if label == "fold" else text_of(label)
         columns.append(column.alias(label))
     return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
+
+
+def _places(labels: pl.Series, known: Sequence[str]) -> pl.Series:
+    return labels.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
+
+
+def _numbers(layout: Layout, text_of: Callable[[str], pl.Series], has_seeds: bool) -> pl.Series:
+    """Each run's training. That of a model that only [previous] has is null."""
+
+    def among(names: pl.Series, known: dict[str, Training]) -> pl.Series:
+        numbers = pl.Series([layout.number(training) for training in known.values()], dtype=pl.Int32)
+        return numbers.gather(_places(names, list(known)))
+
+    models = text_of("model")
+    numbers = among(models, {one.model: one for one in layout.trainings if one.seed is None})
+    if not has_seeds:
+        return numbers
+    seeded = {f"{one.model}\0{one.seed}": one for one in layout.trainings if one.seed is not None}
+    return numbers.fill_null(among(models + "\0" + text_of("seed"), seeded))
 
 
 def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:

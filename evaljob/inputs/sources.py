@@ -15,19 +15,19 @@ from evaljob.errors import InputError, RunError
 from evaljob.inputs.filters import Filter
 from evaljob.job import Input, Job, dates
 
-_LISTS = ("model", "user_id", "item_id", "items", "rank", "score", "fold", "date")
+_LISTS = ("model", "seed", "user_id", "item_id", "items", "rank", "score", "fold", "date")
 COLUMNS = {
     "truth": ("user_id", "item_id", "rating", "timestamp", "fold"),
     "recommendations": _LISTS,
     "previous": _LISTS,
     "log": ("model", "user_id", "item_id", "rating", "rank", "score", "list_id", "fold", "date"),
-    "predictions": ("model", "user_id", "item_id", "row_id", "prediction", "actual", "fold"),
+    "predictions": ("model", "seed", "user_id", "item_id", "row_id", "prediction", "actual", "fold"),
     "train": ("user_id", "item_id", "fold"),
     "items": ("item_id", "features"),
     "users": ("user_id",),
-    "scores": ("model", "user_id", "fold"),
+    "scores": ("model", "seed", "user_id", "fold"),
 }
-LABELS = ("model", "fold", "date", "list_id")  # always text, and often the same for a whole file
+LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often the same for a whole file
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
@@ -38,6 +38,9 @@ class Training(NamedTuple):
 
     model: str
     seed: str | None = None
+
+    def __str__(self) -> str:
+        return repr(self.model) + ("" if self.seed is None else f" (seed {self.seed})")
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,8 @@ class Source:
     @property
     def is_by_fold(self) -> bool:
         """Whether it holds one score for each model and fold, and no users."""
-        return self.table == "scores" and self.has("fold") and self.has("model") and not self.has("user_id")
+        is_labelled = self.has("model") or self.has("seed")
+        return self.table == "scores" and self.has("fold") and is_labelled and not self.has("user_id")
 
     @property
     def selectors(self) -> dict[str, pl.Expr]:

@@ -111,7 +111,8 @@ def test_ids_taken_for_labels_are_refused_at_the_limit(column):
 
 @pytest.mark.parametrize("ours", ["user_id", "fold"])
 @pytest.mark.parametrize(
-    ("label", "values"), [("seed", [1, 2]), ("Run ID", [1, 2]), ("Dataset", ["ml", "yelp"]), ("Corpus", ["ml", "yelp"])]
+    ("label", "values"),
+    [("trial", [1, 2]), ("Run ID", [1, 2]), ("Dataset", ["ml", "yelp"]), ("Corpus", ["ml", "yelp"])],
 )
 def test_a_label_of_wide_scores_is_no_model(tmp_path, label, values, ours):
     path = write(tmp_path / "runs.csv", pl.DataFrame({label: values, "als": [0.25, 0.75], "run1": [0.5, 1]}))
@@ -127,7 +128,7 @@ def test_too_many_segments_are_refused():
     assert "Group the values of 'zip'" in refusal(TRUTH, GOOD, users=users, segments=["zip"])
 
 
-@pytest.mark.parametrize("label", ["seed", "n_users"])
+@pytest.mark.parametrize("label", ["trial", "n_users"])
 def test_a_label_of_long_scores_is_no_metric(label):
     scores = pl.DataFrame({"model": list("aabb"), label: [1, 2, 3, 4], "ndcg": [0.25, 0.75, 0, 0.5]})
     with pytest.raises(evaljob.InputError, match=f"'{label}' would be compared as a metric"):
