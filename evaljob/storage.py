@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from pyarrow import fs
 
 S3 = "s3://"
 PARTIAL = ".partial"  # ends the name of a file that is being written
+START = "/./"  # in an input's path: the folders before it name nothing
 _REQUESTS = 16  # to an object store, at once
 _DISK = fs.LocalFileSystem()
 
@@ -37,6 +39,20 @@ class Entry:
 
 def is_remote(path: str) -> bool:
     return path.startswith(S3)
+
+
+def anchored(path: str, folder: str) -> str:
+    """An input's path on a disk, made absolute. START sets it off from key=value folders that it did not spell."""
+    if os.path.isabs(path):
+        above, start, own = path.partition(START)
+        if start:
+            return anchored(own, above or "/")
+        return Path(os.path.abspath(path)).as_posix()
+    whole = Path(os.path.abspath(os.path.join(folder, path)))
+    base = next((parent for parent in whole.parents if Path(os.path.abspath(folder)).is_relative_to(parent)), None)
+    if base is None or "=" not in str(base):
+        return whole.as_posix()
+    return base.as_posix() + START + whole.relative_to(base).as_posix()
 
 
 @functools.cache

@@ -37,7 +37,7 @@ def list_files(table: str, spec: Input, date: datetime.date) -> list[File]:
     if not spec.paths:
         raise InputError(f"[{table}] has no `path`. Give a file, a folder or a glob.")
     files: dict[str, File] = {}
-    for template in spec.paths:
+    for template in (path.replace(storage.START, "/") for path in spec.paths):
         for path in (days := dates.expand(template, date)):
             if len(spec.paths) > 1 and _is_marker(posixpath.basename(path)) and _is_leftover(path):
                 continue  # the shell's * matches _SUCCESS too

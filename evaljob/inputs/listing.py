@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from evaljob.errors import InputError, examples
+from evaljob.inputs import files as _files
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.files import File, list_files, own_name
 from evaljob.inputs.pieces import Opened, Piece
@@ -43,6 +44,10 @@ def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given)
         frames = {model: frame for model, frame in parts.items() if isinstance(frame, pl.DataFrame)}
         listings[table] = Listing(Request(table, job, date, features), files, frames)
     return listings
+
+
+def refuse_changed(listings: Mapping[str, Listing]) -> None:
+    _files.refuse_changed(file for listing in listings.values() for file in listing.files)
 
 
 @dataclass(frozen=True)
