@@ -16,8 +16,7 @@ from evaljob.engine.mismatch import check_ids
 from evaljob.engine.plan import rows_in
 from evaljob.engine.settle import settle, without_unread_truth
 from evaljob.errors import InputError, counted
-from evaljob.inputs.files import refuse_changed
-from evaljob.inputs.listing import Given, Listing, list_inputs
+from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved, resolve
 from evaljob.launch.resources import memory_per_task
@@ -42,7 +41,6 @@ class _Attempt:
 def execute(job: Job, date: datetime.date, client: Any = None, given: Given | None = None) -> Results:
     started, resolved = time.perf_counter(), resolve(job)
     listings = list_inputs(job, resolved, date, given or {})
-    files = [file for listing in listings.values() for file in listing.files]
     inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
     earlier_run = runs.run_before(job.output, date) if any(gate.max_drop is not None for gate in job.gates) else None
     key = manifest.run_key(job, date, [inputs, earlier_run], resolved.metrics, resolved.plugin_sources)
@@ -60,9 +58,9 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
                 with cluster as runner:
                     results = _compute(_Attempt(job, date, resolved, listings, earlier_run, key, workspace), runner)
             except InputError:
-                refuse_changed(files)  # the likelier cause
+                refuse_changed(listings)  # the likelier cause
                 raise
-            refuse_changed(files)
+            refuse_changed(listings)
             results.manifest["inputs"] = inputs
             results.manifest["timings"]["total"] = round(time.perf_counter() - started, 3)
             if (run := _unchanged_run(job, date, key)) is None:  # a twin may have finished first

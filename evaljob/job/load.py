@@ -86,22 +86,23 @@ def _anchor(settings: dict[str, Any], folder: Path) -> None:
         table, _, name = key.rpartition(".")
         owner = settings.get(table) if table else settings
         if isinstance(owner, dict) and name in owner:
-            owner[name] = _absolute(owner[name], folder, keep_modules=key == "plugins")
+            owner[name] = _absolute(owner[name], folder, key)
 
 
-def _absolute(path: Any, folder: Path, *, keep_modules: bool) -> Any:
+def _absolute(path: Any, folder: Path, key: str) -> Any:
     if isinstance(path, list | tuple):
-        return [_absolute(one, folder, keep_modules=keep_modules) for one in path]
+        return [_absolute(one, folder, key) for one in path]
     if not isinstance(path, str | os.PathLike):
         return path
     text = str(os.fspath(path))
-    if keep_modules and not text.endswith(".py"):
+    if key == "plugins" and not text.endswith(".py"):
         return text
     if not text or re.search(r"[\x00-\x1f]", text):
         fix = "In \"double quotes\", TOML reads \\t, \\n and \\r as one character: use 'single quotes', or /."
         raise InputError(f"{text!r} is not a path. {fix if text else 'Give a file or a folder.'}")
     if "://" not in text:
-        return os.path.abspath(folder / os.path.expanduser(text.replace("\\", "/")))
+        text = os.path.expanduser(text.replace("\\", "/"))
+        return storage.anchored(text, str(folder)) if key.endswith(".path") else os.path.abspath(folder / text)
     if not storage.is_remote(text) or "@" in text.split("/")[2] or re.search(r"\?\w+=", text):
         raise InputError(
             "A path must be on a disk or look like s3://bucket/key. "
