@@ -57,9 +57,9 @@ def resume(
 ) -> tuple[list[Checkpoint], set[int]]:
     """This run's checkpoints, and the numbers of those taken over from unfinished runs with the same shards."""
     partition, graph = plan.partition, Graph()
-    key = digest(
-        run_key, partition.shards, None if partition.cuts is None else partition.cuts.to_list(), pl.__version__
-    )
+    cuts = None if partition.cuts is None else partition.cuts.to_list()
+    # The notices tell of a wrong footer: a shard that believed it may lack rows.
+    key = digest(run_key, partition.shards, cuts, study.notices, pl.__version__)
     checkpoints = [workspace.checkpoint(key, number) for number in range(len(assignments(study, plan)))]
     reusable = workspace.reusable(key)
     adoptions = [graph.add(checkpoints[number].adopt, other) for number, other in reusable.items()]

@@ -39,7 +39,7 @@ class UserSample:
 
 def stored_users(piece: Piece, user_type: pl.DataType) -> pl.Series:
     """A piece's users in their stored order, once for each run."""
-    frame = scanning.collect(piece, scanning.scan(piece, ["user_id"])).drop_nulls()
+    frame = scanning.rows_of(piece, ["user_id"], scanning.EVERYONE, user_type).drop_nulls()
     frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
     return read.checker(piece).ids(frame, "user_id", user_type)
 

@@ -35,8 +35,8 @@ def find(pieces: list[Piece], cuts: pl.Series) -> list[list[Stretch]]:
 
 def _find(piece: Piece, cuts: pl.Series) -> list[Stretch]:
     unfiltered = replace(piece, source=replace(piece.source, filter=None))
-    users = scanning.collect(piece, scanning.scan(unfiltered, ["user_id"])).to_series().cast(cuts.dtype)
-    if not users.is_sorted():
+    users = scanning.rows_of(unfiltered, ["user_id"], scanning.EVERYONE, cuts.dtype).to_series().cast(cuts.dtype)
+    if users.has_nulls() or not users.is_sorted():
         return []
     edges = sorted({0, *users.search_sorted(cuts, side="left"), piece.rows})
     return [Stretch(start, stop, (users[start], users[stop - 1])) for start, stop in pairwise(edges)]

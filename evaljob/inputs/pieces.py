@@ -7,24 +7,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
-import pyarrow.parquet as pq
 
-from evaljob import storage
 from evaljob.errors import InputError
 from evaljob.inputs import text
-from evaljob.inputs.columns import match
+from evaljob.inputs.columns import is_text, match
 from evaljob.inputs.describe import describe, is_left_out
 from evaljob.inputs.files import File
 from evaljob.inputs.filters import columns_in
+from evaljob.inputs.parquet import ParquetFile, WrongFooter
 from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
 
 _SMALL_FILE = 1 << 18
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
+_READ_ON_DEMAND = ("train", "previous", "users")  # a shard may never read them, and so never check their bounds
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """`weight` counts the items of a list column as rows. `ranges` are by our name, for columns without nulls."""
+    """`weight` counts the items of a list column as rows.
+
+    `ranges` are by our name, for columns without nulls. They are bounds, which no value need reach, and are checked
+    against the rows: labels when the file is opened, ids and ranks in `scanning.rows_of`.
+    """
 
     source: Source
     offset: int
@@ -42,6 +46,12 @@ class Piece:
             if name in LABELS and low == high and type(low) in (str, int)
         }
         return constant | self.source.labels
+
+    def scan(self) -> pl.LazyFrame:
+        return self.source.scan().slice(self.offset, self.rows)
+
+    def wrong_bounds(self, name: str) -> WrongFooter:
+        return WrongFooter(self.source.table, self.source.name, f"the values of {self.source.columns[name]!r}")
 
     def part(self, start: int, stop: int) -> Self:
         return replace(
@@ -65,8 +75,8 @@ class Opened:
     is_guess: bool = False  # `empty_model` is only the name of a file or folder
 
 
-def open_file(request: Request, file: File, staged: str | None, most_rows: int) -> Opened:
-    """Text is parsed once, into Parquet at `staged`; with None, only its header is read."""
+def open_file(request: Request, file: File, staged: str | None, most_rows: int, trusts_footer: bool = True) -> Opened:
+    """What Polars cannot read as it is, such as text, is copied to `staged`; with None, only its header is read."""
     spec, path = request.spec, file.entry.path
     kind = spec.format or text.format_of(path) or ("csv" if spec.separator or spec.names else "parquet")
     data: str | pl.DataFrame = pl.DataFrame() if file.entry.is_folder else path
@@ -79,19 +89,84 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int) 
         else:
             filtered = columns_in(request.where) if request.where else []
             text.to_parquet(path, data := staged, table=request.table, format=kind, untyped=filtered, **options)
-    footer = None
+    parquet = None
     with reading(path):
         if isinstance(data, str):
-            with storage.open_file(data) as stream:
-                footer = pq.read_metadata(stream)
-        schema = pl.Schema(footer.schema.to_arrow_schema() if footer else data.schema)  # type: ignore[union-attr]
+            parquet = ParquetFile.open(data)
+            schema = parquet.schema(odd := parquet.odd_columns())
+            if odd:
+                parquet = parquet.copy(staged, without=odd) if staged else None
+                data = parquet.path if parquet else pl.DataFrame(schema=schema).drop(odd)
+        else:
+            schema = data.schema
         if not schema:
             return _without_columns(request, file)
         facts: dict[str, Any] = {"keys": file.keys, "model": file.name, "origin": file.origin, "fold": file.fold}
         source = describe(request, path, data, schema, **facts, format=kind)
-    if source is None or footer is None:
+    if source is None or parquet is None:
         return Opened(source, is_unread=source is not None)
-    return _opened(source, [part for piece in _row_groups(source, footer) for part in _cut(piece, most_rows)])
+    if staged:
+        source, parquet = _verified(source, parquet, staged, trusts_footer)
+    pieces = [part for piece in _row_groups(source, parquet.footer) for part in _cut(piece, most_rows)]
+    return _opened(source, [*map(_confirmed if trusts_footer else _measured, pieces)])
+
+
+def _verified(source: Source, parquet: ParquetFile, staged: str, trusts_footer: bool) -> tuple[Source, ParquetFile]:
+    used = {*source.columns.values(), *(source.filter.columns if source.filter else ())} - {*source.keys}
+    with reading(source.name):
+        parquet.verify(used)
+        if not (claim := parquet.false_claim(used)):
+            return source, parquet
+        if not trusts_footer:
+            return replace(source, data=staged), parquet.copy(staged, without=())
+    raise WrongFooter(source.table, source.name, claim)
+
+
+def _confirmed(piece: Piece) -> Piece:
+    """Checks the bounds that the job rests on before any shard has read the rows."""
+    early = (*LABELS, "user_id") if piece.source.table in _READ_ON_DEMAND else LABELS
+    for name, (low, high) in piece.ranges.items():
+        if low > high:
+            raise piece.wrong_bounds(name)
+        if name in early:
+            confirm(piece, name)
+    return piece
+
+
+def confirm(piece: Piece, name: str) -> None:
+    """Reads one column, for any value beyond its bounds."""
+    column, (low, high) = pl.col(piece.source.columns[name]), piece.ranges[name]
+    column = column.cast(pl.String) if is_text(piece.source.types[name]) else column
+    is_inside = column == low if low == high else column.is_between(pl.lit(low), pl.lit(high))
+    with reading(piece.source.name):
+        inside = piece.scan().filter(is_inside).select(pl.len()).collect().item()
+    if inside != piece.rows:
+        raise piece.wrong_bounds(name)
+
+
+def _measured(piece: Piece) -> Piece:
+    """With the ranges that its rows have."""
+    source = piece.source
+    names = [name for name in _bounded(source) if source.types[name].is_numeric() or source.types[name] == pl.String]
+    with reading(source.name):
+        rows = piece.scan().select(source.selectors[name].alias(name) for name in names).collect()
+    return replace(piece, ranges={one.name: (one.min(), one.max()) for one in rows if not one.has_nulls()})
+
+
+def is_wide(dtype: pl.DataType) -> bool:
+    """Whether only their bounds can tell that ids of this type fit Int64."""
+    return dtype in (pl.UInt64, pl.Int128, pl.UInt128) or dtype.is_decimal()
+
+
+def _bounded(source: Source) -> list[str]:
+    """The columns whose bounds are of use. Each costs a check."""
+    return [
+        name
+        for name, dtype in source.types.items()
+        if (name in ("user_id", "rank", *LABELS) or (name == "item_id" and is_wide(dtype)))
+        and (dtype.is_numeric() or (is_text(dtype) and name != "rank"))
+        and not source.is_list(name)
+    ]
 
 
 def _opened(source: Source, pieces: list[Piece]) -> Opened:
@@ -118,35 +193,20 @@ def open_frame(request: Request, frame: pl.DataFrame, model: str | None, most_ro
     weight = frame.height
     if "items" in source.columns:
         weight += frame.select(pl.col(source.columns["items"]).explode().len()).item()
-    pieces = []
-    for piece in _cut(Piece(source, 0, frame.height, weight), most_rows // 2):
-        rows = frame.slice(piece.offset, piece.rows)
-        ids = (
-            ours for ours in ("user_id", "rank", "model", "fold") if ours in source.columns and not source.is_list(ours)
-        )
-        known = {ours: rows[source.columns[ours]] for ours in ids if _has_order(source.types[ours])}
-        ranges: dict[str, Any] = {
-            ours: (column.min(), column.max()) for ours, column in known.items() if not column.has_nulls()
-        }
-        pieces.append(replace(piece, ranges=ranges))
-    return _opened(source, pieces)
-
-
-def _has_order(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype == pl.String
+    return _opened(source, [*map(_measured, _cut(Piece(source, 0, frame.height, weight), most_rows // 2))])
 
 
 def _row_groups(source: Source, footer: Any) -> Iterator[Piece]:
     leaves = {footer.schema.column(at).path: at for at in range(footer.num_columns)}
     if len(leaves) < footer.num_columns:
         raise InputError(f"{source.name} has two columns of one name. Rename one.")
-    wanted = {ours: leaves[theirs] for ours, theirs in source.columns.items() if theirs in leaves}
+    wanted = {ours: leaves[source.columns[ours]] for ours in _bounded(source) if source.columns[ours] in leaves}
     items = [at for path, at in leaves.items() if path.startswith(f"{source.columns.get('items')}.")]
     pending, offset = None, 0
     for group in map(footer.row_group, range(footer.num_row_groups)):
         if not group.num_rows:
             continue
-        ranges = {ours: found for ours, at in wanted.items() if (found := _range(group.column(at).statistics))}
+        ranges = {ours: found for ours, at in wanted.items() if (found := _range(ours, group.column(at).statistics))}
         piece = Piece(
             source, offset, group.num_rows, group.column(items[0]).num_values if items else group.num_rows, ranges
         )
@@ -160,13 +220,16 @@ def _row_groups(source: Source, footer: Any) -> Iterator[Piece]:
         yield pending
 
 
-def _range(statistics: Any) -> tuple[Any, Any] | None:
+def _range(name: str, statistics: Any) -> tuple[Any, Any] | None:
     if statistics is None or not statistics.has_min_max or statistics.null_count != 0:
         return None
     try:
-        return statistics.min, statistics.max
+        low, high = statistics.min, statistics.max
     except (UnicodeDecodeError, OverflowError, ValueError):  # text cut inside a character, a time out of range
         return None
+    # A bound of 0 does not show that any rank is 0. Of a label, only that it never changes is of use.
+    is_useless = low <= 0 if name == "rank" else name in LABELS and low != high
+    return None if is_useless or isinstance(low, bytes) else (low, high)
 
 
 def _joined(first: Piece, second: Piece) -> Piece:

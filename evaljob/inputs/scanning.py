@@ -1,22 +1,24 @@
 """The rows of a piece as they are stored: those of a range of users that pass `where`."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from evaljob.errors import InputError
 from evaljob.inputs.columns import is_text
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.pieces import Piece, bundles, is_wide
 from evaljob.inputs.sources import reading
 
 Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
+EVERYONE: Span = (None, None)
 
 
-def scan(piece: Piece, names: Sequence[str], span: Span = (None, None)) -> pl.LazyFrame:
+def scan(piece: Piece, names: Sequence[str], span: Span = EVERYONE) -> pl.LazyFrame:
     """Those of our columns, as they are stored, for the rows that pass `where`."""
     source = piece.source
-    rows = source.scan().slice(piece.offset, piece.rows)
+    rows = piece.scan()
     columns = source.selectors
     if "user_id" in names and "user_id" not in columns:
         rows = rows.with_row_index("row number")
@@ -27,7 +29,10 @@ def scan(piece: Piece, names: Sequence[str], span: Span = (None, None)) -> pl.La
         user = (
             columns["user_id"].cast(pl.String) if isinstance(high if low is None else low, str) else columns["user_id"]
         )
-        rows = rows.filter(*([] if low is None else [user >= low]), *([] if high is None else [user < high]))
+        if low is None:  # the first reader also takes the nulls, which the footer may have left out
+            rows = rows.filter((user < high) | user.is_null())
+        else:
+            rows = rows.filter(user >= low, *([] if high is None else [user < high]))
     if source.filter:
         rows = source.filter.apply(rows)
     return rows.select(columns[name].alias(name) for name in names)
@@ -45,7 +50,29 @@ def collect(piece: Piece, rows: pl.LazyFrame) -> pl.DataFrame:
 
 
 def rows_of(piece: Piece, names: Sequence[str], span: Span, user_type: pl.DataType) -> pl.DataFrame:
-    return collect(piece, scan(piece, names, _inside(piece, user_type, span)))
+    """The rows, checked against what the footer says of them.
+
+    The first shard to read a piece sets no lower limit, and the last no upper one. So each row is seen by some shard,
+    however wrong the bounds.
+    """
+    inside = _inside(piece, user_type, span)
+    frame = collect(piece, scan(piece, names, inside))
+    if inside == EVERYONE and not piece.source.filter and frame.height != piece.rows:
+        raise InputError(f"{piece.source.name} has other rows than its footer counts. It is damaged: write it again.")
+    for name in piece.ranges.keys() & names if frame.height else ():
+        if name == "user_id" and span == EVERYONE and not is_wide(frame[name].dtype):
+            continue  # no row was left to another shard
+        column, (low, high) = frame[name], piece.ranges[name]
+        column = column.cast(pl.String) if is_text(column.dtype) else column
+        if column.has_nulls() or column.min() < low or column.max() > high:
+            raise piece.wrong_bounds(name)
+    return frame
+
+
+def bundles_in(pieces: Sequence[Piece], span: Span, user_type: pl.DataType) -> Iterator[list[Piece]]:
+    """Only pieces that need the same limits share a scan: another's limit would hide rows beyond a piece's bounds."""
+    for _, alike in itertools.groupby(pieces, lambda piece: _inside(piece, user_type, span)):
+        yield from bundles(alike)
 
 
 def user_range(piece: Piece, user_type: pl.DataType) -> Span | None:
