@@ -6,6 +6,8 @@ import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet as pq
+
 from evaljob import storage
 from evaljob.errors import RunError
 from evaljob.results import runs
@@ -21,7 +23,7 @@ def publish(workspace: Workspace, results: Results, report: str | None) -> None:
     _check_parts(f"{staging}/per_user", sum(results.manifest["tasks"].values()))
     for name in SCHEMAS:
         with storage.create(f"{staging}/{name}.parquet") as file:
-            getattr(results, name).write_parquet(file)
+            pq.write_table(getattr(results, name).to_arrow(), file, compression="zstd", write_page_checksum=True)
     storage.write(f"{staging}/manifest.json", json.dumps(results.manifest, indent=2).encode())
     if report is not None:
         storage.write(f"{staging}/report.html", report.encode())

@@ -1,15 +1,23 @@
 """Finding and opening the runs that an output folder holds."""
 
+import contextlib
 import datetime
 import json
 import posixpath
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.errors import InputError
+from evaljob.progress import log
 from evaljob.results.tables import FORMAT_VERSION, SCHEMAS, Results
+
+RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_\d{8}T\d{12}Z_[0-9a-f]{6}")
 
 
 def is_whole(run: str) -> bool:
@@ -17,13 +25,17 @@ def is_whole(run: str) -> bool:
 
 
 def newest_by_date(output: str) -> dict[str, str]:
-    """The folder of each date's newest whole run, oldest date first."""
+    """The folder of each date's newest whole run, oldest date first.
+
+    A renamed folder counts only if its name still opens with its date, and then as the oldest of that date.
+    """
+    dated = [entry for entry in storage.entries(f"{output}/runs") if re.match(r"\d{4}-\d\d-\d\d_", entry.name)]
     newest: dict[str, str] = {}
-    for entry in reversed(storage.entries(f"{output}/runs")):
+    for entry in sorted(dated, key=lambda entry: (bool(RUN_ID.fullmatch(entry.name)), entry.name), reverse=True):
         date = entry.name.partition("_")[0]
         if entry.is_folder and date not in newest and is_whole(entry.path):
             newest[date] = entry.path
-    return dict(reversed(newest.items()))
+    return dict(sorted(newest.items()))
 
 
 def latest(output: str) -> str:
@@ -35,22 +47,70 @@ def latest(output: str) -> str:
     raise InputError(f"{output} holds no finished run. Give the folder that the job names as `output`.")
 
 
+@contextlib.contextmanager
+def _reading(run: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{run}/{name} is missing or damaged ({str(error).splitlines()[0]}). "
+            "Run the job again for that date, or remove that run's folder."
+        ) from None
+
+
+def _content(run: str, name: str) -> bytes:
+    """Apart from parsing, as a store that fails to answer is no damage."""
+    try:
+        return storage.read(f"{run}/{name}")
+    except FileNotFoundError:
+        return b""
+
+
 def read_manifest(run: str) -> dict[str, Any]:
-    manifest: dict[str, Any] = json.loads(storage.read(f"{run}/manifest.json"))
+    content = _content(run, "manifest.json")
+    with _reading(run, "manifest.json"):
+        manifest: dict[str, Any] = json.loads(content)
+        is_newer = manifest["format_version"] > FORMAT_VERSION
+    if is_newer:
+        raise InputError(f"{run} was written by evaljob {manifest['versions']['evaljob']}. Upgrade to open it.")
     return manifest
 
 
 def read_table(run: str, name: str) -> pl.DataFrame:
-    return pl.read_parquet(storage.read(f"{run}/{name}.parquet"))
+    """Columns that are newer than the run are null."""
+    content = _content(run, f"{name}.parquet")
+    with _reading(run, f"{name}.parquet"):
+        stored = pl.DataFrame(pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read())
+        stored.get_column("run_id")  # or else it is some other table
+        return pl.concat([pl.DataFrame(schema=SCHEMAS[name]), stored], how="diagonal")
 
 
 def open_run(run: str) -> Results:
     manifest = read_manifest(run)
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{run} was written by evaljob {manifest['versions']['evaljob']}. Upgrade to open it.")
-    parts = [entry.path for entry in storage.entries(f"{run}/per_user") if entry.name.endswith(".parquet")]
-    per_user = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+    parts = {entry.path for entry in storage.entries(f"{run}/per_user") if entry.name.endswith(".parquet")}
+    # A part that was lost must fail a query, and not thin out its users.
+    parts |= {per_user_part(run, number) for number in range(sum(manifest.get("tasks", {}).values()))}
+    per_user = pl.scan_parquet(sorted(parts), glob=False, hive_partitioning=False)
     return Results(**{name: read_table(run, name) for name in SCHEMAS}, per_user=per_user, manifest=manifest, path=run)
+
+
+def per_user_part(run: str, number: int) -> str:
+    return f"{run}/per_user/part-{number:05}.parquet"
+
+
+def reusable(output: str, date: datetime.date, key: str) -> str | None:
+    """The date's newest run, if it was made from the same job and inputs, and still opens."""
+    run = newest_by_date(output).get(str(date))
+    try:
+        if run is None or read_manifest(run).get("key") != key:
+            return None
+        per_user = open_run(run).per_user
+        with _reading(run, "per_user"):
+            per_user.lazy().select(pl.len()).collect()
+    except InputError as error:
+        log.info("Not reusing a run: %s", str(error).partition(". ")[0])
+        return None
+    return run
 
 
 def run_before(output: str, date: datetime.date) -> str | None:
@@ -59,9 +119,16 @@ def run_before(output: str, date: datetime.date) -> str | None:
     return earlier[-1] if earlier else None
 
 
-def history(output: str) -> pl.DataFrame:
+def history(output: str, *, skip_damaged: bool = False) -> pl.DataFrame:
     """The summary of each date's newest run. Given a run's own folder, that of the output around it."""
     parent = posixpath.dirname(output)
     runs = newest_by_date(posixpath.dirname(parent) if posixpath.basename(parent) == "runs" else output)
-    summaries = (read_table(run, "summary") for run in runs.values())
-    return pl.concat([pl.DataFrame(schema=SCHEMAS["summary"]), *summaries], how="diagonal")
+    summaries = [pl.DataFrame(schema=SCHEMAS["summary"])]
+    for run in runs.values():
+        try:
+            summaries.append(read_table(run, "summary"))
+        except InputError as error:
+            if not skip_damaged:
+                raise
+            log.warning("The history lacks a date: %s", error)
+    return pl.concat(summaries, how="diagonal")

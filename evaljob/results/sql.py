@@ -30,6 +30,8 @@ def query(output: str, sql: str) -> pl.DataFrame:
         if missing := re.search(r"relation '(.*)' was not found", reason):
             raise unknown("table", missing[1], tables) from None
         hint = "Text goes in 'single quotes', and a column such as \"ndcg@10\" in double quotes."
+        if isinstance(error, FileNotFoundError) or reason.startswith("parquet"):
+            hint = f"A file in {results.path}/per_user may be missing or damaged. If so, run the job again."
         raise InputError(f"The query failed: {reason}\n{hint}") from None
 
 

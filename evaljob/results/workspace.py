@@ -22,9 +22,8 @@ import psutil
 
 from evaljob import storage
 from evaljob.errors import InputError
-from evaljob.results.runs import is_whole
+from evaljob.results.runs import RUN_ID, is_whole, per_user_part
 
-_RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_\d{8}T\d{12}Z_[0-9a-f]{6}")
 _BEAT, _STALE = 30, 3600  # seconds
 
 
@@ -83,12 +82,12 @@ class Workspace:
 
     def checkpoint(self, key: str, number: int) -> Checkpoint:
         """`key` stands for the job, its inputs and its shards."""
-        per_user = f"{self.staging}/per_user/part-{number:05}.parquet"
+        per_user = per_user_part(self.staging, number)
         return Checkpoint(number, per_user, f"{self.scratch}/tallies-{number}", f"{self.scratch}/{key}-{number}.done")
 
     def others(self) -> list["Workspace"]:
         found = (entry for root in {self.scratch_root, f"{self.output}/_work"} for entry in storage.entries(root))
-        names = {entry.name for entry in found if _RUN_ID.fullmatch(entry.name)} - {self.run_id}
+        names = {entry.name for entry in found if RUN_ID.fullmatch(entry.name)} - {self.run_id}
         return [Workspace(self.output, self.scratch_root, name) for name in sorted(names)]
 
     def reusable(self, key: str) -> dict[int, Checkpoint]:
