@@ -164,7 +164,7 @@ def _bounded(source: Source) -> list[str]:
         name
         for name, dtype in source.types.items()
         if (name in ("user_id", "rank", *LABELS) or (name == "item_id" and is_wide(dtype)))
-        and (dtype.is_numeric() or (is_text(dtype) and name != "rank"))
+        and (dtype.is_numeric() if name == "rank" else dtype.is_integer() or is_wide(dtype) or is_text(dtype))
         and not source.is_list(name)
     ]
 

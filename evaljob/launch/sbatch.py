@@ -5,11 +5,38 @@ import os
 import re
 import shlex
 import subprocess
+from typing import NamedTuple
 
 from evaljob import storage
 from evaljob.errors import InputError, RunError
 from evaljob.job import Cluster
 from evaljob.launch import resources
+
+# Slurm refuses each of our options beside these, so ours gives way.
+_RIVALS = {"mem": ("mem-per-cpu", "mem-per-gpu"), "cpus-per-task": ("cpus-per-gpu",)}
+_UNFIT = ("array", "wait", "wrap", "test-only")  # each would start something other than one job in the background
+# Variables that no option overrides: they would multiply the job, block, divert the log, or hide jobs from us.
+_HARMFUL = re.compile("SBATCH_(ARRAY_INX|WAIT|ERROR)|SQUEUE_.*|SCANCEL_.*")
+
+
+class Queued(NamedTuple):
+    id: str
+    cluster: str  # empty for the local one
+
+    def call(self, program: str, *words: str) -> str:
+        """Another cluster may have a job of the same id."""
+        return call(program, *([f"--clusters={self.cluster}"] if self.cluster else []), *words)
+
+
+def own_options(cluster: Cluster) -> dict[str, str]:
+    """Those in cluster.sbatch, by name."""
+    if odd := [option for option in cluster.sbatch if not option.startswith("--")]:
+        raise InputError(f'cluster.sbatch takes long options, such as "--qos=normal"; got {odd[0]!r}.')
+    pairs = (re.split("[= ]", option.removeprefix("--"), maxsplit=1) for option in cluster.sbatch)
+    options = {name: "".join(value) for name, *value in pairs}
+    if unfit := [name for name in _UNFIT if name in options]:
+        raise InputError(f"cluster.sbatch cannot take --{unfit[0]}, as evaljob follows each job itself. Remove it.")
+    return options
 
 
 def log_folder(wanted: str) -> str:
@@ -20,7 +47,6 @@ def log_folder(wanted: str) -> str:
 def script(cluster: Cluster, command: list[str], *, name: str, logs: str, cores: int, memory: int) -> str:
     """One command on one node. It inherits the environment, so no credential is written down."""
     options = {
-        "job-name": name,
         "output": f"{logs.replace('%', '%%')}/{name}-%j.log",
         "open-mode": "append",
         "chdir": os.getcwd(),
@@ -33,9 +59,10 @@ def script(cluster: Cluster, command: list[str], *, name: str, logs: str, cores:
         "partition": cluster.queue,
         "account": cluster.account,
     }
-    if odd := [option for option in cluster.sbatch if not option.startswith("--")]:
-        raise InputError(f'cluster.sbatch takes long options, such as "--qos=normal"; got {odd[0]!r}.')
-    directives = [*(f"--{key}={value}" for key, value in options.items() if value), *cluster.sbatch]
+    own = own_options(cluster)
+    ours = {key: value for key, value in options.items() if value and own.keys().isdisjoint(_RIVALS.get(key, ()))}
+    chosen = ours | own | {"job-name": name}
+    directives = [f"--{key}={value}" if value else f"--{key}" for key, value in chosen.items()]
     limits = " ".join(f"{key}={value}" for key, value in resources.thread_limits(cores).items())
     return "\n".join(["#!/bin/sh", *map(_directive, directives), f"export {limits}", f"exec {shlex.join(command)}", ""])
 
@@ -47,14 +74,19 @@ def _directive(option: str) -> str:
     return f"#SBATCH {key}{equals}{shlex.quote(value) if equals else ''}"
 
 
-def queue(text: str) -> str:
-    """Submit a script, and return the id of its job."""
-    return call("sbatch", "--parsable", text=text).splitlines()[-1].partition(";")[0]
+def queue(text: str) -> Queued:
+    """Submit a script. Its options are also given as arguments, since only those prevail over SBATCH_* variables."""
+    options = [shlex.split(line)[1] for line in text.split("\n") if line.startswith("#SBATCH ")]
+    job_id, _, cluster = call("sbatch", "--parsable", *options, text=text).splitlines()[-1].partition(";")
+    return Queued(job_id, cluster)
 
 
 def call(*command: str, text: str = "") -> str:
+    env = {name: value for name, value in os.environ.items() if not _HARMFUL.fullmatch(name)}
     try:
-        done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", timeout=120)
+        done = subprocess.run(
+            command, input=text, env=env, capture_output=True, text=True, errors="replace", timeout=120
+        )
     except FileNotFoundError:
         raise RunError(f"{command[0]} is not on the PATH. Run this on a machine that can submit to Slurm.") from None
     except subprocess.TimeoutExpired:

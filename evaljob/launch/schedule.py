@@ -56,7 +56,7 @@ def _environment(job: Job) -> dict[str, str]:
         names += S3_SETTINGS
     environment = {}
     if job.cluster.kind == "slurm":
-        names += ["SLURM_CONF"]
+        names += ["SLURM_CONF", "SLURM_CLUSTERS", *(name for name in os.environ if name.startswith("SBATCH_"))]
         folders = [os.path.dirname(os.path.abspath(found))] if (found := shutil.which("sbatch")) else []
         environment["PATH"] = ":".join(dict.fromkeys([*folders, "/usr/bin", "/bin"]))
     if "AWS_ENDPOINT_URL" in names and "@" in os.environ.get("AWS_ENDPOINT_URL", ""):

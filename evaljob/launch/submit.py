@@ -31,26 +31,28 @@ def submit(job_file: str, job: Job, date: datetime.date, overrides: list[str], *
         overrides = [*overrides, f"cluster.workers={workers}"]
         cores, memory = workers * cluster.cores, memory + workers * resources.request(cluster)
     run = [*command("run", job_file, overrides), "--date", date.isoformat()]
-    script = sbatch.script(cluster, run, name=NAME, logs=logs, cores=cores, memory=memory)
+    own = sbatch.own_options(cluster)
+    name = own.get("job-name", NAME)
+    script = sbatch.script(cluster, run, name=name, logs=logs, cores=cores, memory=memory)
     if dry_run:
         print(script, end="")
         return 0
     os.makedirs(logs, exist_ok=True)
-    job_id = sbatch.queue(script)
-    log = Path(logs, f"{NAME}-{job_id}.log")
+    queued = sbatch.queue(script)
+    log = Path(own.get("output", "").replace("%j", queued.id) or f"{logs}/{name}-{queued.id}.log")
     try:
-        print(job_id, flush=True)
-        print(f"Slurm job {job_id} logs to {log}", file=sys.stderr)
-        return _wait(job_id, log) if wait else 0
+        print(queued.id, flush=True)
+        print(f"Slurm job {queued.id}{queued.cluster and f' on {queued.cluster}'} logs to {log}", file=sys.stderr)
+        return _wait(queued, log) if wait else 0
     except (KeyboardInterrupt, SystemExit):
-        sbatch.call("scancel", job_id)
+        queued.call("scancel", queued.id)
         raise
 
 
-def _wait(job_id: str, log: Path) -> int:
+def _wait(queued: sbatch.Queued, log: Path) -> int:
     # `sbatch --wait` would not do: a job that is cancelled has no exit code, which reads as success.
     pause = 0.5
-    while (outcome := _outcome(job_id)) is None:
+    while (outcome := _outcome(queued)) is None:
         time.sleep(pause)
         pause = min(pause * 1.1, 20)
     with contextlib.suppress(OSError):
@@ -58,20 +60,20 @@ def _wait(job_id: str, log: Path) -> int:
     state, status = outcome
     if state == "COMPLETED":
         return 0
-    print(f"Slurm job {job_id} ended as {state}.", file=sys.stderr)
+    print(f"Slurm job {queued.id} ended as {state}.", file=sys.stderr)
     return status if state == "FAILED" and status in (2, 3) else 1
 
 
-def _outcome(job_id: str) -> tuple[str, int] | None:
+def _outcome(queued: sbatch.Queued) -> tuple[str, int] | None:
     """The state and exit code of a job that has ended."""
     try:
-        record = sbatch.call("scontrol", "--oneliner", "show", "job", job_id)
+        record = queued.call("scontrol", "--all", "--oneliner", "show", "job", queued.id)
     except RunError as error:
         if "Invalid job id" in str(error):
-            raise RunError(f"Slurm no longer knows job {job_id}. Look it up with `sacct -j {job_id}`.") from None
+            raise RunError(f"Slurm no longer knows job {queued.id}. Look it up with `sacct -j {queued.id}`.") from None
         print(f"{error} Trying again.", file=sys.stderr)
         return None
     found = re.search(r" JobState=(\w+) .*? ExitCode=(\d+):", record)
     if found is None:
-        raise RunError(f"Cannot read the state of job {job_id} from: {record}")
+        raise RunError(f"Cannot read the state of job {queued.id} from: {record}")
     return (found[1], int(found[2])) if ENDED.fullmatch(found[1]) else None

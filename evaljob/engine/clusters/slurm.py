@@ -33,10 +33,11 @@ class _Jobs:
     """The workers' jobs, known by a name that they alone share."""
 
     def __init__(self, cluster: Cluster, logs: str, keys: str) -> None:
-        self.name = f"evaljob-worker-{uuid.uuid4().hex[:8]}"
+        self.name = f"{sbatch.own_options(cluster).get('job-name', 'evaljob')}-worker-{uuid.uuid4().hex[:8]}"
         self.refusal: Exception | None = None
         self._cluster, self._logs, self._keys = cluster, logs, keys
         self._next_look = 0.0
+        self._homes: dict[str, sbatch.Queued] = {}  # a job on each of Slurm's clusters that took any
 
     def queue(self, scheduler: str, worker: str) -> str:
         cluster, keys = self._cluster, self._keys
@@ -50,9 +51,11 @@ class _Jobs:
         elif cluster.host and cluster.host.startswith(("127.", "localhost")):
             command += [f"--host={cluster.host}"]  # any other address is the driver's alone
         memory = resources.request(cluster)
-        return sbatch.queue(
+        queued = sbatch.queue(
             sbatch.script(cluster, command, name=self.name, logs=self._logs, cores=cluster.cores, memory=memory)
         )
+        self._homes[queued.cluster] = queued
+        return queued.id
 
     def any_left(self) -> bool:
         if time.monotonic() < self._next_look:
@@ -73,16 +76,20 @@ class _Jobs:
         if not shutil.which("scancel"):
             return
         try:
-            sbatch.call("scancel", f"--name={self.name}")
+            self._call("scancel")
         except RunError as error:
             log.warning("%s The workers will stop by themselves.", error)
 
     def _states(self) -> list[str] | None:
         try:
-            listing = sbatch.call("squeue", "--noheader", f"--name={self.name}", "--format=%T (%r)")
+            listing = self._call("squeue", "--all", "--noheader", "--format=%T (%r)")  # also hidden partitions
         except RunError:
             return None  # a busy controller says nothing about the jobs
-        return sorted(set(listing.splitlines()))
+        return sorted({line for line in listing.splitlines() if line and not line.startswith("CLUSTER:")})
+
+    def _call(self, *command: str) -> str:
+        calls = [queued.call for queued in self._homes.values()] or [sbatch.call]
+        return "\n".join(call(*command, f"--name={self.name}") for call in calls)
 
 
 class _WorkerJob(SLURMJob):  # type: ignore[misc]
