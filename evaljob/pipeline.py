@@ -17,9 +17,11 @@ from evaljob.engine.plan import rows_in
 from evaljob.engine.settle import settle, without_unread_truth
 from evaljob.errors import InputError, counted
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
+from evaljob.inputs.parquet import WrongFooter
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved, resolve
 from evaljob.launch.resources import memory_per_task
+from evaljob.notices import Notice
 from evaljob.progress import log
 from evaljob.results import manifest, runs
 from evaljob.results.publish import link_latest, publish
@@ -36,9 +38,17 @@ class _Attempt:
     earlier_run: str | None  # that a gate compares with
     key: str
     workspace: Workspace
+    wrong_footer: Notice | None
 
 
 def execute(job: Job, date: datetime.date, client: Any = None, given: Given | None = None) -> Results:
+    try:
+        return _execute(job, date, client, given, None)
+    except WrongFooter as error:  # again in a new workspace, as a cluster may still be writing to the first
+        return _execute(job, date, client, given, error.notice)
+
+
+def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wrong_footer: Notice | None) -> Results:
     started, resolved = time.perf_counter(), resolve(job)
     listings = list_inputs(job, resolved, date, given or {})
     inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
@@ -56,7 +66,9 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
         with occupied(workspace):
             try:
                 with cluster as runner:
-                    results = _compute(_Attempt(job, date, resolved, listings, earlier_run, key, workspace), runner)
+                    results = _compute(
+                        _Attempt(job, date, resolved, listings, earlier_run, key, workspace, wrong_footer), runner
+                    )
             except InputError:
                 refuse_changed(listings)  # the likelier cause
                 raise
@@ -73,17 +85,17 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
 
 
 def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
-    run = runs.newest_by_date(job.output).get(str(date))
-    if run is None or runs.read_manifest(run)["key"] != key:
-        return None
-    log.info("Nothing has changed since %s", run)
+    if run := runs.reusable(job.output, date, key):
+        log.info("Nothing has changed since %s", run)
     return run
 
 
 def _compute(attempt: _Attempt, runner: Runner) -> Results:
     job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
     clock = [time.perf_counter()]
-    contents = without_unread_truth(survey.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory)))
+    contents = without_unread_truth(
+        survey.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory), attempt.wrong_footer)
+    )
     study = settle(job, attempt.date, attempt.resolved.metrics, contents, survey.gather_facts(contents, runner))
     plan = graph.plan_shards(study, contents, runner, memory)
     checkpoints, finished = graph.resume(study, plan, attempt.key, workspace, runner)
@@ -94,7 +106,8 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
 
     items = contents["items"].pieces if "items" in contents else []
     tasks, wanted = graph.build(study, plan, items, checkpoints, finished, workspace.scratch)
-    outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
+    with survey.doubting_footers(contents, runner):
+        outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
     check_ids(study, contents, outcome.measured.audit, runner)
     refuse_no_users(study, outcome.measured.audit)
     clock.append(time.perf_counter())
@@ -123,5 +136,5 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
 
 
 def _report(results: Results, job: Job) -> str:
-    earlier = runs.history(job.output).filter(pl.col("date") < results.summary["date"][0])
+    earlier = runs.history(job.output, skip_damaged=True).filter(pl.col("date") < results.summary["date"][0])
     return report.render(results, pl.concat([earlier, results.summary], how="diagonal"), "html")
