@@ -112,7 +112,8 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int, 
 
 
 def _verified(source: Source, parquet: ParquetFile, staged: str, trusts_footer: bool) -> tuple[Source, ParquetFile]:
-    used = {*source.columns.values(), *(source.filter.columns if source.filter else ())} - {*source.keys}
+    used = {name for selector in source.selectors.values() for name in selector.meta.root_names()}
+    used = used.union(source.filter.columns if source.filter else ()) - {*source.keys}
     with reading(source.name):
         parquet.verify(used)
         if not (claim := parquet.false_claim(used)):
@@ -163,7 +164,7 @@ def _bounded(source: Source) -> list[str]:
     return [
         name
         for name, dtype in source.types.items()
-        if (name in ("user_id", "rank", *LABELS) or (name == "item_id" and is_wide(dtype)))
+        if (name in ("user_id", "rank", *LABELS) or (name == "item_id" and not is_text(dtype)))
         and (dtype.is_numeric() if name == "rank" else dtype.is_integer() or is_wide(dtype) or is_text(dtype))
         and not source.is_list(name)
     ]
@@ -263,7 +264,7 @@ def _continues(first: Piece, second: Piece) -> bool:
 
     def likeness(source: Source) -> object:
         where = source.filter and [str(source.filter.predicate), *map(str, source.filter.readings.values())]
-        return source.columns, source.types, source.keys, where
+        return source.columns, source.types, source.keys, where, [*map(str, source.selectors.values())]
 
     are_small_files = all(
         piece.is_whole_file and piece.weight < _SMALL_FILE and isinstance(piece.source.data, str)

@@ -64,7 +64,8 @@ def rows_of(piece: Piece, names: Sequence[str], span: Span, user_type: pl.DataTy
             continue  # no row was left to another shard
         column, (low, high) = frame[name], piece.ranges[name]
         column = column.cast(pl.String) if is_text(column.dtype) else column
-        if column.has_nulls() or column.min() < low or column.max() > high:
+        needs_high = name != "item_id" or is_wide(column.dtype)  # else it is only asked whether any item is negative
+        if column.has_nulls() or column.min() < low or (needs_high and column.max() > high):
             raise piece.wrong_bounds(name)
     return frame
 
