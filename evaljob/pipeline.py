@@ -2,13 +2,14 @@
 
 import datetime
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from evaljob import report
+from evaljob.conclusions.refusals import refuse_identical_folds
 from evaljob.conclusions.tables import conclude, refuse_no_users
 from evaljob.engine import clusters, graph, survey
 from evaljob.engine.clusters import Runner
@@ -97,6 +98,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
         survey.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
     study = settle(job, attempt.date, attempt.resolved.metrics, contents, survey.gather_facts(contents, runner))
+    study = replace(study, notices=(*attempt.resolved.notices, *study.notices))
     plan = graph.plan_shards(study, contents, runner, memory)
     checkpoints, finished = graph.resume(study, plan, attempt.key, workspace, runner)
     workspace.clear_abandoned()
@@ -110,6 +112,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
         outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
     check_ids(study, contents, outcome.measured.audit, runner)
     refuse_no_users(study, outcome.measured.audit)
+    refuse_identical_folds(study.folds, outcome.measured.truth_digests)
     clock.append(time.perf_counter())
 
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)

@@ -1,7 +1,7 @@
 """The `audit` table: each rule that fired, how often, and what it did."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from evaljob.scoring.study import Audit, Measurements, Study
 from evaljob.stats.designs import FOR_POOLED, NEED_FOLDS, Design
 
 HOLDOUT_GAP = 0.05
+_MANY_SEEN, _TIMES_AS_MANY = 0.02, 10
 
 # Other keys of the shards' counts only serve to work these out.
 RULES = {
@@ -21,6 +22,10 @@ RULES = {
         "Ratings are graded, yet every rating above 0 counts as relevant. Set `threshold` to say what is good.",
     ),
     "users_without_list": ("warning", "Evaluated users without a list are scored on an empty one."),
+    "short_lists": (
+        "warning",
+        "Most of the model's lists end before the largest cutoff, so it scores low there. Lower k, or list more items.",
+    ),
     "repeated_items": ("warning", "An item repeated in a list counts once, at its best place."),
     "missing_predictions_dropped": ("warning", "Rows without a prediction are left out, for all models."),
     "missing_predictions_filled": ("warning", "Rows without a prediction take the value of `missing`."),
@@ -42,10 +47,14 @@ RULES = {
     "users_without_relevant": ("note", "Users without a relevant item are not evaluated on lists."),
     "users_not_in_truth": ("note", "The lists of users who are not in truth are not evaluated."),
     "lists_without_relevant": ("note", "Lists with nothing relevant score 0."),
-    "repeated_truth": ("note", "A repeated pair counts once: the latest, else the highest rating."),
+    "repeated_truth": (
+        "note",
+        "A repeated pair counts once, as `repeats` says: by default its highest rating, and its latest for errors.",
+    ),
     "tied_scores": ("note", "Lists with equal scores: accuracy is the mean over all their orders."),
     "tied_scores_as_trec": ("note", "Lists with equal scores: those are ordered by item id, descending as text."),
     "ranks_from_zero": ("note", "Ranks start at 0, and are shifted by one."),
+    "padding": ("note", "Items such as -1 that no other input holds are padding, and are dropped from the lists."),
     "rank_gaps": ("note", "Lists whose ranks skip positions: the gaps stay empty."),
     "no_earlier_list": ("note", "Users without an earlier list have null temporal metrics."),
     "items_without_features": ("note", "Listed items without features are like no other item."),
@@ -59,7 +68,12 @@ def audit_table(
     study: Study, measured: Measurements, design: Design, holdout: pl.DataFrame, notices: Iterable[Notice] = ()
 ) -> pl.DataFrame:
     rows, counts = Rows("audit"), measured.audit + _derived(study, measured.audit, design, holdout)
+    for table, model, rule in list(counts):
+        if rule == "short_lists" and counts[table, model, rule] <= counts[table, model, "lists"] / 2:
+            del counts[table, model, rule]
     for notice in (*notices, *study.notices):
+        rows.add(**notice._asdict(), count=notice.number)
+    for notice in _overlap_with_train(study, counts):
         rows.add(**notice._asdict(), count=notice.number)
     order = list(RULES)
     for key in sorted(
@@ -104,7 +118,7 @@ def audit_table(
 
 def _derived(study: Study, counts: Audit, design: Design, holdout: pl.DataFrame) -> Audit:
     found: Audit = Counter()
-    for table in ("truth", "log"):
+    for table in ("truth", "log") if all(metric.threshold is None for metric in study.metrics) else ():
         if sum(key[0] == table and key[2].startswith("grade ") for key in counts) > 1:
             found[table, None, "graded_without_threshold"] = counts[table, None, "positive ratings"]
     for table, layout in study.layouts.items():
@@ -113,8 +127,9 @@ def _derived(study: Study, counts: Audit, design: Design, holdout: pl.DataFrame)
         table, users = family.table, counts[family.table, None, "users"]
         for model in family.models:
             if table == "recommendations":
-                found[table, model, "users_without_list"] = users - counts[table, model, "lists"]
-                found[table, model, "empty_model"] = users * (not counts[table, model, "has users of truth"])
+                expected = counts[table, None, "evaluated"] * sum(one.model == model for one in family.trainings)
+                found[table, model, "users_without_list"] = expected - counts[table, model, "lists"]
+                found[table, model, "empty_model"] = expected * (not counts[table, model, "has users of truth"])
         if table in ("log", "scores") and design.kind == "independent":
             found[table, None, "stray_users"] = users - counts[table, None, "users of one model"]
         elif table in ("log", "scores"):
@@ -124,3 +139,28 @@ def _derived(study: Study, counts: Audit, design: Design, holdout: pl.DataFrame)
     differing = holdout.filter(pl.col("gap").abs() > HOLDOUT_GAP)["model"]
     found.update((study.families[0].table, model, "holdout_differs") for model in differing)
     return found
+
+
+def _overlap_with_train(study: Study, counts: Audit) -> Iterator[Notice]:
+    for table in ("truth", "predictions", "log"):
+        if leaked := counts[table, None, "pairs in train"]:
+            share = leaked / counts[table, None, "pairs"]
+            message = f"{share:.1%} of the pairs of user and item are in [train] too."
+            advice = " Unless users mostly repeat themselves, the models have seen the answers: check the split."
+            is_most = share > 0.5
+            yield Notice(table, "truth_in_train", message + advice * is_most, "warning" if is_most else "note", leaked)
+    for family in study.families:
+        seen = {
+            model: counts[family.table, model, "seen items"] / listed
+            for model in family.models
+            if (listed := counts[family.table, model, "top items"])
+        }
+        fewest = min(seen, key=seen.__getitem__, default="")
+        for model, share in seen.items():
+            if share >= _MANY_SEEN and share > _TIMES_AS_MANY * seen[fewest]:
+                message = (
+                    f"{share:.1%} of its listed items are in the user's train rows, against {seen[fewest]:.1%} for "
+                    f"{fewest}. A model that keeps seen items is not on an equal footing with one that drops them."
+                )
+                number = counts[family.table, model, "seen items"]
+                yield Notice(family.table, "seen_items_differ", message, "warning", number, model)

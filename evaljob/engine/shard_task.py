@@ -58,13 +58,14 @@ def score_shard(
     exposure: dict[tuple[int, int | None, str], Sums] = {}
     residuals: dict[tuple[int, str], Residuals] = {}
     standoffs: dict[tuple[int, Contest], Standoff] = {}
-    frames = []
+    frames, digests = [], {}
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
     tasks = sharding.partition.shards * study.fold_count
     with tallies.writing(study, checkpoint.tallies, checkpoint.number, tasks) as writer:
         for family, scored in _score(population, audit):
             exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
             residuals |= {(fold, model): own for model, own in scored.residuals.items()}
+            digests[fold] = scored.truth_digest
             _count_users(family, scored, audit)
             samples = _samples(study, family, scored)
             frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
@@ -77,7 +78,7 @@ def score_shard(
                 summaries[cell], counts = summarise(own, study.recipes[name], histogram=not segment)
                 writer.add(cell, counts)
     per_user.store(study, assignment.fold, frames, checkpoint.per_user)
-    outcome = Outcome(Measurements(summaries, exposure, residuals, standoffs, audit), writer.fences)
+    outcome = Outcome(Measurements(summaries, exposure, residuals, standoffs, audit, digests), writer.fences)
     checkpoint.save(outcome)
     return outcome
 

@@ -139,6 +139,8 @@ def _unknown_key(key: str, prefix: str, known: Collection[str]) -> InputError:
     homes = [name for name, kind in _fields(Job).items() if key in _fields(_table_in(kind))]
     if prefix and key in _fields(Job):
         return InputError(f"{start} Move {key} to the top of the file, above the first [table].")
+    if prefix == "train." and "truth" in homes:
+        return InputError(f"{start} Every row of [train] counts as seen. Choose its rows with `where`.")
     if homes and not difflib.get_close_matches(key, known, cutoff=0.85):
         return InputError(f"{start} It belongs under [{homes[0]}].")
     if nearest := difflib.get_close_matches(key.lower(), known, n=1):

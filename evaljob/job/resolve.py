@@ -7,9 +7,11 @@ from pathlib import Path
 
 from evaljob import limits, storage
 from evaljob.errors import InputError, unknown
+from evaljob.job.idle import idle_settings
 from evaljob.job.model import Job
 from evaljob.job.plugins import load_plugins
 from evaljob.metrics import Metric, parse, plain_name
+from evaljob.notices import Notice
 from evaljob.stats import designs
 
 
@@ -20,6 +22,7 @@ class Resolved:
     metrics: tuple[Metric, ...]
     tables: tuple[str, ...]  # the inputs to read
     plugin_sources: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
 
 def resolve(job: Job) -> Resolved:
@@ -42,6 +45,7 @@ def resolve(job: Job) -> Resolved:
     limits.enforce("cutoffs", len({metric.k for metric in metrics}), "Choose fewer.")
     limits.enforce("positions in a list", max((metric.k or 0 for metric in metrics), default=0), "Leave out @k.")
     tables = {table for metric in metrics for table in _tables_of(metric, job)} | ({"scores"} & set(job.inputs))
+    tables |= {"train"} if job.train and not job.scores else set()  # to audit it for leaks
     for segment in job.segments:
         table = "train" if segment == "activity" and (job.train or not job.users) else "users"
         if table not in job.inputs:
@@ -49,7 +53,8 @@ def resolve(job: Job) -> Resolved:
         tables.add(table)
     if metrics:
         check_references(job, metrics)
-    return Resolved(metrics, tuple(table for table in job.inputs if table in tables), sources)
+    read = tuple(table for table in job.inputs if table in tables)
+    return Resolved(metrics, read, sources, tuple(idle_settings(job, metrics, read)))
 
 
 def refuse_unwritable(folder: str, what: str) -> None:
@@ -87,7 +92,8 @@ def _check_tests(job: Job) -> None:
 
 
 def _tables_of(metric: Metric, job: Job) -> Iterable[str]:
-    for need in metric.needs:
+    # A log's lists are ranked among their own rows.
+    for need in (need for need in metric.needs if not (job.log and need == "catalogue" and metric.table == "relevant")):
         if job.log and need == "previous":
             raise InputError(f"The metric {metric.name} needs [recommendations] and [previous], not a [log].")
         if need == "catalogue" and not job.items and not job.train:

@@ -117,9 +117,10 @@ def serendipity() -> pl.Expr:
 
 @metric("relevant", bounds=SHARE)
 def auc() -> pl.Expr:
-    """The chance that a relevant item ranks above another item of the catalogue
+    """The chance that a relevant item ranks above an item that is not
 
-    A tie counts ½, so a user without a list scores 0.5. Null if the whole catalogue is relevant.
+    Among all the items that any input names; in a log, among those of the list. A tie counts ½, so a user without
+    a list scores 0.5. Null if every item is relevant.
     """
     inversions = total(position) - relevant * (relevant + 1) / 2
     return 1 - inversions / (relevant * (pl.col("catalogue") - relevant))
@@ -129,7 +130,8 @@ def auc() -> pl.Expr:
 def mpr() -> pl.Expr:
     """Σ rating · percentile / Σ rating, over all users' relevant items
 
-    Percentile = (position − 1) / (catalogue size − 1): 0 is best and 0.5 is chance. Hu, Koren and Volinsky 2008.
+    Percentile = (position − 1) / (items − 1), among the same items as auc: 0 is best and 0.5 is chance.
+    Hu, Koren and Volinsky 2008.
     """
     gain = pl.col("gain")
     return pooled(gain * (position - 1) / (pl.col("catalogue") - 1)) / pooled(gain)

@@ -38,7 +38,7 @@ TABLES: dict[str, Table] = {
         "One row for each relevant item. The items that the first k positions leave out are tied below them.",
         (*_LISTS, "catalogue"),
         {"position": "From 1; among ties, the mean position", "gain": "The item's rating, 1 without ratings"},
-        {"relevant": _RELEVANT, "catalogue": "The number of items that could be ranked"},
+        {"relevant": _RELEVANT, "catalogue": "The number of items in any input; in a log, in the list"},
     ),
     "list": Table(
         "One row for each item in the first k positions; equal scores are cut by item id. A user without rows is null.",

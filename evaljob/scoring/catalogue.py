@@ -28,9 +28,13 @@ class Census(Additive):
     activity: Counter[int]
 
 
+def _ranks_among_items(study: Study) -> bool:
+    return "recommendations" in study.layouts and any(metric.table == "relevant" for metric in study.metrics)
+
+
 def needs_census(study: Study) -> bool:
     """Whether train, or truth for its items, must be counted over all shards first."""
-    wants_catalogue = any("catalogue" in metric.needs for metric in study.metrics) and "items" not in study.layouts
+    wants_catalogue = _ranks_among_items(study) or ("in_catalogue" in study.columns and "items" not in study.layouts)
     wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in study.columns - {"seen"})
     return wants_catalogue or wants_popularity or ("train" in study.layouts and "activity" in study.job.segments)
 
@@ -48,9 +52,14 @@ def take_census(study: Study, shard: Shard) -> Census:
         activity.update(
             dict(zip(*(part.tolist() for part in np.unique(groups.lengths, return_counts=True)), strict=True))
         )
-    if "items" not in study.layouts:
-        for table in {"truth", "log"} & set(study.layouts):
-            parts.append(shard.read(table).rows.select(pl.col("item_id").unique(), users=pl.lit(0, pl.Int64)))
+    held_out = [
+        shard.read(table).rows.select(pl.col("item_id").unique()) for table in {"truth", "log"} & set(study.layouts)
+    ]
+    parts += [items.with_columns(users=pl.lit(0, pl.Int64)) for items in held_out]
+    parts = [part.with_columns(is_listed=pl.lit(1, pl.Int64)) for part in parts]
+    for models in shard.batches if _ranks_among_items(study) else ():
+        items = shard.read("recommendations", models).rows.select(pl.col("item_id").unique())
+        parts.append(items.with_columns(users=pl.lit(0, pl.Int64), is_listed=pl.lit(0, pl.Int64)))
     return Census(Sums.of(pl.concat(parts), ("item_id",)), activity)
 
 
@@ -66,10 +75,6 @@ class Catalogue:
     has_features: Array
     train_users: int
     typical_activity: int
-
-    @property
-    def size(self) -> int:
-        return int(self.is_listed.sum())
 
     def similarity(self, places: Array, lengths: Array) -> Array:
         """For each list, Σ cosine over its pairs: (‖Σv‖² − Σ‖v‖²) / 2."""
@@ -102,7 +107,7 @@ def build_catalogue(listed: pl.DataFrame | None, census: Census | None, files: s
             )
         parts.append(listed.select("item_id", users=pl.lit(0, pl.Int64), is_listed=True))
     if census is not None:
-        parts.append(census.items.frame.with_columns(is_listed=listed is None))
+        parts.append(census.items.frame.with_columns(is_listed=(pl.col("is_listed") > 0) & (listed is None)))
     items = pl.concat(parts).group_by("item_id").agg(pl.col("users").sum(), pl.col("is_listed").any())
     items = items.sort(-pl.col("users"), *natural_order(pl.col("item_id"), items["item_id"].dtype))
     users = np.append(items["users"].to_numpy(), 0)

@@ -1,7 +1,7 @@
 """The `hits` and `relevant` tables. Ties are spread here, once, so that each metric stays a plain sum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -126,7 +126,7 @@ def relevant_table(
     owner, first = found.slot[own] - first_slot, found.position[own]
     size = 1 if found.tie_size is None else found.tie_size[own]
     shown = np.minimum(size, last[owner] - first + 1)
-    # A list may hold items that the catalogue lacks; the relevant items below it still need places.
+    # Ranks with gaps may pass the number of items; the relevant items below them still need places.
     left_out = relevant.counts - np.bincount(owner, shown / size, owners)
     places = np.maximum(catalogue, last + np.ceil(left_out.round(9)))
     below = (last + 1 + places) / 2
@@ -138,3 +138,28 @@ def relevant_table(
         {"position": lambda: position, "gain": lambda: relevant.gains},
         {"relevant": lambda: groups.lengths, "catalogue": lambda: places[groups.slots]},
     )
+
+
+def relevant_in_lists(lists: Lists, k: int | None, relevant: Relevant) -> Table:
+    """For a log, whose lists are each ranked among their own rows. A list of one row has no order."""
+    groups = lists.groups
+    found = Found.of(replace(lists, last=groups.lengths, ranks=None), groups.slots, relevant)
+    shown = np.zeros(relevant.owners)
+    shown[groups.slots] = np.bincount(groups.group_of_row, lists.positions <= (k or np.inf), len(groups.slots))
+    rows = pl.DataFrame(
+        {
+            "slot": found.slot,
+            "first": found.position,
+            "size": 1 if found.tie_size is None else found.tie_size,
+            "last": shown[found.slot],
+            "catalogue": found.last,
+            "gain": relevant.gains[found.item],
+        }
+    ).filter(pl.col("catalogue") > 1)
+    first, size, last = pl.col("first"), pl.col("size"), pl.col("last")
+    above = (last - first + 1).clip(0, size)
+    position = (above * (first + (above - 1) / 2) + (size - above) * (last + 1 + pl.col("catalogue")) / 2) / size
+    starts, lengths = arrays.runs(rows["slot"].to_numpy())
+    columns = {"position": lambda: rows.select(position).to_series(), "gain": lambda: rows["gain"]}
+    user_columns = {"relevant": lambda: lengths, "catalogue": lambda: rows["catalogue"].to_numpy()[starts]}
+    return Table(rows["slot"].to_numpy()[starts], lengths, columns, user_columns)

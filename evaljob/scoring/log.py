@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from evaljob.scoring.groups import Groups, distinct, locate
-from evaljob.scoring.scorer import Scorer, Slots
+from evaljob.scoring.scorer import Scorer, Slots, by_threshold
 from evaljob.scoring.segments import Population
 from evaljob.scoring.study import Audit, Family, Scored
 from evaljob.scoring.truth import Relevant, relevant_rows, without_repeats
@@ -25,23 +25,26 @@ def score_log(family: Family, population: Population, audit: Audit) -> Scored:
     cell_of_list = keys >> 32
 
     groups = Groups.of(runs, slot)
-    rated = without_repeats(groups, shard.files("log"))[0]
-    relevant = Relevant(relevant_rows(rated, job.log.threshold, "log", audit), len(keys))
+    rated = without_repeats(groups, job.log.repeats or "max", shard.files("log"))[0]
+    population.audit_leakage("log", users.gather(cell_of_list[rated.slots] % n), rated, audit)
     slots = Slots(len(keys), lambda slots: cell_of_list[slots] // n, lambda slots: cell_of_list[slots] % n)
-    scorer = Scorer(family, population, users, slots, relevant, audit)
-    scorer.count("lists_without_relevant", np.flatnonzero(relevant.counts == 0))
-    scorer.score(groups, range(1), _no_earlier_lists)
-    scorer.count_slots()
+    scorers = []
+    for threshold, own, counts in by_threshold(family, job.log.threshold, audit):
+        relevant = Relevant(relevant_rows(rated, threshold, "log", counts), len(keys))
+        scorers.append(scorer := Scorer(own, population, users, slots, relevant, counts))
+        scorer.count("lists_without_relevant", np.flatnonzero(relevant.counts == 0))
+        scorer.score(groups, range(1), _no_earlier_lists)
+        scorer.count_slots()
 
     cells = models * len(users)
     means = {}
-    for metric, by_list in scorer.sheet.values.items():
+    for metric, by_list in (pair for scorer in scorers for pair in scorer.sheet.values.items()):
         is_defined = ~np.isnan(by_list[0])
         own = cell_of_list[is_defined]
         sums = np.stack([np.bincount(own, term[is_defined], cells) for term in by_list])
         means[metric] = (sums / np.bincount(own, minlength=cells)).reshape(len(sums), models, len(users)).swapaxes(0, 1)
     served = (np.bincount(cell_of_list, minlength=cells) > 0).reshape(models, len(users))
-    return Scored(users, means, scorer.segments, served, scorer.exposure)
+    return Scored(users, means, scorers[0].segments, served, scorers[0].exposure)
 
 
 def _no_earlier_lists() -> NoReturn:

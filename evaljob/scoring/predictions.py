@@ -77,8 +77,13 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
     parts = shard.read_by_model("predictions")
     keys = [_keys(part) for part in parts]
     has_own_truth = truth is None
-    truth = truth or _own_truth(parts, keys)
-    groups = truth.groups
+    if truth is None:
+        truth = _own_truth(parts, keys)
+    else:
+        assert study.job.truth is not None
+        truth = truth.deduplicated(study.job.truth.repeats or "latest", shard.files("truth"), audit)
+    groups, table = truth.groups, "predictions" if has_own_truth else "truth"
+    population.audit_leakage(table, truth.users.gather(groups.slots), groups, audit)
     wanted = pl.DataFrame([truth.users.gather(np.repeat(groups.slots, groups.lengths))])
     wanted = wanted.with_columns(groups.series("item_id")) if "item_id" in keys[0] else wanted
     matcher, actual = _Matcher(shard, family, truth, wanted), groups.column("rating")
@@ -110,7 +115,8 @@ def score_predictions(family: Family, population: Population, truth: Truth | Non
         slots = np.arange(model * len(users), (model + 1) * len(users))
         sheet.fill(family.metrics, Table(slots, groups.lengths, getters, {"rated": lambda: groups.lengths}))
     segments = population.segments(users, audit)
-    return Scored(users, sheet.by_model(len(models)), segments, residuals=residuals, covered=covered)
+    values, digest = sheet.by_model(len(models)), truth.digest() if study.folds else 0
+    return Scored(users, values, segments, residuals=residuals, covered=covered, truth_digest=digest)
 
 
 def _settle_missing(

@@ -11,7 +11,7 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs import times
 from evaljob.scoring.describing import Earlier
 from evaljob.scoring.groups import Groups, locate
-from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots
+from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots, by_threshold
 from evaljob.scoring.segments import Population
 from evaljob.scoring.study import Audit, Family, Scored
 from evaljob.scoring.truth import Relevant, Truth, relevant_rows
@@ -20,17 +20,38 @@ from evaljob.scoring.truth import Relevant, Truth, relevant_rows
 def score_recommendations(family: Family, population: Population, truth: Truth, audit: Audit) -> Scored:
     job, shard = population.study.job, population.shard
     assert job.truth is not None
-    relevant = relevant_rows(truth.groups, job.truth.threshold, "truth", audit)
+    truth = truth.deduplicated(job.truth.repeats or "max", shard.files("truth"), audit)
+    population.audit_leakage("truth", truth.users.gather(truth.groups.slots), truth.groups, audit)
+    levels = by_threshold(family, job.truth.threshold, audit)
+    parts = [_score(own, population, truth, threshold, counts) for threshold, own, counts in levels]
+    scored = parts[0] if len(parts) == 1 else _united(parts)
+    audit["truth", None, "users_without_relevant"] += len(truth.users) - len(parts[0].users)
+    return replace(scored, truth_digest=truth.digest()) if population.study.folds else scored
+
+
+def _united(parts: list[Scored]) -> Scored:
+    """Over the users of the lowest threshold, who include the others. Those are null on the higher ones' metrics."""
+    widest, values, eligible = max(parts, key=lambda part: len(part.users)), {}, {}
+    for part in parts:
+        is_own = widest.users.is_in(part.users.implode()).to_numpy()
+        for name, own in part.values.items():
+            values[name], eligible[name] = np.full((*own.shape[:2], len(is_own)), np.nan), is_own
+            values[name][..., is_own] = own
+    return replace(widest, values=values, eligible=eligible, exposure=parts[0].exposure)
+
+
+def _score(family: Family, population: Population, truth: Truth, threshold: float | None, audit: Audit) -> Scored:
+    shard, relevant = population.shard, relevant_rows(truth.groups, threshold, "truth", audit)
     is_evaluated = np.bincount(relevant.slots, minlength=len(truth.users)) > 0
     users = truth.users.filter(is_evaluated)
-    audit["truth", None, "users_without_relevant"] += len(truth.users) - len(users)
+    audit["recommendations", None, "evaluated"] += len(users)
     user_of_truth = np.append(np.where(is_evaluated, is_evaluated.cumsum() - 1, -1), -1)
 
     n = max(len(users), 1)
     slots = Slots(len(family.trainings) * len(users), lambda slots: slots // n, lambda slots: slots % n)
     relevant = replace(relevant, slots=user_of_truth[relevant.slots])
     scorer = Scorer(family, population, users, slots, Relevant(relevant, len(users)), audit)
-    has_list = np.zeros(slots.size + 1, bool)  # the last takes the lists that are not evaluated
+    listed = np.zeros(slots.size, np.int32)
     for models in shard.batches:
         runs = shard.read("recommendations", models)
         model, in_truth = runs.heads["model"].to_numpy().astype(np.int64), locate(truth.users, runs.heads["user_id"])
@@ -38,15 +59,13 @@ def score_recommendations(family: Family, population: Population, truth: Truth, 
         _count_users(scorer, runs.heads, model, in_truth)
         user = user_of_truth[in_truth]
         slot = np.where(user < 0, -1, model * n + user)
-        has_list[slot] = True
+        groups = Groups.of(runs, slot)
+        listed[groups.slots] = groups.lengths
         earlier = cache(partial(_earlier, scorer, models, runs.heads, slot))
-        scorer.score(Groups.of(runs, slot), range(models.start * n, models.stop * n, n), earlier)
+        scorer.score(groups, range(models.start * n, models.stop * n, n), earlier)
     scorer.count_slots()
-    values, covered = (
-        scorer.sheet.by_model(len(family.trainings)),
-        has_list[:-1].reshape(len(family.trainings), len(users)),
-    )
-    return Scored(users, values, scorer.segments, exposure=scorer.exposure, covered=covered)
+    values, listed = scorer.sheet.by_model(len(family.trainings)), listed.reshape(len(family.trainings), len(users))
+    return Scored(users, values, scorer.segments, exposure=scorer.exposure, covered=listed > 0, listed=listed)
 
 
 def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Array) -> None:

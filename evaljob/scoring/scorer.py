@@ -1,7 +1,7 @@
 """Filling in the metrics of lists, whether they come from recommendations or from a log."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import groupby
 
@@ -14,9 +14,8 @@ from evaljob.inputs.read import OPENS_LIST
 from evaljob.metrics import Metric
 from evaljob.scoring.describing import Earlier, Top, cells
 from evaljob.scoring.groups import Groups, locate
-from evaljob.scoring.hits import Found, hits_table, relevant_table
+from evaljob.scoring.hits import Found, hits_table, relevant_in_lists, relevant_table
 from evaljob.scoring.lists import Lists
-from evaljob.scoring.matching import ItemSets
 from evaljob.scoring.segments import Population
 from evaljob.scoring.sheet import Sheet, Table
 from evaljob.scoring.study import Audit, Family
@@ -36,6 +35,17 @@ class Slots:
     size: int
     model: Callable[[Array], Array]
     user: Callable[[Array], Array]
+
+
+def by_threshold(family: Family, default: float | None, audit: Audit) -> Iterator[tuple[float | None, Family, Audit]]:
+    """The metrics of each threshold, which are scored as a job of their own. The audit is that of the first."""
+    levels: dict[float | None, list[Metric]] = {default: []}
+    for metric in family.metrics:
+        levels.setdefault(default if metric.threshold is None else metric.threshold, []).append(metric)
+    for threshold, metrics in levels.items():
+        if metrics:
+            yield threshold, replace(family, metrics=tuple(metrics)), audit
+            audit = Audit()
 
 
 class Scorer:
@@ -105,10 +115,14 @@ class Scorer:
             if table == "hits":
                 self._fill_misses(metrics, lists, k, first_slots)
                 self._fill_hits(metrics, found, k)
+            elif table == "relevant" and self.family.table == "log":
+                self.sheet.fill(metrics, relevant_in_lists(lists, k, self.relevant))
             elif table == "relevant":
                 assert self.catalogue is not None
                 for first in first_slots:
-                    self.sheet.fill(metrics, relevant_table(found, lists, k, self.relevant, first, self.catalogue.size))
+                    self.sheet.fill(
+                        metrics, relevant_table(found, lists, k, self.relevant, first, len(self.catalogue.items))
+                    )
             elif table == "list":
                 self.sheet.fill(metrics, tops(k).table(self._seen, earlier, text_ids="item_id" in self.study.text_ids))
             else:
@@ -116,6 +130,14 @@ class Scorer:
                 for part, sums in tops(k).exposure(self.slots.model(slots), self._segments_of(slots)):
                     self.exposure[k, part] = add(self.exposure.get((k, part)), sums)
         self._audit_items(lists)
+        if "train" in self.study.layouts:
+            top = tops(self._deepest).groups
+            self.count("top items", np.repeat(top.slots, top.lengths))
+            self.count("seen items", np.repeat(top.slots, top.lengths)[self._seen(top)])
+
+    @cached_property
+    def _deepest(self) -> int | None:
+        return max((metric.k for metric in self.family.metrics if metric.k), default=None)
 
     def _segments_of(self, slots: Array) -> list[Array]:
         """For each way of segmenting, and first for all users together, the segment of each slot."""
@@ -124,13 +146,14 @@ class Scorer:
     def _audit_lists(self, lists: Lists) -> None:
         groups = lists.groups
         self.count("lists", groups.slots)
+        self.count("short_lists", groups.slots[lists.last < (self._deepest or 0)])
         self.count("repeated_items", lists.repeats)
         if lists.ranks is not None:
             repeats = np.bincount(lists.repeats, minlength=self.slots.size)[groups.slots] if len(lists.repeats) else 0
             self.count("rank_gaps", groups.slots[lists.last > groups.lengths + repeats])
 
     def _audit_items(self, lists: Lists) -> None:
-        wants_catalogue = any("catalogue" in metric.needs for metric in self.family.metrics)
+        wants_catalogue = any("in_catalogue" in metric.columns for metric in self.family.metrics)
         if self.catalogue is not None and (wants_catalogue or self.catalogue.features is not None):
             groups = lists.groups
             places = locate(self.catalogue.items, groups.series("item_id"))
@@ -188,14 +211,11 @@ class Scorer:
         return self.catalogue.popularity_rank[locate(self.catalogue.items, self.relevant.groups.series("item_id"))]
 
     @cached_property
-    def _train_sets(self) -> tuple[ItemSets, Array]:
-        train_users, groups = self.population.train
-        owners = len(train_users) + 1  # the last has no items
-        return ItemSets(groups, owners), self.population.places_in_train(self.users, self.audit) % owners
+    def _places_in_train(self) -> Array:
+        return self.population.places_in_train(self.users, self.audit if "seen" in self.study.columns else Audit())
 
     def _seen(self, top: Groups) -> Array:
-        sets, owner_of_user = self._train_sets
-        return sets.holds(top, owner_of_user[self.slots.user(top.slots)])
+        return self.population.train_sets.holds(top, self._places_in_train[self.slots.user(top.slots)])
 
     def count_slots(self) -> None:
         """For `exposure`: the users of each segment and model, with or without a list."""

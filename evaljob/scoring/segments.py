@@ -10,6 +10,7 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.sources import SEGMENT
 from evaljob.scoring.catalogue import Catalogue, train_groups
 from evaljob.scoring.groups import Groups, locate
+from evaljob.scoring.matching import ItemSets
 from evaljob.scoring.study import Audit, Shard, Study
 
 ABSENT, NULL = "(not in users)", "(null)"
@@ -26,6 +27,17 @@ class Population:
     @cached_property
     def train(self) -> tuple[pl.Series, Groups]:
         return train_groups(self.shard)
+
+    @cached_property
+    def train_sets(self) -> ItemSets:
+        """By a user's place in train. One more set, the last, is empty."""
+        return ItemSets(self.train[1], len(self.train[0]) + 1)
+
+    def audit_leakage(self, table: str, users: pl.Series, pairs: Groups, audit: Audit) -> None:
+        """Count the held-out pairs that train holds too. `users` has one for each group."""
+        if "train" in self.study.layouts and "item_id" in pairs.source:
+            audit[table, None, "pairs"] = int(pairs.lengths.sum())
+            audit[table, None, "pairs in train"] = len(self.train_sets.find(pairs, locate(self.train[0], users))[0])
 
     def places_in_train(self, users: pl.Series, audit: Audit) -> Array:
         places = locate(self.train[0], users)

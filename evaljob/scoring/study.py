@@ -135,6 +135,9 @@ class Scored:
     exposure: dict[tuple[int | None, str], Sums] = field(default_factory=dict)
     residuals: dict[str, Residuals] = field(default_factory=dict)
     covered: Array | None = None  # [model, user]: with rows of the model, where users without are scored too
+    listed: Array | None = None  # [model, user]: the length of the list
+    eligible: dict[str, Array] = field(default_factory=dict)  # the users of each metric with a threshold of its own
+    truth_digest: int = 0
 
 
 Cell = tuple[int, int, int]  # the numbers of a fold, a segment and a metric
@@ -159,3 +162,4 @@ class Measurements(Additive):
     residuals: dict[tuple[int, str], Residuals]  # by fold and model
     standoffs: dict[tuple[int, Contest], Standoff]  # by fold
     audit: Audit
+    truth_digests: dict[int, int]  # by fold

@@ -10,20 +10,30 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.inputs import times
 from evaljob.inputs.runs import Runs
+from evaljob.job.model import Repeats
 from evaljob.scoring.groups import Groups, distinct, locate
 from evaljob.scoring.matching import ItemSets
 from evaljob.scoring.study import Audit, Shard
 
 
-def without_repeats(groups: Groups, files: str) -> tuple[Groups, int]:
-    """A repeated pair counts once: the latest, else the highest rating."""
+def without_repeats(groups: Groups, repeats: Repeats, files: str) -> tuple[Groups, int]:
+    """One row for each pair, and the number of rows dropped. Without a timestamp, the latest is the highest."""
+    has_time = repeats == "latest" and "timestamp" in groups.source
 
     def preferences(rows: Array, pairs: pl.Series) -> list[pl.Series]:
-        latest = _times(groups.series("timestamp", rows), pairs, files) if "timestamp" in groups.source else []
-        return latest + ([groups.series("rating", rows)] if "rating" in groups.source else [])
+        latest = _times(groups.series("timestamp", rows), pairs, files) if has_time else []
+        return [*latest, groups.series("rating", rows)]
 
-    repeats = groups.repeats(preferences if {"timestamp", "rating"} & set(groups.source.columns) else None)
-    return groups.without(repeats), len(repeats)
+    dropped = groups.repeats(preferences if "rating" in groups.source else None)
+    return (_summed(groups) if repeats == "sum" else groups).without(dropped), len(dropped)
+
+
+def _summed(groups: Groups) -> Groups:
+    """Each row with the sum of its pair's ratings, added in ascending order so that row order changes no digit."""
+    rating = groups.series("rating") if "rating" in groups.source else 1.0
+    rows = pl.DataFrame({"group": groups.group_of_row, "item_id": groups.series("item_id"), "rating": rating})
+    rows = rows.select("item_id", pl.col("rating").sort().sum().round(12).over("group", "item_id"))
+    return Groups(groups.slots, groups.lengths, rows)
 
 
 def _times(stamps: pl.Series, pairs: pl.Series, files: str) -> list[pl.Series]:
@@ -46,10 +56,18 @@ class Truth:
 
     @classmethod
     def of(cls, shard: Shard, audit: Audit) -> Self:
-        users, groups = by_user(shard.read("truth"))
-        groups, repeats = without_repeats(groups, shard.files("truth"))
-        audit["truth", None, "repeated_truth"] += repeats
-        return cls(users, groups)
+        return cls(*by_user(shard.read("truth")))
+
+    def deduplicated(self, repeats: Repeats, files: str, audit: Audit) -> Self:
+        groups, dropped = without_repeats(self.groups, repeats, files)
+        audit["truth", None, "repeated_truth"] = dropped
+        return type(self)(self.users, groups)
+
+    def digest(self) -> int:
+        """Adds up over shards to the same number for the same rows."""
+        columns = [self.groups.series(name) for name in ("item_id", "rating") if name in self.groups.source]
+        users = self.users.gather(np.repeat(self.groups.slots, self.groups.lengths))
+        return int(pl.DataFrame([users, *columns]).hash_rows().cast(pl.Int128).sum())
 
 
 def relevant_rows(groups: Groups, threshold: float | None, table: str, audit: Audit) -> Groups:

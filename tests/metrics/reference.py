@@ -60,6 +60,7 @@ class Ranked:
 
     def __init__(self, places, ratings, k, facts):
         self.places, self.ratings, self.cutoff, self.facts = places[:k], ratings, k, facts
+        self.size = len(items_of(places) if facts.is_log else facts.known)
         self.k, self.r = k or max(len(places), 1), len(ratings)
         self.hits = [(position, item) for position, item in enumerate(self.places, 1) if item in ratings]
 
@@ -105,9 +106,9 @@ class Ranked:
 
     def _positions(self):
         """Of the relevant items and of the others. An empty position stands for one of the others."""
-        size, found = len(self.facts.catalogue), {item: position for position, item in self.hits}
-        below = (len(self.places) + 1 + size) / 2
-        others = [position for position, item in enumerate(self.places, 1) if item not in self.ratings]
+        size, places = self.size, items_of(self.places) if self.facts.is_log else self.places
+        found, below = {item: position for position, item in enumerate(places, 1)}, (len(places) + 1 + size) / 2
+        others = [position for position, item in enumerate(places, 1) if item not in self.ratings]
         others += [below] * (size - self.r - len(others))
         return {item: found.get(item, below) for item in self.ratings}, others
 
@@ -116,7 +117,8 @@ class Ranked:
         return mean((a < b) + (a == b) / 2 for a in ours.values() for b in others)
 
     def mpr(self):
-        size = len(self.facts.catalogue)
+        if (size := self.size) == 1:
+            return None
         weighted = sum(self.ratings[item] * (at - 1) / (size - 1) for item, at in self._positions()[0].items())
         return weighted / sum(self.ratings.values())
 
@@ -249,6 +251,10 @@ class Facts:
         self.by_popularity = sorted(self.had, key=lambda item: (-self.had[item], item))
         listed = world.get("items") or world["train"] + (world.get("truth") or world["log"])
         self.catalogue = {row["item_id"] for row in listed}
+        self.is_log = "log" in world
+        self.known = {
+            row["item_id"] for name in ("items", "train", "truth", "recommendations") for row in world.get(name, [])
+        }
         self.vectors = {row["item_id"]: _vector(row["features"]) for row in world.get("items", [])}
 
     def cosine(self, a, b):
@@ -270,7 +276,7 @@ def ratings_of(rows):
 
 
 def relevant_of(rows, threshold):
-    ratings = ratings_of(rows).items()
+    ratings = {row["item_id"]: row["rating"] for row in sorted(rows, key=lambda row: row["rating"])}.items()
     return {item: rating for item, rating in ratings if (rating > 0 if threshold is None else rating >= threshold)}
 
 

@@ -129,7 +129,9 @@ def test_a_log_scores_each_list_on_its_own_rows_and_averages_by_user(by, key, me
             values = [reference.of_list(metric, own, relevant, user, [], facts) for own, relevant in lists]
             per_user[metric, model, user] = reference.mean(values)
             if metric.startswith("mpr"):
-                weights = [sum(relevant.values()) for _, relevant in lists]
+                weights = [
+                    sum(one.values()) * (value is not None) for (_, one), value in zip(lists, values, strict=True)
+                ]
                 weighted = sum(value * weight for value, weight in zip(values, weights, strict=True) if weight)
                 per_user[metric, model, user] = reference.ratio(weighted, sum(weights))
     assert_same(per_user_of(results), per_user)

@@ -115,12 +115,12 @@ def test_a_repeated_item_wastes_its_rank_but_closes_up_by_score(by, values, mrr)
     assert audit_of(results) == {"repeated_items": 2}
 
 
-@pytest.mark.parametrize(("columns", "dcg"), [(["rating", "timestamp"], 3), (["rating"], 5)])
-def test_a_repeated_truth_pair_is_the_latest_else_the_highest(columns, dcg):
+@pytest.mark.parametrize(("columns", "mae"), [(["rating", "timestamp"], 3), (["rating"], 5)])
+def test_a_repeated_rating_is_the_latest_else_the_highest(columns, mae):
     truth = table("user_id item_id rating timestamp", (0, "a", 2, 10), (0, "a", 5, 9), (0, "a", 3, 10))
-    truth = truth.select("user_id", "item_id", *columns)
-    results = evaluate(["dcg"], truth=truth, threshold=1, recommendations=lists_of("a"))
-    assert values_of(results) == {"dcg": dcg}
+    predictions = table("user_id item_id prediction", (0, "a", 0.0))
+    results = evaluate(["mae"], truth=truth.select("user_id", "item_id", *columns), predictions=predictions)
+    assert values_of(results) == {"mae": mae}
     assert audit_of(results) == {"repeated_truth": 2}
 
 
@@ -139,7 +139,7 @@ def test_only_lists_from_before_the_evaluated_ones_are_earlier():
 def test_items_outside_the_catalogue_keep_their_positions_but_add_no_coverage():
     items = pl.DataFrame({"item_id": list("ab")})
     results = evaluate(["coverage", "mrr", "auc"], truth=truth_of("a"), recommendations=lists_of("xya"), items=items)
-    assert values_of(results) == {"coverage": 0.5, "mrr": 1 / 3, "auc": 0}
+    assert values_of(results) == {"coverage": 0.5, "mrr": 1 / 3, "auc": pytest.approx(1 / 3)}
     assert audit_of(results) == {"items_outside_catalogue": 2}
 
 
@@ -204,8 +204,8 @@ def test_in_a_log_list_id_wins_over_date_and_users_count_for_their_own_models():
 
 def test_mpr_of_a_log_pools_over_the_users_who_found_something_relevant():
     log = table("user_id item_id rank rating", (0, "a", 1, 3), (1, "a", 1, 0), (1, "b", 2, 1), (2, "a", 1, 0))
-    results = evaluate(["mpr"], log=log, items=pl.DataFrame({"item_id": list("abc")}))
-    assert results.summary.select("value", "n").rows() == [(0.125, 2)]
+    results = evaluate(["mpr"], log=pl.concat([log, table("user_id item_id rank rating", (0, "b", 2, 0))]))
+    assert results.summary.select("value", "n").rows() == [(0.25, 2)]
 
 
 def test_the_latest_of_a_pair_is_found_across_seconds_and_milliseconds():
@@ -218,4 +218,4 @@ def test_the_latest_of_a_pair_is_found_across_seconds_and_milliseconds():
     ]
     truth = pl.DataFrame(rows, ["user_id", "rating", "timestamp"], orient="row").with_columns(item_id=1)
     lists = pl.DataFrame({"user_id": range(4), "item_id": 1, "rank": 1})
-    assert evaljob.evaluate(truth, lists, ["dcg"]).per_user["dcg"].to_list() == [2] * 4
+    assert evaljob.evaluate(evaljob.Truth(truth, repeats="latest"), lists, ["dcg"]).per_user["dcg"].to_list() == [2] * 4
