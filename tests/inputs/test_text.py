@@ -8,8 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
+import evaljob
 from evaljob import storage
-from evaljob.errors import InputError
+from evaljob.errors import InputError, RunError
 from evaljob.inputs import text
 from evaljob.inputs.text import spool, stream
 
@@ -272,6 +273,30 @@ def test_object_store(tmp_path, monkeypatch):
     options = {"table": "truth", "format": "csv", "separator": None, "names": None, "columns": {}}
     text.to_parquet("s3://bucket/in.csv.gz", "s3://bucket/out.parquet", **options)
     assert pl.read_parquet(tmp_path / "bucket/out.parquet").cast(pl.String).rows() == ROWS
+
+
+def test_a_passing_fault_of_the_object_store_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    def evaluate():
+        return evaljob.evaluate("s3://bucket/in.csv.gz", pl.DataFrame({"user": 1, "item": 1, "rank": 1}), ["mrr"])
+
+    def slow_down(path):
+        raise OSError("AWS Error SLOW_DOWN (HTTP status 503) during GetObject operation")
+
+    monkeypatch.setattr(storage, "_bucket", lambda *_: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
+    (tmp_path / "bucket").mkdir()
+    for damaged in (gzip.compress(CLEAN.encode())[:-4], CLEAN.encode()):
+        storage.write("s3://bucket/in.csv.gz", damaged)
+        with pytest.raises(InputError, match="cut off or damaged"):
+            evaluate()
+    monkeypatch.setattr(storage, "open_file", slow_down)
+    with pytest.raises(RunError, match="503"):
+        evaluate()
+
+
+@pytest.mark.parametrize("name", ["ml.inter", "ml.user", "ml.item"])
+def test_recbole_files(read, name):
+    frame = read("user_id:token\tclass:token_seq\n1\tAnimation Comedy, etc\n", name)
+    assert frame.to_dicts() == [{"user_id:token": "1", "class:token_seq": "Animation Comedy, etc"}]
 
 
 def test_rows_are_grouped_in_order(read, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from evaljob.inputs.text.spelling import Spelling
 
 _FORMATS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
-    **dict.fromkeys((".csv", ".txt", ".dat", ".data", ".base", ".test", ".item"), "csv"),
+    **dict.fromkeys((".csv", ".txt", ".dat", ".data", ".base", ".test", ".item", ".inter", ".user"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     ".tsv": "tsv",
 }

@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from typing import TextIO
 
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.errors import InputError
+from evaljob.errors import InputError, RunError
 
 BLOCK = 1 << 22  # characters parsed at a time
 
@@ -40,6 +41,9 @@ class _Bytes(io.RawIOBase):
         try:
             yield
         except OSError as error:
+            # Over a network the fault may pass, so a scheduler should try again. Damaged gzip will not mend.
+            if storage.is_remote(self._path) and not re.search("zlib|compressed stream", str(error)):
+                raise RunError(f"Cannot read {self._path}: {error}") from None
             raise InputError(
                 f"{self._path} cannot be read: {error}. If it is cut off or damaged, write or copy it again."
             ) from None
