@@ -16,6 +16,7 @@ from evaljob.notices import Notice
 # A page's header opens with three integers, in Thrift's compact form. A fourth is its checksum.
 _HEADER_WITH_CHECKSUM = re.compile(rb"(\x15[\x80-\xff]*[\x00-\x7f]){4}")
 _VARIANT = re.compile(r"struct<(value: binary( not null)?, )?metadata: binary")
+_LACKING = re.compile(r"list_view<|decimal256\((39|[4-7]\d)")  # Polars' decimals end at 38 digits
 
 
 class WrongFooter(InputError):
@@ -59,7 +60,7 @@ class ParquetFile:
                 odd[field.name] = "INTERVAL"
             elif _VARIANT.search(str(field.type)):
                 odd[field.name] = "VARIANT"
-            elif "list_view<" in str(field.type) or not all(map(_is_zone, re.findall("tz=(.*?)]", str(field.type)))):
+            elif _LACKING.search(str(field.type)) or not all(map(_is_zone, re.findall("tz=(.*?)]", str(field.type)))):
                 odd[field.name] = str(field.type)
         return odd
 

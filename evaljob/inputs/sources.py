@@ -103,7 +103,10 @@ class Source:
 
 
 def scan_with_keys(data: str | list[str] | pl.DataFrame, keys: dict[str, str | None]) -> pl.LazyFrame:
-    rows = data.lazy() if isinstance(data, pl.DataFrame) else pl.scan_parquet(data, glob=False, hive_partitioning=False)
+    if isinstance(data, pl.DataFrame):
+        rows = data.lazy()
+    else:  # with statistics, a wrong footer would hide rows from every filter, also from those that check it
+        rows = pl.scan_parquet(data, glob=False, hive_partitioning=False, use_statistics=False)
     return rows.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items()) if keys else rows
 
 
