@@ -81,6 +81,7 @@ def test_a_job_on_one_node_asks_for_its_workers_too(job_file, capsys):
         ('cluster.queue="q\\ntouch x"', "line break"),
         ("cluster.memory=lots", "no size"),
         ('cluster.sbatch=["qos=x"]', "long options"),
+        ('cluster.sbatch=["--array=0-3"]', "cannot take --array"),
     ],
 )
 def test_bad_settings_for_slurm(job_file, capsys, override, message):
@@ -117,7 +118,7 @@ def test_cron_keeps_utc_in_another_zone(job_file, zone, tmp_path):
 
 
 def test_cron_submits_a_slurm_job_and_carries_settings_but_no_secret(job_file, monkeypatch, tmp_path):
-    settings = {"SLURM_CONF": "/etc/my slurm.conf", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+    settings = {"SLURM_CONF": "/etc/my slurm.conf", "SBATCH_QOS": "low", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     text = schedule(job_file, "cron", "cluster.kind=slurm", "output=s3://bucket/out")

@@ -1,15 +1,19 @@
 """Workers on Slurm."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
 import urllib.request
 
 import psutil
 import pytest
 from cluster.graphs import run
-from cluster.rig import listening, slurm_jobs, until
+from cluster.jobs import finish, make_job
+from cluster.jobs import start as start_command
+from cluster.rig import Server, listening, slurm_jobs, until
 
 from evaljob.engine.clusters import connect
 from evaljob.errors import RunError
@@ -86,3 +90,88 @@ def test_workers_that_crash_at_once_show_their_log(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(RunError, match=r"(?s)No worker started\. .*a broken installation"), start(tmp_path / "logs"):
         pass
+
+
+FAILING_GATE = 'gates = [{ metric = "ndcg@10", model = "poor", at_least = 0.5 }]\n'
+
+
+def record_of(job_id):
+    return subprocess.check_output(["scontrol", "show", "job", job_id], text=True).split()
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "expected"),
+    [
+        ('["--mem-per-cpu=100M", "--job-name=mine"]', {}, ["MinMemoryCPU=100M", "JobName=mine"]),
+        ('["--mem=2G"]', {"SBATCH_MEM_PER_CPU": "100M", "SBATCH_ARRAY_INX": "0-3"}, ["MinMemoryNode=2G"]),
+        ('["--mem-per-cpu=100M"]', {"SBATCH_MEM_PER_NODE": "1G"}, ["MinMemoryCPU=100M"]),
+        ("[]", {"SBATCH_PARTITION": "debug", "SBATCH_TIMELIMIT": "1"}, ["Partition=closed", "TimeLimit=04:00:00"]),
+        (
+            "[]",
+            {"SBATCH_ACCOUNT": "site", "SBATCH_WAIT": "1", "SBATCH_JOB_NAME": "x"},
+            ["Account=site", "JobName=evaljob"],
+        ),
+    ],
+)
+def test_the_job_file_prevails_and_variables_fill_its_gaps(options, variables, expected, tmp_path, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    finish(start_command(make_job(tmp_path, more=f'cluster = {{ queue = "closed", sbatch = {options} }}'), "submit"))
+    [job_id] = slurm_jobs()
+    assert job_id.isdecimal()
+    assert set(expected) <= set(record_of(job_id))
+
+
+def test_workers_in_a_hidden_partition_are_seen_and_cancelled(tmp_path, monkeypatch):
+    subprocess.run(["scontrol", "create", "PartitionName=unseen", "Nodes=ALL", "Hidden=YES", "State=DOWN"], check=True)
+    # Nothing is hidden from root.
+    (tmp_path / "squeue").write_text(f'#!/bin/sh\nexec setpriv --reuid=nobody {shutil.which("squeue")} "$@"')
+    (tmp_path / "squeue").chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+        for name, value in {"SBATCH_JOB_NAME": "other", "SQUEUE_STATES": "R", "SCANCEL_STATE": "RUNNING"}.items():
+            patch.setenv(name, value)
+        with (
+            pytest.raises(RunError, match=r"No worker started within.*PENDING"),
+            start(tmp_path, queue="unseen", timeout=2, sbatch=["--job-name=mine", "--mem-per-cpu=100M"]),
+        ):
+            pass
+    assert not subprocess.check_output(["squeue", "--all", "--noheader"])
+
+
+# Slurm finds other clusters in its accounting database. This stands in for that, between two real ones.
+ROUTER = """#!{python}
+import os, subprocess, sys
+words = [word for word in sys.argv[1:] if word != "--clusters=far"]
+is_far, program = len(words) < len(sys.argv[1:]), os.path.basename(sys.argv[0])
+script = sys.stdin.read().replace("#SBATCH --clusters=far", "") if program == "sbatch" else ""
+env = os.environ | ({{"SLURM_CONF": {conf!r}}} if is_far else {{}})
+done = subprocess.run([{folder!r} + "/" + program, *words], input=script, env=env, stdout=subprocess.PIPE, text=True)
+before, after = {{"squeue": ("CLUSTER: far\\n", ""), "sbatch": ("", ";far")}}.get(is_far and program, ("", ""))
+print(before + done.stdout.strip() + after)
+sys.exit(done.returncode)
+"""
+
+
+def test_jobs_on_another_cluster(tmp_path, monkeypatch, request):
+    request.addfinalizer((far := Server("slurm", [0, 1])).close)
+    far.start()
+    # The far cluster's first job has the id 1, and so has one here, which is long over or stays queued.
+    subprocess.run(["sbatch", "--partition=closed", "--wrap=true"], check=True)
+    local, folder = slurm_jobs(), os.path.dirname(shutil.which("sbatch"))
+    for program in ("sbatch", "squeue", "scontrol", "scancel"):
+        (tmp_path / program).write_text(
+            ROUTER.format(python=sys.executable, conf=far.environment["SLURM_CONF"], folder=folder)
+        )
+        (tmp_path / program).chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+        job = make_job(tmp_path, more=FAILING_GATE + 'cluster.sbatch = ["--clusters=far"]')
+        assert "job 1 on far" in finish(start_command(job, "submit", "--wait"), 3)
+        with (
+            pytest.raises(RunError, match=r"within.*their jobs as PENDING"),
+            start(tmp_path, queue="closed", timeout=2, sbatch=["--clusters=far"]),
+        ):
+            pass
+    assert not subprocess.check_output(["squeue", "--noheader"], env=os.environ | far.environment)
+    assert slurm_jobs() == local
