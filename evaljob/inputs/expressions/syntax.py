@@ -1,8 +1,7 @@
 """SQL to a parse tree and back, refusing what is wrong for any file."""
 
-# ruff: noqa: RUF012
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlglot import exp, generator, parser, tokens
 from sqlglot.dialects.dialect import Dialect
@@ -22,15 +21,15 @@ class _AsWritten(Dialect):
     """Polars' SQL. It leaves functions under the names that Polars knows; sqlglot would respell them."""
 
     class Tokenizer(tokens.Tokenizer):
-        IDENTIFIERS: Any = ['"', "`"]
-        KEYWORDS: Any = {**tokens.Tokenizer.KEYWORDS, **_OPERATORS}
+        IDENTIFIERS: ClassVar[Any] = ['"', "`"]
+        KEYWORDS: ClassVar[Any] = {**tokens.Tokenizer.KEYWORDS, **_OPERATORS}
 
     class Parser(parser.Parser):
-        FUNCTIONS: Any = {}
-        FUNCTION_PARSERS: Any = {name: parser.Parser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX}
+        FUNCTIONS: ClassVar[Any] = {}
+        FUNCTION_PARSERS: ClassVar[Any] = {name: parser.Parser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX}
 
     class Generator(generator.Generator):
-        TRANSFORMS: Any = {
+        TRANSFORMS: ClassVar[Any] = {
             exp.RegexpLike: lambda self, node: self.binary(node, "~"),
             exp.RegexpILike: lambda self, node: self.binary(node, "~*"),
             exp.IntDiv: lambda self, node: self.binary(node, "//"),
