@@ -8,6 +8,8 @@ cluster    ten segments, worker processes, and one worker against two
 memory     the peak with a quarter of the default cluster.memory
 shapes     time for each row, on inputs of many shapes and formats
 billions   two billion rows, once
+
+calibration  times nothing: error rates and power on simulated jobs, beside SciPy's t-tests. Fails if one is off
 """
 
 import argparse
@@ -19,6 +21,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import calibration
 import polars as pl
 from families import FAMILIES
 from make_workload import SHAPES as WORKLOADS
@@ -156,16 +159,29 @@ class Suites:
         ours = evaljob(folder)()
         row(f"{rows:,}", ours.seconds, ours.seconds / rows * 1e9, ours.peak_gib)
 
+    def calibration(self):
+        header("Case", "Counted", "evaljob", "Plain t-test", "Coverage", "Width")
+        misses, only = [], self.options.only or [""]
+        for case in (case for case in calibration.GRID if any(word in case for word in only)):
+            cells, missed = calibration.measure(case, self.options.jobs, self.options.seed)
+            row(*cells)
+            misses += missed
+        if misses:
+            sys.exit("\n".join(misses))
+
 
 if __name__ == "__main__":
-    suites = ["main", "peers", "families", "growth", "cluster", "memory", "shapes", "billions"]
+    suites = ["main", "peers", "families", "growth", "cluster", "memory", "shapes", "billions", "calibration"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", default=["main"], metavar="SUITE")
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="only these workloads of a suite")
+    parser.add_argument(
+        "--only", nargs="+", metavar="NAME", help="only these workloads; for calibration, a part of a case's name"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="a time is the median of this many")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of users")
-    parser.add_argument("--seed", type=int, default=1, help="of ranked, scattered, many and small")
-    parser.add_argument("--length", type=int, help="of their lists")
+    parser.add_argument("--seed", type=int, default=1, help="of ranked, scattered, many and small, and of calibration")
+    parser.add_argument("--length", type=int, help="of the lists of those four")
+    parser.add_argument("--jobs", type=int, default=1000, help="simulated for each cell of calibration")
     parser.add_argument("--data", type=Path, help="keep the workloads here (default: a temporary folder)")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(suites):

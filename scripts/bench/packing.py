@@ -1,0 +1,98 @@
+"""Many simulated jobs as the inputs of one `evaljob.evaluate`.
+
+No correction crosses segments or metrics, so each job can be one of those. Scores go in columns, since what is known
+of a score's range comes from its whole column. The other inputs go in segments, since their metric gives the range.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+MODELS = ("candidate", "baseline")
+
+
+class Packed(NamedTuple):
+    settings: dict
+    places: list[tuple[str, str]]  # each job's segment and metric
+
+
+def scores(jobs, design, name="score_{}"):
+    columns = {name.format(at): [model["value"] for model in job] for at, job in enumerate(jobs)}
+    return _in_columns(columns, design, list(columns))
+
+
+def named_scores(jobs, design):
+    """Under the name of a metric that lies between 0 and 1."""
+    return scores(jobs, design, "hit_rate@1{}")
+
+
+def ratios(jobs, design):
+    formulas = {f"ctr_{at}": f"clicks_{at} / views_{at}" for at in range(len(jobs))}
+    return _in_columns(_numbered(jobs, "clicks", "views"), design, list(formulas), ratios=formulas)
+
+
+def cuped(jobs, design):
+    covariates = {f"revenue_{at}": f"before_{at}" for at in range(len(jobs))}
+    return _in_columns(_numbered(jobs, "revenue", "before"), design, list(covariates), covariates=covariates)
+
+
+def lists(jobs, design):
+    """Item 1 is relevant to everyone, and comes first for a hit and second for a miss."""
+    parts = []
+    for at, model in enumerate(MODELS):
+        hit = np.concatenate([job[at]["value"] for job in jobs], axis=-1)
+        rows = _keys(model, hit, design).with_columns(hit=hit.ravel().astype(np.int8))
+        parts.append(rows.with_columns(items=pl.concat_list(2 - pl.col("hit"), 1 + pl.col("hit"))).drop("hit"))
+    job = np.repeat(np.arange(len(jobs)), jobs[0][0]["value"].shape[-1])
+    truth = pl.DataFrame({"user_id": np.arange(len(job)), "item_id": 1})
+    return _in_segments(job, "hit_rate@1", truth=truth, recommendations=pl.concat(parts))
+
+
+def log(jobs, design):
+    """An A/B test in which each user is shown one item."""
+    sizes = [len(model["value"]) for model in jobs[0]]
+    clicked = np.concatenate([model["value"] for job in jobs for model in job])
+    model = pl.Series(MODELS).gather(np.tile(np.repeat([0, 1], sizes), len(jobs)))
+    rows = pl.DataFrame({"model": model, "user_id": np.arange(len(model)), "item_id": 1, "rank": 1, "rating": clicked})
+    shares = {model: size / sum(sizes) for model, size in zip(MODELS, sizes, strict=True)}
+    job = np.repeat(np.arange(len(jobs)), sum(sizes))
+    return _in_segments(job, "hit_rate@1", log=rows, statistics={"shares": shares})
+
+
+def predictions(jobs, design):
+    users, parts = len(jobs[0][0]["value"]), []
+    user = np.concatenate([job[0]["user"] + at * users for at, job in enumerate(jobs)])
+    for at, model in enumerate(MODELS):
+        predicted = 3 + np.concatenate([job[at]["error"] for job in jobs])
+        rows = {"model": model, "user_id": user, "item_id": np.arange(len(user)), "prediction": predicted, "actual": 3}
+        parts.append(pl.DataFrame(rows))
+    return _in_segments(np.repeat(np.arange(len(jobs)), users), "rmse", predictions=pl.concat(parts))
+
+
+def _keys(model, values, design):
+    seed, unit = np.divmod(np.arange(values.size), values.shape[-1])
+    keys = {"paired": {"user_id": unit}, "folds": {"fold": unit}, "arms": {}}[design]
+    return pl.DataFrame(
+        {"model": pl.repeat(model, values.size, eager=True)} | keys | ({"seed": seed} if values.ndim == 2 else {})
+    )
+
+
+def _numbered(jobs, *names):
+    return {f"{name}_{at}": [model[name] for model in job] for at, job in enumerate(jobs) for name in names}
+
+
+def _in_columns(columns, design, metrics, **options):
+    first = next(iter(columns.values()))
+    keys = pl.concat([_keys(model, values, design) for model, values in zip(MODELS, first, strict=True)])
+    frame = keys.hstack(pl.DataFrame({name: np.concatenate(models, axis=None) for name, models in columns.items()}))
+    return Packed({"scores": {"path": frame, **options}, "metrics": metrics}, [("all", metric) for metric in metrics])
+
+
+def _in_segments(job, metric, **settings):
+    """`job` holds the number of each user's job."""
+    settings["metrics"] = [metric]
+    if job[-1] == 0:
+        return Packed(settings, [("all", metric)])
+    settings |= {"users": pl.DataFrame({"user_id": np.arange(len(job)), "job": job}), "segments": ["job"]}
+    return Packed(settings, [(f"job={at}", metric) for at in range(job[-1] + 1)])
