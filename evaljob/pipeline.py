@@ -25,6 +25,7 @@ from evaljob.launch.resources import memory_per_task
 from evaljob.notices import Notice
 from evaljob.progress import log
 from evaljob.results import manifest, runs
+from evaljob.results.levels import Levels, levels_of
 from evaljob.results.publish import link_latest, publish
 from evaljob.results.tables import FORMAT_VERSION, SCHEMAS, Results
 from evaljob.results.workspace import Workspace, new_workspace, occupied
@@ -36,7 +37,7 @@ class _Attempt:
     date: datetime.date
     resolved: Resolved
     listings: dict[str, Listing]
-    earlier_run: str | None  # that a gate compares with
+    levels: Levels
     key: str
     workspace: Workspace
     wrong_footer: Notice | None
@@ -53,8 +54,8 @@ def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wr
     started, resolved = time.perf_counter(), resolve(job)
     listings = list_inputs(job, resolved, date, given or {})
     inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
-    earlier_run = runs.run_before(job.output, date) if any(gate.max_drop is not None for gate in job.gates) else None
-    key = manifest.run_key(job, date, [inputs, earlier_run], resolved.metrics, resolved.plugin_sources)
+    levels = levels_of(job, resolved.metrics, date)
+    key = manifest.run_key(job, date, [inputs, *levels.values()], resolved.metrics, resolved.plugin_sources)
     workspace = new_workspace(job.output, job.cluster.scratch, date)
     run = _unchanged_run(job, date, key)
     if run is None:
@@ -68,7 +69,7 @@ def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wr
             try:
                 with cluster as runner:
                     results = _compute(
-                        _Attempt(job, date, resolved, listings, earlier_run, key, workspace, wrong_footer), runner
+                        _Attempt(job, date, resolved, listings, levels, key, workspace, wrong_footer), runner
                     )
             except InputError:
                 refuse_changed(listings)  # the likelier cause
@@ -116,8 +117,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     clock.append(time.perf_counter())
 
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
-    earlier = runs.read_table(attempt.earlier_run, "summary") if attempt.earlier_run else None
-    tables, design = conclude(study, outcome.measured, ranks, catalogues, earlier)
+    tables, design = conclude(study, outcome.measured, ranks, catalogues, attempt.levels)
     clock.append(time.perf_counter())
     record = {
         "format_version": FORMAT_VERSION,

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from evaljob.conclusions.drops import rule_on_drop
 from evaljob.conclusions.rows import Rows
 from evaljob.conclusions.trial import Trial
 from evaljob.job import Gate
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
+from evaljob.results.levels import Levels
 from evaljob.scoring.study import Measurements, Study
 
 _SLACK = 1e-12  # a value that equals its bound but for rounding meets it
@@ -28,7 +30,7 @@ class Gatekeeper:
     measured: Measurements
     summary: pl.DataFrame
     margins: Mapping[str, float]
-    earlier: pl.DataFrame | None  # the summary of the latest earlier date
+    earlier: Levels
 
     def table(self) -> pl.DataFrame:
         rows = Rows("gates")
@@ -41,7 +43,7 @@ class Gatekeeper:
                 elif isinstance(target, str):
                     ruling = self._against(gate, metric, condition, target)
                 elif condition == "max_drop":
-                    ruling = self._drop(gate, metric, value, target)
+                    ruling = Ruling(*rule_on_drop(gate, metric, value, self.earlier[gate]))
                 else:
                     excess = value - target if condition == "at_least" else target - value
                     passed = excess >= -_SLACK * abs(target)
@@ -76,17 +78,6 @@ class Gatekeeper:
             passed = not (is_real and gain < 0)
             finding = "No significant loss" if passed else "A significant loss"
         return Ruling(passed, reference, f"{finding}: {numbers}.")
-
-    def _drop(self, gate: Gate, metric: Metric, value: float, most: float) -> Ruling:
-        if self.earlier is None:
-            return Ruling(True, None, "There is no earlier date to compare with.")
-        date, before = self.earlier["date"].first(), _value(self.earlier, gate.segment, metric, gate.model)
-        if before is None:
-            return Ruling(True, None, f"The run of {date!s} has no such value to compare with.")
-        loss = before - value if metric.direction == "higher" else value - before
-        change = f"{(value - before) / abs(before):+.1%}, " if before else ""
-        message = f"From {before:.6g} on {date!s} to {value:.6g}: {change}and it may worsen by {100 * most:g}%."
-        return Ruling(loss <= (most + _SLACK) * abs(before), before, message)
 
 
 def _value(summary: pl.DataFrame, segment: str, metric: Metric, model: str) -> float | None:

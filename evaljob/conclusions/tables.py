@@ -12,6 +12,7 @@ from evaljob.conclusions.comparisons import Comparisons
 from evaljob.conclusions.design import cross_validated, recognise
 from evaljob.conclusions.gates import Gatekeeper
 from evaljob.errors import InputError
+from evaljob.results.levels import Levels
 from evaljob.scoring.study import Audit, Measurements, RankSums, Study
 from evaljob.stats import designs
 
@@ -29,7 +30,7 @@ def refuse_no_users(study: Study, audit: Audit) -> None:
 
 @np.errstate(all="ignore")
 def conclude(
-    study: Study, measured: Measurements, ranks: RankSums, catalogues: Sequence[pl.Series], earlier: pl.DataFrame | None
+    study: Study, measured: Measurements, ranks: RankSums, catalogues: Sequence[pl.Series], earlier: Levels
 ) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
     """The tables by name, and the design for the manifest."""
     kind, reason = recognise(study, measured.audit)

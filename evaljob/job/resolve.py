@@ -36,6 +36,8 @@ def resolve(job: Job) -> Resolved:
                 f"The gate on {gate.metric} has no condition. "
                 "Add not_worse_than, better_than, at_least, at_most or max_drop."
             )
+        if gate.since and gate.max_drop is None:
+            raise InputError(f"The gate on {gate.metric} has `since`, which only max_drop reads. Remove it.")
         if gate.model in gate.rivals:
             raise InputError(f"The gate on {gate.metric} sets {gate.model!r} against itself. Name another model.")
     if not job.metrics and job.scores is None:

@@ -24,17 +24,22 @@ def is_whole(run: str) -> bool:
     return storage.stat(f"{run}/summary.parquet") is not None
 
 
-def newest_by_date(output: str) -> dict[str, str]:
-    """The folder of each date's newest whole run, oldest date first.
+def newest_first(output: str) -> list[tuple[str, str]]:
+    """The date and folder of each run, whole or not.
 
     A renamed folder counts only if its name still opens with its date, and then as the oldest of that date.
     """
     dated = [entry for entry in storage.entries(f"{output}/runs") if re.match(r"\d{4}-\d\d-\d\d_", entry.name)]
+    dated.sort(key=lambda entry: (entry.name[:10], bool(RUN_ID.fullmatch(entry.name)), entry.name), reverse=True)
+    return [(entry.name[:10], entry.path) for entry in dated if entry.is_folder]
+
+
+def newest_by_date(output: str) -> dict[str, str]:
+    """The folder of each date's newest whole run, oldest date first."""
     newest: dict[str, str] = {}
-    for entry in sorted(dated, key=lambda entry: (bool(RUN_ID.fullmatch(entry.name)), entry.name), reverse=True):
-        date = entry.name.partition("_")[0]
-        if entry.is_folder and date not in newest and is_whole(entry.path):
-            newest[date] = entry.path
+    for date, run in newest_first(output):
+        if date not in newest and is_whole(run):
+            newest[date] = run
     return dict(sorted(newest.items()))
 
 
@@ -111,12 +116,6 @@ def reusable(output: str, date: datetime.date, key: str) -> str | None:
         log.info("Not reusing a run: %s", str(error).partition(". ")[0])
         return None
     return run
-
-
-def run_before(output: str, date: datetime.date) -> str | None:
-    """The newest run of the latest earlier date."""
-    earlier = [run for day, run in newest_by_date(output).items() if day < str(date)]
-    return earlier[-1] if earlier else None
 
 
 def history(output: str, *, skip_damaged: bool = False) -> pl.DataFrame:
