@@ -3,7 +3,7 @@
 import functools
 from typing import Any, ClassVar
 
-from sqlglot import exp, generator, parser, tokens
+from sqlglot import TokenType, exp, generator, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 
@@ -11,7 +11,7 @@ from evaljob.errors import InputError
 
 OTHER_ROWS = "looks at other rows, in {}. Compare each row with fixed values."
 _SPECIAL_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "TRIM")
-_OPERATORS = {"~": tokens.TokenType.RLIKE, "//": tokens.TokenType.DIV, "<=>": tokens.TokenType.NULLSAFE_EQ}
+_OPERATORS = {"~": TokenType.RLIKE, "//": TokenType.DIV, "<=>": TokenType.NULLSAFE_EQ}
 _AGGREGATES = {name.lower() for kind in exp.ALL_FUNCTIONS if issubclass(kind, exp.AggFunc) for name in kind.sql_names()}
 _OF_MANY_ROWS = {*_AGGREGATES, "all", "unnest", "explode", "columns"}  # once they have types, Polars finds the others
 _CHANGING = ("now", "today", "random", "rand", "uuid", "current_date", "current_time", "current_timestamp")
