@@ -16,6 +16,8 @@ from typing import TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
+from evaljob.errors import InputError
+
 S3 = "s3://"
 PARTIAL = ".partial"  # ends the name of a file that is being written
 START = "/./"  # in an input's path: the folders before it name nothing
@@ -64,7 +66,25 @@ def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
     return fs.S3FileSystem(region=region, endpoint_override=endpoint, allow_delayed_open=True)
 
 
+def refuse_undecodable(path: str) -> None:
+    """Python stands in surrogates for bytes that are not UTF-8. Arrow and Polars open no such path."""
+    if re.search("[\\ud800-\\udfff]", path):
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise InputError(f"The path {shown} is not UTF-8. Rename the file or folder that shows a \\x.")
+
+
+@contextlib.contextmanager
+def unless_denied() -> Iterator[None]:
+    """Pass over a lack of rights, but no other failure."""
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error, PermissionError) and "ACCESS_DENIED" not in str(error):
+            raise
+
+
 def _locate(path: str) -> tuple[fs.FileSystem, str]:
+    refuse_undecodable(path)
     if is_remote(path):
         inner = path.removeprefix(S3).rstrip("/")
         return _bucket(inner.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL") or None), inner
@@ -103,17 +123,22 @@ def open_file(path: str) -> pa.NativeFile:
     return system.open_input_file(inner) if is_remote(path) else pa.memory_map(path)
 
 
+def each(paths: Sequence[str], function: Callable[[str], Found]) -> list[Found]:
+    """`function` of each path. On S3 the time goes in waiting, so several are asked for at once."""
+    if not any(map(is_remote, paths)):
+        return [function(path) for path in paths]
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(function, paths))
+
+
 def read_each(paths: Sequence[str], reader: Callable[[pa.NativeFile], Found]) -> list[Found]:
-    """What `reader` finds in each file. On S3 the time goes in waiting, so several are read at once."""
+    """What `reader` finds in each file."""
 
     def read_one(path: str) -> Found:
         with open_file(path) as file:
             return reader(file)
 
-    if not any(map(is_remote, paths)):
-        return [read_one(path) for path in paths]
-    with ThreadPoolExecutor(_REQUESTS) as pool:
-        return list(pool.map(read_one, paths))
+    return each(paths, read_one)
 
 
 def read(path: str) -> bytes:

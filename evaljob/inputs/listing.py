@@ -1,24 +1,20 @@
 """All the inputs of a job: their files and frames, and then their pieces."""
 
 import datetime
-import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-import msgspec
 import polars as pl
 
-from evaljob.errors import InputError, examples
-from evaljob.inputs import files as _files
+from evaljob.errors import InputError, RunError, counted, examples
+from evaljob.inputs import parts
 from evaljob.inputs.describe import is_left_out
-from evaljob.inputs.files import File, list_files, own_name
+from evaljob.inputs.files import File, is_wanted, list_files
 from evaljob.inputs.pieces import Opened, Piece
 from evaljob.inputs.sources import Request, Source
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved
 from evaljob.notices import Notice
-from evaljob.progress import log
 
 # Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
 Given = Mapping[str, Mapping[str | None, pl.DataFrame | list[str]]]
@@ -29,25 +25,43 @@ class Listing:
     request: Request
     files: list[File]
     frames: dict[str | None, pl.DataFrame]
+    paths: dict[str | None, list[str]]  # by the model that they were given for
+    notices: list[Notice]
 
 
 def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given) -> dict[str, Listing]:
     features = any("similarity" in metric.columns for metric in resolved.metrics)
     listings = {}
     for table in resolved.tables:
-        spec, parts = job.inputs[table], given.get(table, {})
-        files = [] if parts else list_files(table, spec, date)
-        for model, path in parts.items():
-            if isinstance(path, list):
-                own = list_files(table, msgspec.structs.replace(spec, path=path), date)
-                files += [replace(file, name=str(model), origin=None) for file in own]
-        frames = {model: frame for model, frame in parts.items() if isinstance(frame, pl.DataFrame)}
-        listings[table] = Listing(Request(table, job, date, features), files, frames)
+        data = given.get(table) or {None: job.inputs[table].paths}
+        frames = {model: frame for model, frame in data.items() if isinstance(frame, pl.DataFrame)}
+        paths = {model: path for model, path in data.items() if isinstance(path, list)}
+        listings[table] = _list(Request(table, job, date, features), frames, paths)
     return listings
 
 
+def _list(request: Request, frames: dict[str | None, pl.DataFrame], paths: dict[str | None, list[str]]) -> Listing:
+    files, notices = [], []
+    for model, own in paths.items():
+        found, said = list_files(request, own)
+        files += found if model is None else [replace(file, name=model, origin=None) for file in found]
+        notices += said
+    return Listing(request, files, frames, paths, notices)
+
+
 def refuse_changed(listings: Mapping[str, Listing]) -> None:
-    _files.refuse_changed(file for listing in listings.values() for file in listing.files)
+    """List the inputs again, and fail if a file has arrived, gone or changed."""
+    advice = "Nothing was published. Run again when the files are complete."
+    for table, before in listings.items():
+        try:
+            after = _list(before.request, {}, before.paths)
+        except InputError as error:
+            raise RunError(f"The files of [{table}] changed during the run. {advice} Now: {error}") from None
+        old, new = ({file.entry for file in one.files if not file.entry.is_folder} for one in (before, after))
+        if changed := sorted({entry.path for entry in old ^ new if is_wanted(before.request, entry.path)}):
+            raise RunError(
+                f"{counted(len(changed), 'input file')} changed during the run: {examples(changed)}. {advice}"
+            )
 
 
 @dataclass(frozen=True)
@@ -83,42 +97,37 @@ def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
             f"[{table}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
         )
     _refuse_disagreement(table, sources)
-    _warn_of_merged_models(sources)
-    _warn_of_empty_days(listing, opened)
+    notices = (*listing.notices, *_check_models(listing, opened), *_empty_days(listing, opened))
     pieces, row = [], 0
     for piece in (piece for one in opened for piece in one.pieces):
         pieces.append(replace(piece, first_row=row))
         row += piece.rows
-    return Contents(sources or empty[:1], pieces, frozenset(filter(None, empty_models)), bool(sources))
+    return Contents(sources or empty[:1], pieces, frozenset(filter(None, empty_models)), bool(sources), notices)
 
 
-def _warn_of_empty_days(listing: Listing, opened: list[Opened]) -> None:
+def _empty_days(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
     """A failed export often leaves a file without rows."""
     filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.pieces or one.is_unread}
     empty = (file for file in listing.files if file.day and file.day not in filled)
     for day in sorted(
         {str(file.day) for file in empty if not is_left_out(listing.request, file.keys, file.entry.path)}
     ):
-        log.warning("[%s] %s holds no rows. Check that the day is complete.", listing.request.table, day)
+        yield Notice(listing.request.table, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning")
 
 
-def _warn_of_merged_models(sources: list[Source]) -> None:
-    """A folder of als.csv and bpr.csv is one model, like a folder of parts. That is seldom what was meant."""
-    names = defaultdict[tuple[str, bool], set[str]](set)
-    for source in sources:
-        # Two models' ranks would clash, and be refused; their scores would mix.
-        if source.name_origin or ("model" in source.labels and "score" in source.columns):
-            names[source.labels["model"], source.name_origin is None].add(own_name(source.name))
-    for (model, is_by_key), own in names.items():
-        if len({re.sub(r"[\W\d_]", "", name) for name in own} - {""}) > 1:
-            fix = "give each its own model=NAME folder" if is_by_key else "end the path in /*"
-            message = "The files %s are read as one model, %r. If each is a model, %s."
-            log.warning(message, examples(sorted(own)), model, fix)
+def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
+    """Models that a column, {model} or the caller names are beyond doubt. The others are checked."""
+    table, pairs = listing.request.table, zip(listing.files, opened, strict=False)
+    pieces = [piece for file, one in pairs if file.origin for piece in one.pieces if "model" in piece.source.labels]
+    templates = {file.entry.path: file.template for file in listing.files}
+    yield from parts.check_merged(table, pieces, templates)
+    if table in ("recommendations", "predictions"):
+        parts.refuse_split(table, [piece for piece in pieces if piece.source.name_origin], templates)
 
 
 def _refuse_disagreement(table: str, sources: list[Source]) -> None:
-    # One model may come with ranks and another with scores or lists.
-    free = {"rank", "score", "items", "item_id"} if table in ("recommendations", "previous") else set()
+    # One model may come with ranks and another with scores or lists; one with seeds and another without.
+    free = {"seed", "rank", "score", "items", "item_id"} if table in ("recommendations", "previous") else {"seed"}
     for source in sources[1:]:
         first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))
         if odd := first ^ this:

@@ -1,7 +1,5 @@
 """Which files a path stands for, and what it says of their model, date and fold."""
 
-import logging
-
 import polars as pl
 import pytest
 from inputs.samples import GOOD, POOR, TRUTH, mrr, named, refusal, scored, write
@@ -29,6 +27,9 @@ BOTH = {"als": 1, "bpr": 0.5}
         ("als_2026-03-01.csv", "bpr_2026-03-01.csv", ["als_{date-1}.csv", "bpr_{date-1}.csv"]),
         ("als_2026-03-01.csv", "bpr_2026-03-01.csv", ["*_{date-1}.csv"]),
         ("als/date=2026-03-03/0.parquet", "bpr/date=2026-03-03/0.parquet", ["*/date={date+1}"]),
+        ("r/top_als_v1.csv", "r/top_bpr_v1.csv", ["r/top_{model}_v1.csv"]),
+        ("r/a/als/top.csv", "r/a/bpr/top.csv", ["r/*/{model}/*.csv"]),
+        ("r/als_old.csv", "r/bpr_new.csv", ["r/{model:als|bpr}*"]),
         ("[old]/als.parquet", "[old]/bpr.parquet", ["[old]/*"]),
     ],
 )
@@ -60,26 +61,14 @@ def test_names_that_collide_are_refused(tmp_path):
     assert f"{paths[0]} and {paths[1]} would both be the model 'top'" in refusal(TRUTH, paths)
 
 
-def test_a_folder_of_differently_named_files_draws_a_warning(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("evaljob"), "handlers", [caplog.handler])
-    write(tmp_path / "recs/als.parquet", scored(GOOD))
-    write(tmp_path / "recs/bpr.parquet", scored(POOR))
-    assert list(mrr(TRUTH, tmp_path / "recs")) == ["recs"]
-    assert "'als', 'bpr' are read as one model" in caplog.text
-    (tmp_path / "recs").rename(tmp_path / "model=v2")
-    assert list(mrr(TRUTH, tmp_path / "model=v2/*")) == ["v2"]
-    assert "one model, 'v2'. If each is a model, give each its own model=NAME folder" in caplog.text
-
-
-def test_a_day_without_rows_draws_a_warning(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("evaljob"), "handlers", [caplog.handler])
+def test_a_day_without_rows_draws_a_warning(tmp_path):
     for part, rows in {"1/0": TRUTH, "1/1": TRUTH.clear(), "2/0": TRUTH.clear(), "3/0": TRUTH}.items():
         write(tmp_path / f"date=2026-03-0{part}.parquet", rows)
     truth = {"path": tmp_path / "date={date-3..date-1}", "where": "date < '2026-03-03'"}
-    assert mrr(truth, GOOD, date="2026-03-04") == {"model": 1}
-    assert {message for message in caplog.messages if "no rows" in message} == {
-        f"[truth] {tmp_path}/date=2026-03-02 holds no rows. Check that the day is complete."
-    }
+    audit = evaljob.evaluate(truth, GOOD, ["mrr"], date="2026-03-04").audit.filter(rule="empty_day")
+    assert audit.select("level", "message").rows() == [
+        ("warning", f"{tmp_path}/date=2026-03-02 holds no rows. Check that it is complete.")
+    ]
 
 
 def test_the_null_partition_is_refused_unless_left_out(tmp_path):
@@ -118,9 +107,10 @@ def test_a_range_reads_its_days_and_refuses_a_missing_one(tmp_path, path):
     ],
 )
 def test_the_fold_is_no_part_of_a_models_name(tmp_path, name, path):
-    for fold, lists in (("1", GOOD), ("2", POOR)):
-        write(tmp_path / f"u{fold}.parquet", TRUTH)
-        write(tmp_path / "recs" / name.format(model="item_knn", fold=fold), lists)
+    for fold, lists in ((1, GOOD), (2, POOR)):
+        own_items = pl.col("item_id") * fold
+        write(tmp_path / f"u{fold}.parquet", TRUTH.with_columns(own_items))
+        write(tmp_path / "recs" / name.format(model="item_knn", fold=fold), lists.with_columns(own_items))
     summary = evaljob.evaluate(tmp_path / "u{fold}.parquet", tmp_path / "recs" / path, ["mrr"]).summary
     assert set(summary.select("segment", "model", "value").rows()) == {
         ("all", "item_knn", 0.75),

@@ -1,0 +1,68 @@
+"""Folders as one look at an input sees them: each is listed once, and links are known for what they are."""
+
+import contextlib
+import functools
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from evaljob import storage
+from evaljob.storage import Entry
+
+BROKEN = -1  # the size of a link that leads nowhere
+
+
+def ancestors(path: str) -> list[str]:
+    """The path itself, and each folder above it up to the bucket or the root."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) or "/" for depth in range(len(parts), 2 * storage.is_remote(path), -1)]
+
+
+class Folders:
+    def __init__(self) -> None:
+        self._children: dict[str, dict[str, Entry]] = {}
+        self._resolve = functools.cache(lambda path: Path(os.path.realpath(path)).as_posix())
+
+    def children(self, folder: str, *, recursive: bool = False) -> dict[str, Entry]:
+        """On S3, `recursive` fetches all that lies below in the same requests."""
+        if folder not in self._children:
+            found = storage.entries(folder, recursive=recursive) if storage.is_remote(folder) else _on_disk(folder)
+            self._children[folder] = {}
+            for entry in sorted(found, key=lambda one: (one.is_folder, one.path)):  # an object may have a folder's name
+                self._children.setdefault(posixpath.dirname(entry.path), {})[entry.name] = entry
+        return self._children[folder]
+
+    def peek(self, folder: str) -> dict[str, Entry]:
+        """The children of a folder that the job did not ask for, and so may have no right to list."""
+        with storage.unless_denied():
+            return self.children(folder)
+        return {}
+
+    def stat(self, path: str) -> Entry | None:
+        folder, name = posixpath.split(path)
+        if folder in self._children and storage.is_remote(path):
+            return self._children[folder].get(name)
+        return storage.stat(path) or (Entry(path, False, BROKEN, 0) if os.path.islink(path) else None)
+
+    def real(self, path: str) -> str:
+        """The path without links."""
+        if storage.is_remote(path):
+            return path
+        folder, name = posixpath.split(path)
+        return self._resolve(path) if os.path.islink(path) else posixpath.join(self._resolve(folder), name)
+
+    def is_loop(self, path: str) -> bool:
+        """Whether it is a link back to a folder that holds it."""
+        return os.path.islink(path) and any(self.real(path) in ancestors(self.real(up)) for up in ancestors(path)[1:])
+
+
+def _on_disk(folder: str) -> Iterator[Entry]:
+    """Arrow's listing hides broken links, and fails on any name that is not UTF-8."""
+    for item in list(os.scandir(folder)):
+        path = posixpath.join(folder, item.name)
+        if item.is_symlink() and not os.path.exists(path):
+            yield Entry(path, False, BROKEN, 0)
+            continue
+        with contextlib.suppress(FileNotFoundError):  # gone since it was listed
+            yield Entry(path, item.is_dir(), 0 if item.is_dir() else item.stat().st_size, item.stat().st_mtime_ns)

@@ -1,0 +1,158 @@
+"""Names only suggest which files are one model. The rows must agree: parts divide users, and models share them."""
+
+import itertools
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import polars as pl
+
+from evaljob import storage
+from evaljob.errors import InputError, examples
+from evaljob.inputs import names
+from evaljob.inputs.pieces import Piece
+from evaljob.inputs.scanning import collect, scan
+from evaljob.inputs.sources import LABELS
+from evaljob.notices import Notice
+
+_DATE = re.compile(r"20\d\d([-_/]?)[01]\d\1[0-3]\d([-_/T]?[0-2]\d([-_:]?\d\d){0,2})?(?!\d)")
+_PART_NUMBER = re.compile(r"(part|data|chunk|shard)[-_.]?\d+|(?<![^/_-])c?0\d{2,}")
+_NUMBERED_MODEL = re.compile(r"(?i)(?<![a-z])(v|version|model|run|seed|fold|epoch|exp|trial|arm|variant)[-_.]?\d")
+_ENDINGS = (r"[-_.\d]+$", r"[\W\d_].*", r".+")  # by which a model's parts may differ: als_0, als_north, north
+_SAMPLE = 1_000  # values kept of each piece
+
+Key = TypeVar("Key", bound=Hashable)
+Templates = Mapping[str, str]  # by file: the path that the job gave for it
+
+
+def check_merged(table: str, pieces: list[Piece], templates: Templates) -> Iterator[Notice]:
+    """Refuse files that are read as one model, by their path, but look like several."""
+    # Beside another model=NAME folder, such a folder says for certain what belongs together.
+    has_keys = len({piece.source.labels["model"] for piece in pieces if not piece.source.name_origin}) > 1
+    for own in _grouped(pieces, lambda piece: tuple(piece.source.labels.items())).values():
+        source, named = own[0].source, _grouped(own, lambda piece: _label(piece.source.name))
+        if len(named) > 1 and (source.name_origin or not has_keys) and not _are_counted(named):
+            first, second, *_ = (group[0].source.name for group in named.values())
+            are_words = len({re.sub(r"[\W\d_]", "", label) for label in named}) > 1
+            # A model may predict for one user in several files, and the arms of an experiment share no user.
+            columns = _common(own, "user_id", *(("item_id", "row_id") if table == "predictions" else ("rank",)))
+            is_unproven = not columns or (are_words and table in ("log", "scores"))
+            if clash := (first, second) if is_unproven else table != "log" and _overlap(named.values(), columns, 16):
+                raise InputError(f"[{table}] {_as_one(clash, templates)}")
+            if are_words:
+                message = _as_one((first, second), templates)
+                yield Notice(table, "merged_files", message, "warning", len(named), source.labels["model"])
+        # Partitions and repeated writes may share users, but not their items. Ranks that clash are refused later.
+        writes = _grouped(own, lambda piece: _PART_NUMBER.sub("", piece.source.name))
+        if table in ("recommendations", "previous") and len(writes) > 1 and not _common(own, "rank"):
+            columns = _common(own, "user_id", "item_id")
+            if "item_id" in columns and (clash := _overlap(writes.values(), columns, 4, least=0.05)):
+                raise InputError(f"[{table}] {_as_one(clash, templates)}")
+
+
+def refuse_split(table: str, pieces: list[Piece], templates: Templates) -> None:
+    """Refuse neighbours that are read as several models, by their names, but have no users in common."""
+    for folder, near in _grouped(pieces, lambda piece: posixpath.dirname(piece.source.name_origin or "")).items():
+        models = _grouped(near, lambda piece: piece.source.labels["model"])
+        columns = _common(near, "user_id") or _common(near, "row_id")
+        for ending in _ENDINGS if columns else ():
+            families = defaultdict[str, list[str]](list)
+            for model in models:
+                families[re.sub(ending, "", model)].append(model)
+            for family in (family for family in families.values() if len(family) > 1):
+                if not _overlap([models[model] for model in family], columns[:1], 256):
+                    path = models[family[0]][0].source.name
+                    each, one = _fixes(path, templates[path], folder.count("/") + 1, families)
+                    raise InputError(
+                        f"[{table}] would have the models {examples(family)}, but they share no users, as parts of one "
+                        f'model would. If they are parts, write path = "{one}". '
+                        f'If each is a model, check their user ids, or write path = "{each}".'
+                    )
+
+
+def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Key]) -> dict[Key, list[Piece]]:
+    groups = defaultdict(list)
+    for piece in pieces:
+        groups[key(piece)].append(piece)
+    return groups
+
+
+def _label(path: str) -> str:
+    """A path without its partitions, dates and numbers of parts. What is left may name a model."""
+    *folders, file = _DATE.sub("", path).split("/")
+    kept = (name for name in folders if not names.is_partition(name) and not re.fullmatch(r"(part.|HIVE_\D+)\d+", name))
+    return "/".join(filter(None, [*kept, names.own_name(file)]))
+
+
+def _are_counted(labels: Collection[str]) -> bool:
+    """Whether they differ only in numbers that run from 0 or 1 without a gap, as batch_0 and batch_1 do."""
+    start = len(posixpath.commonpath(list(labels)))
+    if len({re.sub(r"\d+", "0", label) for label in labels}) > 1 or _NUMBERED_MODEL.search(min(labels)[start:]):
+        return False
+    places = zip(*(map(int, re.findall(r"\d+", label)) for label in labels), strict=True)
+    return all(len(seen) == 1 or (min(seen) < 2 and max(seen) - min(seen) < len(seen)) for seen in map(set, places))
+
+
+def _common(pieces: list[Piece], *wanted: str) -> list[str]:
+    """Those of the wanted columns that all have, with the labels that tell their lists apart."""
+    sources = {piece.source for piece in pieces}
+    found = [
+        name for name in (*wanted, *LABELS) if all(name in one.columns and not one.is_list(name) for one in sources)
+    ]
+    return found if set(found) & set(wanted) else []
+
+
+def _overlap(groups: Iterable[list[Piece]], columns: list[str], most: int, least: float = 0) -> tuple[str, str] | None:
+    """Files of two groups with values in common: over `least` of them, and more than a cut between files makes.
+
+    It reads the first piece of each group, then the second of each, up to `most`.
+    """
+    turns = itertools.zip_longest(*groups)
+    pieces = [(group, piece) for turn in turns for group, piece in enumerate(turn) if piece][:most]
+    seen = pl.DataFrame(schema={"key": pl.UInt64, "group": pl.Int32, "file": pl.String})
+    is_mixed = len({tuple(piece.source.types[name] for name in columns) for _, piece in pieces}) > 1
+    values = pl.all().cast(pl.String).str.replace(r"\.0+$", "") if is_mixed else pl.all()
+    for group, piece in pieces:
+        rows = scan(piece, columns).with_columns(pl.selectors.categorical().cast(pl.String))
+        keys = collect(piece, rows.select(key=pl.struct(values).hash()).unique())
+        others = seen.filter(pl.col("group") != group)
+        shared, size = others.join(keys, on="key", how="semi"), min(others.height, keys.height)
+        if shared.height and shared.height >= max(min(3, size / 2), least * size):
+            return shared["file"][0], piece.source.name
+        seen.vstack(
+            keys.bottom_k(_SAMPLE, by="key").with_columns(group=group, file=pl.lit(piece.source.name)), in_place=True
+        )
+    return None
+
+
+def _as_one(files: tuple[str, str], templates: Templates) -> str:
+    same = (ours == theirs for ours, theirs in zip(files[0].split("/"), files[1].split("/"), strict=False))
+    each, one = _fixes(files[0], templates[files[0]], [*same].index(False))
+    return (
+        f"{files[0]} and {files[1]} are given as one model, but do not look like parts of one. If each is a model, "
+        f'write path = "{each}". If they are one, write path = "{one}". If one is out of date, remove it.'
+    )
+
+
+def _fixes(path: str, template: str, at: int, stems: Collection[str] = ()) -> tuple[str, str]:
+    """The template, changed so that each name at depth `at` is a model, and so that they are parts of one."""
+    patterns = names.patterns_of(template, path)
+    patterns += [*path.split("/")[len(patterns) : at], "*"][: max(at + 1 - len(patterns), 0)]
+    patterns[at] = patterns[at] if "*" in patterns[at] else "*"
+
+    def marked(depth: int, name: str) -> str:
+        return "/".join([*patterns[:depth], name, *patterns[depth + 1 :]])
+
+    each = marked(at, patterns[at].replace("*", "{model}", 1))
+    if stems and all(stems):
+        return each, marked(at, f"{{model:{'|'.join(stems)}}}*{patterns[at].partition('*')[2]}")
+    for depth in range(at - 1, 2 * storage.is_remote(path), -1):
+        key, name = re.findall(r"(model=)?(.*)", patterns[depth])[0]
+        if "*" in name and "=" not in name:
+            return each, marked(depth, key + name.replace("*", "{model}", 1))
+        if not re.search(r"[={?\[]", name):
+            is_given = patterns[depth] in template or not key  # else it has neighbours, which are to stay
+            return each, marked(depth, key + re.sub("^[^/]+", r"{model:\g<0>}" if is_given else "{model}", name))
+    return each, "a folder of their own"
