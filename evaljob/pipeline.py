@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from evaljob import report
-from evaljob.conclusions.refusals import refuse_identical_folds
+from evaljob.conclusions.refusals import refuse_identical_folds, refuse_unclear_scores
 from evaljob.conclusions.tables import conclude, refuse_no_users
 from evaljob.engine import clusters, graph, survey
 from evaljob.engine.clusters import Runner
@@ -113,6 +113,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
         outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
     check_ids(study, contents, outcome.measured.audit, runner)
     refuse_no_users(study, outcome.measured.audit)
+    refuse_unclear_scores(study, outcome.measured.audit)
     refuse_identical_folds(study.folds, outcome.measured.truth_digests)
     clock.append(time.perf_counter())
 

@@ -86,7 +86,7 @@ def test_a_backfill_changes_the_next_dates_drop(run, tmp_path):
 def test_a_rival_with_mostly_null_scores_lets_nothing_through(run):
     scores = "user_id,a,b\n" + "".join(f"{user},0.9,{user / 100 if user < 20 else ''}\n" for user in range(100))
     gates = [{"metric": "score", "model": "a", "better_than": "b"}]
-    [message] = run({"scores": scores}, scores={"wide": True}, gates=gates).gates.filter(passed=False)["message"]
+    [message] = run({"scores": scores}, scores={"wide": True, "missing": "drop"}, gates=gates).gates["message"]
     assert "covers only 20 users" in message
 
 
@@ -241,10 +241,8 @@ def test_a_candidate_with_few_values_does_not_pass(users, passes):
     ("names", "verdict"),
     [
         (["test_rmse", "RMSE (testset)", "mean_test_mae", "val/loss", "Log Loss", "mean_squared_error"], "worse"),
-        (
-            ["test_ndcg", "ndcg_10", "neg_mean_squared_error", "watch_time", "error_reduction", "value", "mean"],
-            "better",
-        ),
+        (["test_ndcg", "ndcg_10", "neg_mean_squared_error", "watch_time"], "better"),
+        (["error_reduction", "value", "mean"], "higher"),
     ],
 )
 def test_a_score_takes_its_direction_from_the_metric_in_its_name(names, verdict):

@@ -96,7 +96,7 @@ def awkward(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory):
-    means = {f"metric_{m:02}": {f"model_{i:03}": 0.2 + i / 200 for i in range(100)} for m in range(12)}
+    means = {f"ndcg_{m:02}": {f"model_{i:03}": 0.2 + i / 200 for i in range(100)} for m in range(12)}
     return run(tmp_path_factory.mktemp("crowd"), 'statistics.baseline = "model_003"', scores=scores(means, 30))
 
 

@@ -1,6 +1,5 @@
 """Stored runs that are old, damaged or renamed."""
 
-import datetime
 import shutil
 from pathlib import Path
 
@@ -104,6 +103,6 @@ def test_a_renamed_run_does_not_hold_latest(name, tmp_path):
     renamed = old.rename(old.with_name(name.format(old.name)))
     new = evaljob.run(make_job(tmp_path, more="report = false"), date="2026-03-02")
     assert str((output / "latest").resolve()) == evaljob.open_results(output).path == new.path
-    assert runs.run_before(str(output), datetime.date(2026, 3, 1)) is None
+    assert min(runs.newest_first(str(output)))[0] == "2026-03-01"
     assert query(str(output), f"SELECT value FROM history {GOOD}")["value"].to_list() == pytest.approx([0.9, 0.6])
     assert evaljob.open_results(renamed).manifest["run_id"] == old.name

@@ -1,5 +1,6 @@
 """One function for each command. Each imports what it needs, as start-up is the whole cost of a small job."""
 
+import contextlib
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -47,8 +48,17 @@ def run(arguments: Namespace) -> int:
     return _execute(build(settings, [] if arguments.job else arguments.set), arguments.date)
 
 
+def _named(options: list[str]) -> dict[str, str]:
+    if odd := [option for option in options if "=" not in option]:
+        raise InputError(f"Write {odd[0]!r} with its metric's name, as in ctr=clicks/views or revenue=revenue_before.")
+    return dict(option.split("=", 1) for option in options)
+
+
 def compare(arguments: Namespace) -> int:
-    scores = {"path": arguments.file, "wide": arguments.wide, "lower_is_better": arguments.lower_is_better}
+    scores = {key: getattr(arguments, key) for key in ("wide", "lower_is_better", "higher_is_better", "missing")}
+    scores |= {"path": arguments.file, "ratios": _named(arguments.ratios), "covariates": _named(arguments.covariates)}
+    with contextlib.suppress(TypeError, ValueError):
+        scores["missing"] = float(arguments.missing)
     statistics = _given(baseline=arguments.baseline)
     settings = _given(output=arguments.output, metrics=arguments.metrics, scores=scores, statistics=statistics)
     return _execute(build(settings, arguments.set), arguments.date)

@@ -53,13 +53,20 @@ def make_parser() -> ArgumentParser:
     compare = command(
         "compare", "test a table of scores computed elsewhere", "scores.parquet", "runs.csv --wide --baseline bm25"
     )
-    _path(compare, "file", "model, optionally user_id and fold, and a column for each metric", nargs="+")
+    _path(compare, "file", "model, optionally user_id, fold and seed, and a column for each metric", nargs="+")
     compare.add_argument("--wide", action="store_true", help="the file has a column for each model instead")
     compare.add_argument(
         "-m", "--metrics", "--metric", nargs="+", action="extend", metavar="METRIC", help="default: all"
     )
     compare.add_argument("--baseline", metavar="MODEL", help="test against this model (default: all pairs)")
-    compare.add_argument("--lower-is-better", nargs="+", default=[], metavar="METRIC", help="metrics such as a loss")
+    for flag, metavar, purpose in (
+        ("--lower-is-better", "METRIC", "for names that evaljob does not know"),
+        ("--higher-is-better", "METRIC", "likewise"),
+        ("--ratios", "NAME=A/B", "ratios of two columns' sums, as in ctr=clicks/views"),
+        ("--covariates", "METRIC=COLUMN", "reduce a metric's variance by a column from before the test (CUPED)"),
+    ):
+        compare.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
+    compare.add_argument("--missing", metavar="drop|X", help="leave null scores out, or count them as this number")
     _path(compare, "-o", "the folder for results (default: ./results)", "--output")
     _job_options(compare)
 

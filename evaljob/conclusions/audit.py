@@ -59,6 +59,7 @@ RULES = {
     "no_earlier_list": ("note", "Users without an earlier list have null temporal metrics."),
     "items_without_features": ("note", "Listed items without features are like no other item."),
     "predictions_not_in_truth": ("note", "Predictions for rows that truth lacks are not evaluated."),
+    "missing_scores_filled": ("note", "Null scores take the value of `missing`."),
     "zero_actual": ("note", "Rows whose actual value is 0 are left out of mape."),
     "users_without_attributes": ("note", "Users missing from [users] form the segment (not in users)."),
 }

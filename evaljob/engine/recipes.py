@@ -1,6 +1,6 @@
 """What to summarise for each metric."""
 
-from evaljob.engine.score_columns import decimals_of, refuse_negated
+from evaljob.engine.score_columns import decimals_of
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.listing import Contents
 from evaljob.job import Job
@@ -15,8 +15,7 @@ def recipe_of(job: Job, metric: Metric, family: Family, contents: dict[str, Cont
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
     decimals = 12
     if family.table == "scores":
-        refuse_negated(job, metric, models, facts)
-        decimals = decimals_of(job, metric, models, contents["scores"], facts)
+        decimals = decimals_of(job, metric, contents["scores"], facts)
     return Recipe(
         len(models),
         tuple(family.pairs(statistics.baseline)),

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaljob import limits
 from evaljob.engine.recipes import recipe_of
-from evaljob.engine.score_columns import score_metrics, score_names
+from evaljob.engine.score_columns import score_metrics, score_names, score_notices
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning
 from evaljob.inputs.facts import Facts
@@ -45,7 +45,7 @@ def settle(
     job: Job, date: datetime.date, metrics: tuple[Metric, ...], contents: dict[str, Contents], facts: Facts
 ) -> Study:
     if "scores" in contents:
-        metrics = score_metrics(job, contents["scores"])
+        metrics = score_metrics(job, contents["scores"], facts)
     families = tuple(_families(job, metrics, contents, facts))
     folds, segments = _folds(contents, facts), _segments(job, contents, facts)
     user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
@@ -73,6 +73,7 @@ def settle(
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
     text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
     notices = tuple(notice for one in contents.values() for notice in one.notices)
+    notices += score_notices(job, metrics)
     study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids, notices=notices)
     _check(study, contents)
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study

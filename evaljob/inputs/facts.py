@@ -52,7 +52,7 @@ def gather(pieces: list[Piece], mixed_ids: frozenset[str]) -> Facts:
             *_labels(piece),
             *_trainings(piece),
             *_first_ranks(piece),
-            *_magnitudes(piece),
+            *_extremes(piece),
             *_id_forms(piece, mixed_ids),
         )
         sets = {(piece.source.table, column): frozenset(values) for column, values in found}
@@ -130,8 +130,8 @@ def _first_ranks(piece: Piece) -> Found:
     yield "ranked from zero", [Training(*row) for row in labelled(piece, found, ["model", "seed"]).rows()]
 
 
-def _magnitudes(piece: Piece) -> Found:
-    """The power of ten of each score's largest value, and the signs of its extremes."""
+def _extremes(piece: Piece) -> Found:
+    """The lowest and highest value of each score."""
     for column, dtype in piece.source.types.items():
         if column.startswith(VALUE):
             ends: Any = piece.ranges.get(column) if dtype.is_numeric() and piece.source.filter is None else None
@@ -139,9 +139,7 @@ def _magnitudes(piece: Piece) -> Found:
                 frame = scanning.collect(piece, scanning.scan(piece, [column]))
                 numbers = read.checker(piece, piece.is_whole_file).numbers(frame, column, nan=True).fill_nan(None)
                 ends = numbers.min() or 0, numbers.max() or 0
-            largest = max(abs(float(end)) for end in ends)
-            yield column, [math.floor(math.log10(largest))] if largest else []
-            yield f"signs of {column}", [1 if end > 0 else -1 for end in ends if end]
+            yield f"extremes of {column}", [float(end) for end in ends]
 
 
 def _id_forms(piece: Piece, mixed_ids: frozenset[str]) -> Found:

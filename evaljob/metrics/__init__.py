@@ -4,14 +4,13 @@
 from evaljob.metrics import ranking, errors, correlation, lists, exposure  # noqa: F401 (registers them, in this order)
 
 # isort: on
-from evaljob.metrics.registry import Direction, Metric, direction_of, metric, parse, plain_name
+from evaljob.metrics.registry import Direction, Metric, metric, parse, plain_name
 from evaljob.metrics.terms import Term, ideal, pooled, total
 
 __all__ = [
     "Direction",
     "Metric",
     "Term",
-    "direction_of",
     "ideal",
     "metric",
     "parse",

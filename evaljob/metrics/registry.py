@@ -96,10 +96,6 @@ class Metric:
 
 DEFINITIONS: dict[str, Definition] = {}
 
-_STAGE = r"(?:test|train|validation|valid|val|eval|cv|holdout|mean|avg)"
-_STAGES = re.compile(rf"^(?:{_STAGE}[-_./]?)+|(?:[-_./]?{_STAGE}|[-_.]\d+)+$")
-_LOSSES = re.compile(r"(log)?loss|crossentropy|(rootmean|mean)?(squared|absolute)?error|latency(ms)?|(fit|score)time")
-
 
 def metric(
     table: TableName = "hits",
@@ -136,14 +132,6 @@ def metric(
         return function
 
     return register
-
-
-def direction_of(name: str) -> Direction | None:
-    """The good direction of a known metric, whatever its options and cutoff, and as in test_rmse or val_loss."""
-    core = _STAGES.sub("", re.split(r"[(@]", plain_name(name))[0])
-    if core in DEFINITIONS:
-        return DEFINITIONS[core].direction
-    return "lower" if _LOSSES.fullmatch(re.sub(r"[-_./]", "", core)) else None
 
 
 def plain_name(text: str) -> str:

@@ -58,7 +58,9 @@ def ratings(users=80, seed=0, offset=0.0, models=3):
 
 
 def compare(frame, *, lower=False, **statistics):
-    return evaljob.evaluate(scores=Scores(frame, lower_is_better=["score"] if lower else []), statistics=statistics)
+    return evaljob.evaluate(
+        scores=Scores(frame, lower_is_better=["score"] * lower, missing="drop"), statistics=statistics
+    )
 
 
 def row(table, **where):

@@ -41,8 +41,8 @@ def test_scores(layout, tests, order, tmp_path):
     moved = frame.sort("user_id") if order == "sorted" else frame.sample(fraction=1, shuffle=True, seed=0)
     for at, part in enumerate(moved.iter_slices(100)):
         part.write_parquet(tmp_path / f"{at}.parquet")
-    found = evaljob.evaluate(scores=tmp_path, cluster=TINY, **settings)
-    assert_same_tables(found, evaljob.evaluate(scores=frame, **settings))
+    found = evaljob.evaluate(scores=evaljob.Scores(tmp_path, missing="drop"), cluster=TINY, **settings)
+    assert_same_tables(found, evaljob.evaluate(scores=evaljob.Scores(frame, missing="drop"), **settings))
 
 
 def test_predictions():

@@ -32,7 +32,7 @@ def chunks(
             last = (last.vstack(chunk.tail(LAST_ROWS)) if first else chunk).tail(LAST_ROWS)
             lines = lines.append(numbers.tail(LAST_ROWS).cast(pl.Int64)).tail(LAST_ROWS)
             first = first or chunk.row(0, named=True)
-        yield numbers, chunk.drop(INDEX, strict=False)
+        yield numbers, chunk if INDEX in given.values() else chunk.drop(INDEX, strict=False)
     if first:
         refuse_totals(first, last, lines, path, table, given)
 
