@@ -136,7 +136,7 @@ def test_a_model_leads_only_when_it_beats_every_other(scored):
         "b has the highest ndcg, 0.5000, against 0.4000 for c (+0.1000, +25.0%). "
         "b is significantly better than every other model.",
     )
-    assert marks(results) == [("b", "best"), ("c", "worse"), ("a", "worse")]
+    assert marks(results) == [("b", "winner"), ("c", "worse"), ("a", "worse")]
 
 
 def test_a_close_second_is_named(scored):
@@ -153,7 +153,7 @@ def test_a_difference_within_the_margin_is_no_lead(scored):
 
 def test_the_lowest_leads_where_lower_is_better(scored, shown):
     results = scored({"delay": {"a": 0.3, "b": 0.5}}, 'scores.lower_is_better = ["delay"]')
-    assert marks(results) == [("a", "best"), ("b", "worse")]
+    assert marks(results) == [("a", "winner"), ("b", "worse")]
     assert "Lower is better" in shown(results)
     test = Findings(results).headline.comparisons["b"]
     assert 0 < test.ci_low < test.difference == pytest.approx(0.2)
@@ -174,7 +174,7 @@ def test_with_a_baseline_the_runner_up_is_called_untested(scored):
 def test_an_absent_baseline_leaves_all_pairs(scored):
     job = 'statistics.baseline = "gone"\ngates = [{metric = "ndcg", model = "b", not_worse_than = "gone"}]'
     results = scored({"ndcg": {"a": 0.3, "b": 0.5}}, job)
-    assert marks(results) == [("b", "best"), ("a", "worse")]
+    assert marks(results) == [("b", "winner"), ("a", "worse")]
     assert "on all pairs" in prose.method(Findings(results))
 
 
@@ -371,7 +371,7 @@ def test_markdown_makes_nothing_of_a_line_s_start(text):
 def test_latex_marks_significance(scored):
     table = render(scored({"ndcg": {"a": 0.3, "b": 0.5, "c": 0.499}}), NO_HISTORY, "latex")
     assert table.split("\\midrule\n")[1].splitlines()[:4] == [
-        r"b & \textbf{0.5000} \\",
+        r"b & 0.5000 \\",
         r"c & 0.4990\rlap{$^{\circ}$} \\",
         r"a & 0.3000\rlap{$^{-}$} \\",
         r"\bottomrule",

@@ -16,7 +16,7 @@ ELSEWHERE = {
     "ahead": "{0} also has the best value on {1}.",
     "level": "{0} shares the best value on {1}.",
     "beaten": "{0} is significantly worse than another model on {1}.",
-    "behind": "Another model has a better value on {1}, though no verdict goes against {0}.",
+    "behind": "Another model has a better value on {1}, though that may be chance.",
     "untested": "Another model, not tested against {0}, has a better value on {1}.",
 }
 VERDICTS = {
@@ -28,6 +28,16 @@ VERDICTS = {
     "inconclusive": "no clear difference",
     "": "not tested",
 }
+
+
+def heading(findings: Findings) -> str:
+    """The report's first line."""
+    return "Sample ratio mismatch: the arms cannot be compared" if mismatches(findings) else title(findings.headline)
+
+
+def mismatches(findings: Findings) -> list[str]:
+    """Arms of other sizes than planned have lost or gained users of some kind, which no test allows for."""
+    return findings.results.audit.filter(rule="sample_ratio_mismatch")["message"].unique(maintain_order=True).to_list()
 
 
 def title(standing: Standing) -> str:
@@ -56,7 +66,7 @@ def title(standing: Standing) -> str:
 def paragraphs(findings: Findings) -> list[str]:
     """The paragraphs under the title."""
     standing = findings.headline
-    parts = [_lead(standing), _baseline(standing), _elsewhere(findings)]
+    parts = [mismatches(findings), _lead(standing), _baseline(standing), _elsewhere(findings)]
     return [" ".join(sentences) for sentences in parts if sentences]
 
 

@@ -22,6 +22,7 @@ class Score(NamedTuple):
     ci_low: float | None = None
     ci_high: float | None = None
     n: int | None = None
+    seed_std: float | None = None
 
 
 class Comparison(NamedTuple):
@@ -32,7 +33,8 @@ class Comparison(NamedTuple):
     difference: float | None
     ci_low: float | None
     ci_high: float | None
-    p_adjusted: float | None
+    p: float  # that the verdict rests on
+    reason: str | None  # why a guard withheld the verdict
 
     def mirrored(self) -> "Comparison":
         difference, low, high = (None if x is None else -x for x in (self.difference, self.ci_high, self.ci_low))
@@ -87,6 +89,12 @@ class Standing:
             found[a if b == model else b] = comparison if b == model else comparison.mirrored()
         return {other: found[other] for other in self.scores if other in found}
 
+    @cached_property
+    def winner(self) -> str | None:
+        """The model with the best value, if it beat every model that it was tested against."""
+        verdicts = {test.verdict for model in self.leaders for test in self.against(model).values()}
+        return self.leaders[0] if len(self.leaders) == 1 and verdicts == {"worse"} else None
+
     def shortlist(self, most: int) -> list[str]:
         """The first models, the baseline always among them."""
         others = [model for model in self.scores if model != self.baseline]
@@ -97,7 +105,7 @@ class Standing:
         """The model's verdict against the reference, or what makes it the reference; empty if untested."""
         verdict = self.comparisons[model].verdict if model in self.comparisons else ""
         if self.baseline is None and model in self.top and verdict in ("", "inconclusive"):
-            return "highest" if self.direction == "neither" else "best"
+            return "highest" if self.direction == "neither" else "winner" if model == self.winner else "best"
         return "baseline" if model == self.baseline else verdict
 
 
@@ -147,6 +155,25 @@ class Findings:
         folds = (name for name in names if "=" not in name.partition("/")[2])
         return sorted(folds, key=lambda name: (name == self.holdout, len(name), name))
 
+    @cached_property
+    def tests(self) -> pl.DataFrame:
+        """The primary tests, with their verdicts corrected for all that a reader scans together.
+
+        A stored verdict covers the pairs of one metric in one segment. Among twenty segments, one would mostly show a
+        false difference. So the headline metric and the others each share one alpha (Bonferroni): once for all users,
+        once over the segments and once over the folds.
+        """
+        parts = {"all": "all"} | dict.fromkeys(self.segments, "segments") | dict.fromkeys(self.folds, "folds")
+        part = pl.col("segment").replace_strict(parts | {self.holdout: "holdout"}, default=None)
+        together = part, pl.col("metric") == next(iter(self.results.manifest["metrics"]))
+        scanned = pl.struct("segment", "metric").n_unique().over(together)
+        if self.statistics.correction == "none":  # then a stored verdict covers one pair
+            scanned = pl.when(scanned > 1).then(pl.len().over(together)).otherwise(1)
+        p = (pl.coalesce("p_guarded", "p_adjusted") * scanned).clip(upper_bound=1)
+        is_chance = pl.col("verdict").is_in(list(OPPOSITE)) & (p >= self.statistics.alpha)
+        verdict = pl.when(is_chance).then(pl.lit("inconclusive")).otherwise("verdict")
+        return self.results.pairwise.filter(IS_TESTED).with_columns(p=p, verdict=verdict)
+
     def shortlist(self, most: int) -> list[str]:
         return self.headline.shortlist(most)
 
@@ -157,8 +184,7 @@ class Findings:
             self.results.summary.filter(here).select("metric", "model", *Score._fields).rows()
         ):
             scores.setdefault(metric, {})[model] = Score(*fields)
-        tested = self.results.pairwise.filter(here, IS_TESTED)
-        pairs = tested.select("metric", "model_a", "model_b", *Comparison._fields)
+        pairs = self.tests.filter(here).select("metric", "model_a", "model_b", *Comparison._fields)
         by_metric = pairs.partition_by("metric", as_dict=True, include_key=False)
         untested = pairs.drop("metric").clear()
         standings = []

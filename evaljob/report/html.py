@@ -128,7 +128,7 @@ def _matrix(standing: Standing, models: list[str]) -> dict[str, list[Square]]:
     def square(test: Comparison | None) -> Square:
         if test is None:
             return Square()
-        hint = f"{number(test.difference, standing.decimals, '+')}, {p_value(test.p_adjusted, label=True)}"
+        hint = f"{number(test.difference, standing.decimals, '+')}, {p_value(test.p, label=True)}"
         return Square(test.verdict, SIGNS[test.verdict], hint)
 
     columns = [standing.against(model) for model in models]

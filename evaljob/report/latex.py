@@ -3,7 +3,7 @@
 import re
 
 from evaljob.errors import printable
-from evaljob.report import prose, tables
+from evaljob.report import answer, prose, tables
 from evaljob.report.findings import Findings, Standing
 from evaljob.report.words import number
 from evaljob.results.tables import Results
@@ -34,13 +34,17 @@ def write(results: Results) -> str:
         for standings in tables.blocks(findings.overall, COLUMNS)
         for models in tables.blocks(findings.models, ROWS)
     ]
-    head = [printable(prose.origin(findings)), r"Needs \usepackage{booktabs}."]
-    head += [printable(f"{level}: {text}") for level, text in prose.audit(findings) if level == "warning"]
-    return "".join(f"% {line}\n" for line in head) + "\n\n".join(parts) + "\n"
+    head = [*_mismatch(findings), prose.origin(findings), r"Needs \usepackage{booktabs}."]
+    head += [f"{level}: {text}" for level, text in prose.audit(findings) if level == "warning"]
+    return "".join(f"% {printable(line)}\n" for line in head) + "\n\n".join(parts) + "\n"
 
 
 def escaped(text: str) -> str:
     return re.sub("-(?=-)", "-{}", printable(text).translate(ESCAPES))
+
+
+def _mismatch(findings: Findings) -> list[str]:
+    return [f"{answer.heading(findings)}."] if answer.mismatches(findings) else []
 
 
 def _table(findings: Findings, standings: list[Standing], models: list[str]) -> str:
@@ -65,19 +69,23 @@ def _table(findings: Findings, standings: list[Standing], models: list[str]) -> 
 
 def _cell(standing: Standing, model: str) -> str:
     text = re.sub("^-", "$-$", number(standing.scores[model].value, standing.decimals))
-    if model in standing.leaders:
+    if model == standing.winner:
         text = rf"\textbf{{{text}}}"
+    if (spread := standing.scores[model].seed_std) is not None:
+        text += rf"\,$\pm$\,{number(spread, standing.decimals)}"
     test = standing.comparisons.get(model)
     return rf"{text}\rlap{{$^{{{MARKS[test.verdict][0]}}}$}}" if test else text
 
 
 def _caption(findings: Findings, standings: list[Standing]) -> str:
     folds = "Means over folds." if findings.results.manifest["design"]["kind"] == "folds" else ""
-    bold = "The best value of a column is bold." if any(standing.leaders for standing in standings) else ""
+    has_seeds = any(score.seed_std is not None for standing in standings for score in standing.scores.values())
+    seeds = r"After $\pm$, the standard deviation over seeds." if has_seeds else ""
+    bold = "Bold: the best value, if it won all its tests." if any(standing.winner for standing in standings) else ""
     used = {comparison.verdict for standing in standings for comparison in standing.comparisons.values()}
     marks = ""
     if used:
         meanings = ", ".join(f"$^{{{sign}}}$~{words}" for verdict, (sign, words) in MARKS.items() if verdict in used)
         marks = f"Against {escaped(tables.reference(standings))}: {meanings}; no mark, not tested."
-    tests = escaped(prose.tests(findings, standings))
-    return tables.notes(folds, escaped(prose.directions(standings)), bold, marks, tests)
+    tests = escaped(tables.notes(prose.reasons(standings), prose.tests(findings, standings)))
+    return tables.notes(*_mismatch(findings), folds, seeds, escaped(prose.directions(standings)), bold, marks, tests)

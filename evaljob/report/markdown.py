@@ -19,7 +19,7 @@ LINKED = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=[\w+-]+:|//)")
 def write(results: Results) -> str:
     findings = Findings(results)
     shortlist = findings.shortlist(MOST_MODELS)
-    blocks = [f"## {escaped(answer.title(findings.headline))}", *map(escaped, answer.paragraphs(findings))]
+    blocks = [f"## {escaped(answer.heading(findings))}", *map(escaped, answer.paragraphs(findings))]
     blocks.append(escaped(prose.holdout(findings)))
     if alerts := answer.alerts(findings):
         blocks.append(f"**{alerts}**")
@@ -62,4 +62,4 @@ def _table(table: tables.Table) -> list[str]:
 
 def _cell(cell: tables.Cell) -> str:
     text = f"{escaped(cell.text)} {cell.word}".rstrip()
-    return f"**{text}**" if cell.mark in ("best", "better") else text
+    return f"**{text}**" if cell.mark in ("winner", "better") else text

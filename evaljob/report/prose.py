@@ -1,11 +1,12 @@
 """Sentences on the tests, gates, audit, segments and holdout."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from evaljob.errors import counted
-from evaljob.report.findings import IS_TESTED, Findings, Standing
+from evaljob.report.findings import OPPOSITE, Findings, Standing
 from evaljob.report.words import listed, p_value, percent, whole
 
 CORRECTIONS = {"holm": "Holm", "bonferroni": "Bonferroni", "bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}
@@ -88,6 +89,10 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
     sentences = [
         f"Verdicts come from {names}, two-sided, on {pairs}, at alpha = {statistics.alpha:g} with {correction}."
     ]
+    if (others := sum(not standing.pairs.is_empty() for standing in findings.overall[1:])) > 1:
+        sentences.append(f"Beyond {findings.headline.metric}, they are also corrected for scanning {others} metrics.")
+    if findings.tests["p_guarded"].is_null().all():
+        sentences.append("This run's verdicts have no guards for small or sparse samples: run the job again.")
     if RANK_TESTS.intersection(used):
         sentences.append("A rank test does not compare means, so its verdict can go against them.")
     if untested := [standing.metric for standing in standings if standing.pairs.is_empty()]:
@@ -102,8 +107,24 @@ def omnibus(findings: Findings) -> str:
     if rows.is_empty():
         return ""
     test, p = rows.select("test", "p_value").row(0)
-    outcome = "are not all alike" if p < findings.statistics.alpha else "show no significant difference"
-    return f"Taken together, the models {outcome} on {metric} ({test}, {p_value(p, label=True)})."
+    evidence = f"{metric} ({test}, {p_value(p, label=True)})"
+    if p >= findings.statistics.alpha:
+        return f"Taken together, the models show no significant difference on {evidence}."
+    if findings.headline.pairs["verdict"].is_in(list(OPPOSITE)).any():  # the omnibus test has no guard of its own
+        return f"Taken together, the models are not all alike on {evidence}."
+    return f"No pair of models bears out the omnibus test of {evidence}."
+
+
+def reasons(standings: Sequence[Standing], most: int = 3) -> str:
+    """Why verdicts against the reference were withheld."""
+    models: dict[str, dict[str, None]] = {}
+    for standing in standings:
+        for model, test in standing.comparisons.items():
+            if test.reason:
+                is_alone = standings[0].metric == standings[-1].metric
+                models.setdefault(test.reason, {})[model if is_alone else f"{model} on {standing.metric}"] = None
+    sentences = [f"No verdict for {listed(list(names), 3)}: {reason}" for reason, names in models.items()]
+    return " ".join(sentences[:most] + ["The pairwise table has more reasons."] * (len(sentences) > most))
 
 
 def directions(standings: list[Standing]) -> str:
@@ -131,8 +152,7 @@ def segments(findings: Findings) -> str:
     if not standing.leaders:
         return untested
     leader = standing.leaders[0]
-    tests = findings.results.pairwise.filter(
-        IS_TESTED,
+    tests = findings.tests.filter(
         pl.col("segment").is_in(findings.segments),
         (pl.col("model_a") == leader) | (pl.col("model_b") == leader),
         metric=standing.metric,
@@ -143,11 +163,11 @@ def segments(findings: Findings) -> str:
     rival = "another model" if standing.baseline in (None, leader) else "the baseline"
     if lost.is_empty():
         count = counted(tests["segment"].n_unique(), "tested segment")
-        return f"Across {count}, no test finds {leader} worse than {rival} on {standing.metric}."
+        return f"Across {count}, corrected for their number, none shows {leader} behind {rival} on {standing.metric}."
     where = lost["segment"].unique(maintain_order=True).to_list()
     return (
         f"In {len(where):,} of {count}, {leader} is significantly worse than {rival} on {standing.metric}: "
-        f"{listed(where)}. The tests are not corrected for the number of segments."
+        f"{listed(where)}. This is corrected for the number of segments."
     )
 
 

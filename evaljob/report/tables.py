@@ -13,7 +13,7 @@ from evaljob.report.words import MISSING, decimals_for, interval, number, p_valu
 T = TypeVar("T")
 
 # Verdicts are words, which need no colour, and short ones, which fit beside a number.
-SHORT = {"inconclusive": "unclear", "equivalent": "equiv."}
+SHORT = {"inconclusive": "unclear", "equivalent": "equiv.", "winner": "best"}
 MEANINGS = {
     "inconclusive": "unclear: no significant difference, which does not show that there is none",
     "equivalent": "equiv.: any difference is within the margin",
@@ -68,7 +68,8 @@ def key(standings: Sequence[Standing], within: str = "column") -> str:
     meanings += [meaning for verdict, meaning in MEANINGS.items() if verdict in verdicts]
     if any(not standing.mark(model) for standing in standings for model in standing.values):
         meanings.append("no word: not tested")
-    return f"Verdicts are against {reference(standings, within)} ({'; '.join(meanings)})."
+    against = f"Verdicts are against {reference(standings, within)} ({'; '.join(meanings)})."
+    return notes(against, prose.reasons(standings))
 
 
 def left_out(shown: int, total: int, things: str, table: str = "summary") -> str:
@@ -86,15 +87,15 @@ def ranking(findings: Findings, standing: Standing, models: Sequence[str], wide:
     if any(score.ci_low is not None for score in scores.values()):
         bounds = (interval(scores[model].ci_low, scores[model].ci_high, decimals) for model in models)
         columns[f"{findings.confidence} interval"] = [Cell(text) for text in bounds]
+    if any(score.seed_std is not None for score in scores.values()):
+        columns["seed std"] = [Cell(number(scores[model].seed_std, decimals)) for model in models]
     if standing.comparisons:
         tests = [standing.comparisons.get(model) for model in models]
         columns["difference"] = [Cell(number(test.difference, decimals, "+") if test else "") for test in tests]
         if wide:
             bounds = (interval(test.ci_low, test.ci_high, decimals, "+") if test else "" for test in tests)
             columns["its interval"] = [Cell(text) for text in bounds]
-        columns["p" if findings.statistics.correction == "none" else "adj. p"] = [
-            Cell(p_value(test.p_adjusted) if test else "") for test in tests
-        ]
+        columns["adj. p"] = [Cell(p_value(test.p) if test else "") for test in tests]
     counts = {score.n for score in scores.values()}
     if len(counts) > 1:
         columns["n"] = [Cell(whole(scores[model].n)) for model in models]

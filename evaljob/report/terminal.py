@@ -17,7 +17,7 @@ MOST_MODELS = 20
 GAP = "  "
 BOLD, DIM = Style(bold=True), Style(dim=True)
 GOOD, BAD = Style(color="bright_blue", bold=True), Style(color="red")
-MARKS = {"best": GOOD, "better": GOOD, "worse": BAD, "baseline": BOLD, "highest": BOLD}
+MARKS = {"winner": GOOD, "better": GOOD, "worse": BAD}
 LEVELS = {"pass": GOOD, "fail": BAD + BOLD, "warning": Style(color="yellow", bold=True), "note": DIM}
 
 Row = list[Segment]
@@ -36,7 +36,7 @@ def show(results: Results) -> None:
 
 def _rows(findings: Findings, width: int) -> Iterator[Row]:
     measure = min(width, 100)
-    yield from _wrapped(answer.title(findings.headline), measure, BOLD)
+    yield from _wrapped(answer.heading(findings), measure, BOLD)
     for paragraph in (*answer.paragraphs(findings), prose.holdout(findings)):
         yield from _wrapped(paragraph, measure)
     yield from _wrapped(answer.alerts(findings), measure, LEVELS["warning"])

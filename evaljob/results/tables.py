@@ -15,7 +15,7 @@ def _schema(**kinds: str) -> pl.Schema:
 
 
 SCHEMAS = {
-    "summary": _schema(text="segment model metric", real="value std ci_low ci_high", whole="n"),
+    "summary": _schema(text="segment model metric", real="value std ci_low ci_high", whole="n", real_="seed_std"),
     "pairwise": _schema(
         text="segment metric test model_a model_b",
         real="difference ci_low ci_high lift effect_size detectable_effect",
