@@ -1,6 +1,7 @@
 """The two ways in which a job fails with a message instead of a traceback."""
 
 import difflib
+import json
 from collections.abc import Iterable
 from itertools import islice
 
@@ -15,6 +16,12 @@ class RunError(RuntimeError):
 
 def examples(values: Iterable[object], most: int = 3) -> str:
     return ", ".join(repr(value) for value in islice(values, most))
+
+
+def setting(key: str, text: str) -> str:
+    """A line for the job file, as a hint gives it."""
+    is_literal = '"' in text and "'" not in text and text.isprintable()
+    return f"{key} = '{text}'" if is_literal else f"{key} = {json.dumps(text, ensure_ascii=False)}"
 
 
 def printable(text: str) -> str:

@@ -19,6 +19,7 @@ from evaljob.engine.settle import settle, without_unread_truth
 from evaljob.errors import InputError, counted
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
 from evaljob.inputs.parquet import WrongFooter
+from evaljob.inputs.readings import reading_of
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved, resolve
 from evaljob.launch.resources import memory_per_task
@@ -126,6 +127,7 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
         "date": str(attempt.date),
         "key": attempt.key,
         "job": msgspec.to_builtins(job),
+        "readings": msgspec.to_builtins([reading_of(attempt.listings[table], one) for table, one in contents.items()]),
         "models": study.models,
         "design": design,
         "metrics": manifest.describe_metrics(study.metrics),

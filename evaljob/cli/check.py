@@ -7,8 +7,9 @@ from evaljob.engine import clusters, survey
 from evaljob.engine.plan import rows_in
 from evaljob.engine.score_columns import score_metrics, score_names
 from evaljob.engine.settle import check_baseline, tables_with_folds, without_unread_truth
-from evaljob.errors import counted, examples, unknown
+from evaljob.errors import counted, examples, printable, unknown
 from evaljob.inputs.listing import Contents, Listing, list_inputs
+from evaljob.inputs.readings import reading_of
 from evaljob.job import Cluster, Job
 from evaljob.job.resolve import resolve
 from evaljob.launch.resources import memory_per_task
@@ -34,6 +35,10 @@ def describe_plan(job: Job, date: datetime.date) -> str:
             if table in contents
             else [f"[{table}]  not needed, and not read"]
         )
+    of_files = (notice for one in contents.values() for source in one.sources for notice in source.notices)
+    notices = (*resolved.notices, *(notice for one in contents.values() for notice in one.notices), *of_files)
+    for notice in dict.fromkeys(notice for notice in notices if notice.rule != "input_not_read"):
+        lines.append(f"{notice.level.title():<10}[{notice.input}] {printable(notice.message)}")
     lines.append(f"Metrics   {', '.join(metric.name for metric in metrics)}")
     kind: designs.Kind = "folds" if tables_with_folds(contents) else "paired"
     design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
@@ -68,14 +73,7 @@ def _known_models(job: Job, contents: dict[str, Contents]) -> set[str] | None:
 def _describe_input(table: str, listing: Listing, contents: Contents) -> list[str]:
     rows = f", {counted(contents.rows, 'row')}" if contents.pieces else ""
     lines = [f"[{table}]  {counted(len(listing.files), 'file')}{rows}"]
-    if contents.sources:
-        source = contents.sources[0]
-        columns = (
-            f"{name}{'' if name == theirs else f' from {theirs!r}'} ({source.types[ours]})"
-            for ours, theirs in source.columns.items()
-            for name in [ours.rpartition(":")[2]]
-        )
-        lines.append(f"          {', '.join(columns)}")
+    lines += [f"          {label:<10}{printable(text)}" for label, text in reading_of(listing, contents).lines()]
     for label in ("model", "fold", "date"):
         known = {one.labels.get(label) for one in contents.pieces or contents.sources} - {None}
         if names := sorted(map(str, known | (contents.empty_models if label == "model" else set()))):

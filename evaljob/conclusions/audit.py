@@ -54,7 +54,6 @@ RULES = {
     "tied_scores": ("note", "Lists with equal scores: accuracy is the mean over all their orders."),
     "tied_scores_as_trec": ("note", "Lists with equal scores: those are ordered by item id, descending as text."),
     "ranks_from_zero": ("note", "Ranks start at 0, and are shifted by one."),
-    "padding": ("note", "Items such as -1 that no other input holds are padding, and are dropped from the lists."),
     "rank_gaps": ("note", "Lists whose ranks skip positions: the gaps stay empty."),
     "no_earlier_list": ("note", "Users without an earlier list have null temporal metrics."),
     "items_without_features": ("note", "Listed items without features are like no other item."),

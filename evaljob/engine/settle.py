@@ -9,21 +9,23 @@ from evaljob import limits
 from evaljob.engine.recipes import recipe_of
 from evaljob.engine.score_columns import score_metrics, score_names, score_notices
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import read, scanning
+from evaljob.inputs import grades, positions, read, scanning
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
-from evaljob.inputs.sources import LABELS, SEGMENT, Training
+from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, Training
 from evaljob.inputs.text.totals import summaries_among
-from evaljob.job import Job
+from evaljob.job import Input, Job, Truth
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
+from evaljob.notices import Notice
 from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
 from evaljob.scoring.study import ALL, Family, Study
 from evaljob.stats import designs
 
 _BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")
+_PADDING = "The item -1, which no other input holds, is padding, and is dropped from the lists."
 
 
 def without_unread_truth(contents: dict[str, Contents]) -> dict[str, Contents]:
@@ -38,6 +40,8 @@ def without_unread_truth(contents: dict[str, Contents]) -> dict[str, Contents]:
         )
     if "recommendations" in contents:
         raise InputError("Beside [recommendations], [predictions] need user_id and item_id, and [truth] a rating.")
+    unread = Notice("truth", "input_not_read", "The predictions bring their own `actual`, so this input is not read.")
+    contents = contents | {"predictions": replace(predictions, notices=(*predictions.notices, unread))}
     return {table: one for table, one in contents.items() if table != "truth"}
 
 
@@ -49,11 +53,24 @@ def settle(
     families = tuple(_families(job, metrics, contents, facts))
     folds, segments = _folds(contents, facts), _segments(job, contents, facts)
     user_type, item_type = (id_type(contents, facts, column) for column in ("user_id", "item_id"))
-    layouts = {}
+    layouts, notices = {}, []
+    is_item = any(facts[table, "item -1"] for table in contents)
     for table, one in contents.items():
         trainings = next((family.trainings for family in families if family.table == _evaluated(table)), ())
         trainings = _earlier_trainings(trainings, one, facts) if table == "previous" else trainings
         _refuse_ranks_beside_scores(table, one, facts)
+        from_zero = positions.ranked_from_zero(one.sources, facts[table, "rank 0"], facts[table, "rank 1"])
+        padding = {} if is_item else positions.padded_rows(facts[table, "padding"])
+        numbers = facts[table, "spare numbers"] - facts[table, "spare words"]
+        notices += [
+            *one.notices,
+            *dict.fromkeys(notice for source in one.sources for notice in source.notices),
+            *grades.check_unrated(one.sources, numbers, facts[table, "spare zeros"]),
+            *(
+                Notice(table, "padding", _PADDING, number=padding[model], model=model)
+                for model in sorted(padding, key=str)
+            ),
+        ]
         layouts[table] = Layout(
             user_type,
             item_type,
@@ -61,22 +78,37 @@ def settle(
             folds,
             labels=_labels(one, is_wide=table == "scores" and job.scores is not None and job.scores.wide),
             timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
-            ranked_from_zero=_among(trainings, facts[table, "ranked from zero"]),
+            ranked_from_zero=_among(trainings, from_zero),
             columns=tuple(one.sources[0].columns) if one.sources else (),
             scored=_among(trainings, facts[table, "scored"]),
             marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
-            threshold=getattr(job.inputs[table], "threshold", None),
+            has_rivals=one.has(RIVAL),
+            is_padded=bool(padding),
+            thresholds=_thresholds(job.inputs[table], metrics, one),
         )
     recipes = {
         metric.name: recipe_of(job, metric, family, contents, facts) for family in families for metric in family.metrics
     }
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
     text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
-    notices = tuple(notice for one in contents.values() for notice in one.notices)
     notices += score_notices(job, metrics)
-    study = Study(job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids, notices=notices)
+    study = Study(
+        job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids, notices=tuple(notices)
+    )
     _check(study, contents)
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
+
+
+def _thresholds(spec: Input, metrics: tuple[Metric, ...], contents: Contents) -> tuple[float, ...]:
+    if not isinstance(spec, Truth):
+        return ()
+    own = [metric for metric in metrics if metric.threshold is not None]
+    if own and not contents.has("rating"):
+        raise InputError(
+            f"{contents.sources[0].name} has no column rating, which {own[0].name} sets against its threshold. "
+            f'In [{contents.sources[0].table}], name yours: rating = "your column".'
+        )
+    return tuple(sorted({one for one in (spec.threshold, *(metric.threshold for metric in own)) if one is not None}))
 
 
 def _labels(contents: Contents, *, is_wide: bool) -> tuple[str, ...]:

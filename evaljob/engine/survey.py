@@ -7,7 +7,7 @@ from dataclasses import replace
 from evaljob.engine.clusters import Runner
 from evaljob.engine.tasks import Graph, batches
 from evaljob.errors import InputError
-from evaljob.inputs import facts
+from evaljob.inputs import facts, positions
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.files import File
 from evaljob.inputs.ids import mixed_ids
@@ -68,10 +68,14 @@ def doubting_footers(contents: dict[str, Contents], runner: Runner) -> Iterator[
 
 
 def gather_facts(contents: dict[str, Contents], runner: Runner) -> Facts:
-    graph, mixed = Graph(), mixed_ids(contents)
-    pieces = [piece for one in contents.values() for piece in one.pieces]
+    graph, pieces = Graph(), [piece for one in contents.values() for piece in one.pieces]
+    doubts = facts.Doubts(
+        mixed_ids(contents),
+        first_rank=frozenset(piece.source.table for piece in pieces if positions.may_start_at_zero(piece)),
+        padding=any(piece.may_be_padded and positions.holds_lists(piece.source) for piece in pieces),
+    )
     parts = [
-        graph.add(facts.gather, part, mixed)
+        graph.add(facts.gather, part, doubts)
         for part in batches(pieces, lambda piece: piece.weight + 50_000, _ROWS_PER_TASK)
     ]
     return graph.compute(runner, "Surveying", [graph.total(parts)])[0] or Facts()

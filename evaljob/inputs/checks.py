@@ -1,15 +1,20 @@
 """Columns to our types, refusing values that would make a number wrong."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import polars as pl
 
 from evaljob import limits
-from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.columns import is_text
-from evaljob.inputs.sources import LABELS, VALUE
+from evaljob.errors import InputError, counted, examples, setting
+from evaljob.inputs.columns import NONE, in_sql, is_text, mapping
+from evaljob.inputs.sources import LABELS, VALUE, Source
+
+_NOT_NULL, _FINITE = "{} IS NOT NULL", "ABS({}) < 1e308"  # NaN is above every number
+_SCIENTIFIC = r"^\d([.,]\d+)?[Ee]\+\d\d$"
 
 
 def how_to_label(column: str) -> str:
@@ -21,35 +26,79 @@ def how_to_label(column: str) -> str:
     )
 
 
+def spelt_numbers(text: pl.Series, *, nan: bool) -> pl.Series:
+    """Null where the text is no number."""
+    words = {"true": "1", "false": "0", "yes": "1", "no": "0"} | dict.fromkeys(("na", "n/a", "null") * nan, "nan")
+    numbers = text.cast(pl.String).cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    return text.cast(pl.String).str.strip_chars().str.to_lowercase().replace(words).cast(pl.Float64, strict=False)
+
+
 @dataclass(frozen=True)
 class Checker:
-    """For the rows of one piece. `columns` maps our names to the file's."""
+    """For the rows of one piece."""
 
-    source: str
-    columns: dict[str, str]
+    source: Source
     is_whole_file: bool
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """Our names to the file's."""
+        columns = {"item_id" if ours == "items" else ours: theirs for ours, theirs in self.source.columns.items()}
+        fields = self.source.fields
+        return columns | {ours: f"{columns[ours]}.{field}" for ours, field in fields.items() if ours != "items"}
 
     def refuse(self, frame: pl.DataFrame, name: str, is_bad: pl.Series, problem: str, fix: str) -> NoReturn:
         bad = frame.filter(is_bad)
         rows = int(bad["length"].sum()) if "length" in bad else bad.height
-        shown = bad.drop("length", strict=False).rename(self.columns, strict=False).head(3)
+        theirs = self.columns
+        shown = ({theirs[ours]: row[ours] for ours in theirs if ours in row} for row in bad.head(3).to_dicts())
+        kind = "rating" if name == "rating" and self.source.rating is not None else "column"
         raise InputError(
-            f"{self.source}: column {self.columns.get(name, name)!r} {problem} in "
-            f"{'' if self.is_whole_file else 'at least '}{counted(rows, 'row')}, such as "
-            f"{examples(shown.iter_rows(named=True))}. {fix}"
+            f"{self.source.name}: {kind} {theirs.get(name, name)!r} {problem} in "
+            f"{'' if self.is_whole_file else 'at least '}{counted(rows, 'row')}, such as {examples(shown)}. {fix}"
         )
+
+    def _how_to_mend(self, name: str, is_good: str) -> str:
+        """`is_good` is SQL, with {} for the column."""
+        source = self.source
+        if source.is_list("items" if name == "item_id" else name):
+            return "Remove those elements from the lists."
+        is_computed = name == "rating" and source.rating is not None
+        theirs = f"({self.columns[name]})" if is_computed else in_sql(self.columns[name])
+        condition = is_good.replace("{}", theirs)
+        where = setting("where", f"({source.where}) AND {condition}" if source.where else condition)
+        if name == "rating":
+            value = (
+                f"COALESCE({theirs}, 0)" if is_good == _NOT_NULL else f"CASE WHEN {condition} THEN {theirs} ELSE 0 END"
+            )
+            fix = f"If that means that nothing came of the row, set {setting('rating', value)}."
+            # A list without its misses would be perfect.
+            return fix if source.has("rank") or source.has("score") else f"{fix} If it is unknown, set {where}."
+        if name == "list_id":
+            return f"Correct them. If it does not tell a user's lists apart, set {mapping(name, NONE)}."
+        return f"Correct them, or leave them out with {where}."
 
     def without_nulls(self, frame: pl.DataFrame, names: list[str]) -> None:
         for name in names:
             if frame[name].has_nulls():
-                fix = f"Fill them in, or leave them out with where = '\"{self.columns.get(name, name)}\" IS NOT NULL'."
-                self.refuse(frame, name, frame[name].is_null(), "is null", fix)
+                self.refuse(frame, name, frame[name].is_null(), "is null", self._how_to_mend(name, _NOT_NULL))
             if name in LABELS and frame[name].dtype.is_float():
                 self.numbers(frame, name)  # pandas writes NaN for a missing label
 
+    def unspoilt(self, frame: pl.DataFrame, name: str) -> None:
+        """A spreadsheet saves 9780306406157 as 9.78E+12, and its neighbours too."""
+        if not is_text(frame[name].dtype):
+            return
+        ids = frame[name].cast(pl.String)
+        if ids.str.contains("+", literal=True).any() and (is_bad := ids.str.contains(_SCIENTIFIC)).any():
+            fix = "A spreadsheet cuts long ids so, and they then match each other. Export them again, as text."
+            self.refuse(frame, name, is_bad, "is in scientific notation", fix)
+
     def ids(self, frame: pl.DataFrame, name: str, wanted: pl.DataType) -> pl.Series:
-        column = frame[name]
-        if column.dtype == wanted:
+        self.unspoilt(frame, name)
+        if (column := frame[name]).dtype == wanted:
             return column
         if column.dtype.is_float() or column.dtype.is_decimal():
             if (is_bad := ~column.cast(pl.Float64).is_finite() | (column != column.floor())).any():
@@ -66,33 +115,40 @@ class Checker:
     def numbers(self, frame: pl.DataFrame, name: str, *, finite: bool = True, nan: bool = False) -> pl.Series:
         column = frame[name]
         if column.dtype.is_temporal() or column.dtype == pl.Binary:
-            raise InputError(f"{self.source}: column {self.columns[name]!r} is {column.dtype}, and must be numbers.")
-        if is_text(column.dtype):
-            words = {"true": "1", "false": "0"} | (dict.fromkeys(("na", "n/a", "null"), "nan") if nan else {})
-            numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
-            if numbers.null_count() > column.null_count():
-                spelt = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(words)
-                numbers = spelt.cast(pl.Float64, strict=False)
-            if numbers.null_count() > column.null_count():
-                is_bad = numbers.is_null() & column.is_not_null()
-                fix = "Correct them, or name the right column in `columns`."
-                if name.startswith(VALUE):
-                    fix = f"Correct them, or remove the column. {how_to_label(self.columns[name])}"
-                self.refuse(frame, name, is_bad, "is not a number", fix)
-        else:
-            numbers = column.cast(pl.Float64)
+            raise InputError(
+                f"{self.source.name}: column {self.columns[name]!r} is {column.dtype}, and must be numbers."
+            )
+        numbers = spelt_numbers(column, nan=nan) if is_text(column.dtype) else column.cast(pl.Float64)
+        if numbers.null_count() > column.null_count():
+            is_bad = numbers.is_null() & column.is_not_null()
+            self.refuse(frame, name, is_bad, "is not a number", self._how_to_read_text(name, column.filter(is_bad)[0]))
         if not nan and (is_bad := numbers.is_nan()).any():
-            self.refuse(frame, name, is_bad, "is NaN", "Correct them, or leave them out with `where`.")
+            self.refuse(frame, name, is_bad, "is NaN", self._how_to_mend(name, _FINITE))
         if finite and (is_bad := numbers.is_infinite()).any():
-            self.refuse(frame, name, is_bad, "is infinite", "Correct them, or leave them out with `where`.")
+            self.refuse(frame, name, is_bad, "is infinite", self._how_to_mend(name, _FINITE))
         return numbers
 
-    def ratings(self, frame: pl.DataFrame, threshold: float | None) -> pl.Series:
-        column, numbers = frame["rating"], self.numbers(frame, "rating")
-        if threshold is None or column.dtype != pl.Float32:
-            return numbers
-        # As a Float32, 0.7 lies just below the threshold 0.7.
-        return numbers.replace(pl.Series([threshold], dtype=pl.Float32).item(), threshold)
+    def _how_to_read_text(self, name: str, word: str) -> str:
+        theirs = self.columns[name]
+        if name == "rating":
+            quoted = word.replace("'", "''")
+            grades = setting("rating", f"CASE {in_sql(theirs)} WHEN '{quoted}' THEN 1 ELSE 0 END")
+            return f"Correct them, or give each its grade, as in {grades}."
+        if not name.startswith(VALUE):
+            return "Correct them, or name the right column in `columns`."
+        if self.source.name_origin and self.source.has("user_id"):
+            return f"If it names the models or arms, set {mapping('model', theirs)}. Otherwise list the `metrics`."
+        if self.source.has("user_id"):
+            return "Correct them, or list the `metrics` without it."
+        return f"Correct them, or remove the column. {how_to_label(theirs)}"
+
+    def ratings(self, frame: pl.DataFrame, thresholds: Iterable[float]) -> pl.Series:
+        numbers = self.numbers(frame, "rating")
+        for threshold in thresholds:
+            # As a Float32, 0.7 lies just below the threshold 0.7.
+            if threshold % 1 and (narrow := pl.Series([threshold], dtype=pl.Float32).item()) < threshold:
+                numbers = numbers.replace(narrow, threshold)
+        return numbers
 
     def scores(self, frame: pl.DataFrame) -> pl.Series:
         column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
@@ -113,6 +169,6 @@ class Checker:
             ranks = (column.cast(pl.Float64) if column.dtype in (pl.Int128, pl.UInt128) else column).to_numpy()
             if ranks.min() < 0:
                 self.refuse(frame, "rank", column < 0, "is negative", fix)
-            fix = f"Check column {self.columns.get('rank', 'rank')!r} in {self.source}."
+            fix = f"Check column {self.columns.get('rank', 'rank')!r} in {self.source.name}."
             limits.enforce("positions in a list", int(ranks.max()), fix)
         return column if column.dtype == pl.Int32 else column.cast(pl.Int32)

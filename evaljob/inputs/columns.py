@@ -1,12 +1,13 @@
 """Which of a file's columns stands for which of ours."""
 
 import difflib
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from evaljob.errors import InputError, examples
+from evaljob.errors import InputError, examples, setting
 
 NONE = ""  # in `columns`: the file has no such column, whatever its names suggest
 
@@ -30,25 +31,33 @@ _ALIASES = {
     "items": "item_ids recommendations recs recommended_items",
 }
 _LISTS = {"score": "prediction predicted_rating predicted_score"}
+_OUTCOMES = "relevant click clicked like liked purchase purchased bought converted conversion watched viewed positive"
+_LABELS = " ".join(
+    ["grade judgment judgement qrel relevance_score target reward outcome overall"]
+    + [f"{verb}{outcome}" for outcome in _OUTCOMES.split() for verb in ("", "is_", "has_", "was_")]
+)
+_REQUESTS = "| request_id impression_id | session_id"
+# Names after a | count only if the file has none of those before it.
 _TABLE_ALIASES = {
-    "truth": {"rating": "label rel"},
-    "recommendations": _LISTS,
+    "truth": {"rating": f"label rel | score {_LABELS}"},
+    "recommendations": {**_LISTS, "list_id": _REQUESTS},
     "previous": _LISTS,
-    "log": _LISTS,
+    "log": {**_LISTS, "list_id": _REQUESTS, "rating": f"| label rel {_LABELS}"},
     "scores": {"model": "system", "user_id": "topic"},
 }
+_TIERS = 4  # our own name, and those between the bars
 
 
 def plain(name: str) -> str:
-    """A name without case, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    """A name without case, spaces, underscores, hyphens, and a type as RecBole writes it: user_id:token."""
+    return re.sub(r"[\s_-]+|:(token|float)(_seq)?$", "", name).casefold()
 
 
 _KNOWN = frozenset(
     plain(name)
     for aliases in (_ALIASES, *_TABLE_ALIASES.values())
     for ours, others in aliases.items()
-    for name in (ours, *others.split())
+    for name in (ours, *others.replace("|", "").split())
 )
 
 
@@ -61,9 +70,20 @@ def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+def mapping(ours: str, theirs: str) -> str:
+    """The line of a job file that names a column."""
+    return f"columns = {{ {setting(ours, theirs)} }}"
+
+
+def in_sql(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def could_be(table: str, name: str, ours: str, given: Mapping[str, str]) -> bool:
     """Whether a file's column may stand for one of ours, whatever other columns it has."""
-    return plain(name) in ({plain(given[ours])} if ours in given else {plain(ours), *_aliases(table, ours)})
+    if ours in given:
+        return plain(name) == plain(given[ours])
+    return any(plain(name) in _spellings(table, ours, tier) for tier in range(_TIERS))
 
 
 def match(
@@ -73,20 +93,21 @@ def match(
     found = _given(table, available, wanted, given, source)
     wanted = [ours for ours in wanted if given.get(ours) != NONE]
     found |= {ours: ours for ours in wanted if ours not in found and ours in available and ours not in found.values()}
-    for by_alias in (False, True):
+    for tier in range(_TIERS):
         for ours in wanted:
             if ours in found:
                 continue
-            spellings = _aliases(table, ours) if by_alias else {plain(ours)}
+            spellings = _spellings(table, ours, tier)
             fits = [name for name in available if plain(name) in spellings and name not in found.values()]
             if fits:
                 found[ours] = _only(fits, table, ours, source)
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
-def _aliases(table: str, ours: str) -> set[str]:
-    names = f"{_ALIASES.get(ours, '')} {_TABLE_ALIASES.get(table, {}).get(ours, '')}"
-    return {plain(name) for name in names.split()}
+@functools.cache
+def _spellings(table: str, ours: str, tier: int) -> set[str]:
+    tiers = f"{ours} | {_ALIASES.get(ours, '')} {_TABLE_ALIASES.get(table, {}).get(ours, '')}".split("|")
+    return {plain(name) for names in tiers[tier : tier + 1] for name in names.split()}
 
 
 def _given(
@@ -121,7 +142,7 @@ def _only(fits: Sequence[str], table: str, ours: str, source: str) -> str:
     if len(fits) > 1:
         raise InputError(
             f"{source} has several columns that could be {ours}: {examples(fits, 5)}. "
-            f'Choose one under [{table}]: columns = {{ {ours} = "{fits[0]}" }}.'
+            f"Choose one under [{table}]: {mapping(ours, fits[0])}."
         )
     return fits[0]
 

@@ -1,14 +1,20 @@
 """From a file's schema and path to a Source."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from evaljob.errors import InputError
 from evaljob.inputs import columns
-from evaljob.inputs.filters import columns_in, compile_filter
+from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.needs import choose_columns
 from evaljob.inputs.score_columns import score_columns
-from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, scan_with_keys
+from evaljob.inputs.sources import COLUMNS, LABELS, RIVAL, Request, Source, scan_with_keys
 from evaljob.job import Scores
+from evaljob.job.idle import without_effect
+from evaljob.notices import Notice
+
+_DELIMITED = ("csv", "tsv")
 
 
 def describe(
@@ -33,15 +39,19 @@ def describe(
         return None
     untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
-    wanted = [column for column in COLUMNS[table] if column != "features" or request.features or column in spec.columns]
+    choice = choose_columns(request, schema, name, is_named=origin is None)
+    found, fields, wanted = choice.found, choice.fields, COLUMNS[table]
     is_wide = isinstance(spec, Scores) and spec.wide
-    found = columns.match(table, schema.names(), wanted[is_wide:], spec.columns, name)
-    fields = choose_columns(request, found, schema, name)
     if isinstance(spec, Scores):
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
 
     where, row_filter = request.where, None
-    _refuse_extensions(schema, {*found.values(), *(columns_in(where) if where else ())}, name)
+    in_sql = {columns.plain(column) for column in columns_in_sql(request)}
+    taken = {*found.values(), *(column for column in schema if columns.plain(column) in in_sql)}
+    _refuse_extensions(schema, taken, name)
+    unused = {column: dtype for column, dtype in schema.items() if column not in taken and column not in keys}
+    notices = (*choice.notices, *_idle_keys(request, found, format))
+    rating = compile_value(choice.rating, scan_with_keys(data, keys), untyped, name) if choice.rating else None
     if where and not _is_about_keys(where, keys):
         row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
     filtered = frozenset(label for label in LABELS if row_filter and found.get(label) in row_filter.columns)
@@ -61,15 +71,49 @@ def describe(
         found.pop("model", None)
         labels["model"] = model
     used = {*found.values(), *(row_filter.columns if row_filter else ())}
-    types = {ours: schema[theirs] for ours, theirs in found.items()}
+    used |= {*rating.meta.root_names()} if rating is not None else set()
+    types = {ours: schema.get(theirs, pl.Float64()) for ours, theirs in found.items()}
     if "items" in found:
-        types |= {ours: _element_type(types[ours], fields.get(ours)) for ours in {"items", "rank", "score"} & {*found}}
+        types |= {
+            ours: _element_type(types[ours], fields.get(ours)) for ours in {"items", "rank", "score", RIVAL} & {*found}
+        }
     _refuse_odd_types(types, found, name)
     keys = {key: value for key, value in keys.items() if key in used}
-    name_origin, is_delimited = origin if is_named else None, format not in ("parquet", "jsonl")
     return Source(
-        table, name, data, keys, found, types, labels, row_filter, fields, filtered, name_origin, is_delimited
+        table,
+        name,
+        data,
+        keys,
+        found,
+        types,
+        labels,
+        row_filter,
+        fields,
+        filtered,
+        name_origin=origin if is_named else None,
+        is_untyped=format not in ("parquet", "jsonl"),
+        rating=rating,
+        is_unrated=choice.is_unrated,
+        where=spec.where,
+        unused=unused,
+        notices=notices,
     )
+
+
+def columns_in_sql(request: Request) -> list[str]:
+    """Those that `where` and `rating` name."""
+    settings = {"where": request.where, "rating": request.rating}
+    return [column for key, sql in settings.items() if sql is not None for column in columns_in(sql, key)]
+
+
+def _idle_keys(request: Request, found: dict[str, str], format: str) -> Iterator[Notice]:
+    read = {columns.plain(theirs) for theirs in found.values()}
+    for ours, theirs in request.spec.columns.items():
+        if theirs != columns.NONE and columns.plain(theirs) not in read:
+            yield without_effect(request.table, f"columns.{ours}", f"the job does not need {theirs!r}")
+    for key in ("separator", "names"):
+        if getattr(request.spec, key) and format not in _DELIMITED:
+            yield without_effect(request.table, key, "it is for delimited text")
 
 
 def is_left_out(request: Request, keys: dict[str, str | None], name: str) -> bool:

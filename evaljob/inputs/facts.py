@@ -1,6 +1,7 @@
 """What must be known of a whole input before any shard runs, from the footers or else from one narrow scan."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -8,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 
 from evaljob import limits
-from evaljob.inputs import read, scanning
+from evaljob.inputs import grades, positions, read, scanning
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece
 from evaljob.inputs.sources import SEGMENT, VALUE, Training
@@ -44,21 +45,33 @@ def _enforce_limit(table: str, column: str, count: int) -> None:
         limits.enforce(_TOO_MANY[column], count, f"Check which column of [{table}] is the {column}.")
 
 
-def gather(pieces: list[Piece], mixed_ids: frozenset[str]) -> Facts:
-    """`mixed_ids` are the id columns that are text in one input and numbers in another."""
+@dataclass(frozen=True)
+class Doubts:
+    """What the footers leave open, and so is looked for in the rows."""
+
+    mixed_ids: frozenset[str]  # the id columns that are text in one input and numbers in another
+    first_rank: frozenset[str]  # the inputs whose ranks may start at 0
+    padding: bool
+
+
+def gather(pieces: list[Piece], doubts: Doubts) -> Facts:
     facts = Facts()
     for piece in pieces:
         found = (
             *_labels(piece),
             *_trainings(piece),
-            *_first_ranks(piece),
+            *(positions.first_ranks(piece) if piece.source.table in doubts.first_rank else ()),
+            *(positions.padding(piece) if doubts.padding else ()),
+            *grades.spare_numbers(piece),
             *_extremes(piece),
-            *_id_forms(piece, mixed_ids),
+            *_id_forms(piece, doubts.mixed_ids),
         )
-        sets = {(piece.source.table, column): frozenset(values) for column, values in found}
+        sets = defaultdict[Key, frozenset[object]](frozenset)
+        for column, values in found:
+            sets[piece.source.table, column] |= {*values}
         if piece.source.types.get("items") != pl.Null:  # lists that are all empty have neither
             order = "scored" if "score" in piece.source.columns else "ranked"
-            sets[piece.source.table, order] = sets.get((piece.source.table, "training"), frozenset())
+            sets[piece.source.table, order] = sets[piece.source.table, "training"]
         facts += Facts(sets)
     return facts
 
@@ -91,43 +104,15 @@ def _trainings(piece: Piece) -> Found:
         return
     else:
         rows = pl.DataFrame({"one row": [0]})
-    found = labelled(piece, rows, ["model", "seed", "fold"]).rows()
+    found = read.labelled(piece, rows, ["model", "seed", "fold"]).rows()
     # Wide scores name no model here. Elsewhere a null model is refused with its row.
     trainings = [(Training(model or "", seed), fold) for model, seed, fold in found if model or not source.has("model")]
     yield "training", [training for training, _ in trainings]
     yield "seeds of folds", [(training, fold) for training, fold in trainings if training.seed and fold]
 
 
-def labelled(piece: Piece, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """These labels of some rows of a piece, as text; null if it has none."""
-    return rows.with_columns(
-        read.as_label(rows[name]) if name in rows else pl.lit(piece.labels.get(name), pl.String).alias(name)
-        for name in names
-    ).select(names)
-
-
 def _is_empty(piece: Piece) -> bool:
     return scanning.collect(piece, scanning.scan(piece, list(piece.source.columns)[:1]).head(1)).is_empty()
-
-
-def _first_ranks(piece: Piece) -> Found:
-    if "rank" not in piece.source.columns:
-        return
-    training = read.training_of(piece)
-    lowest = piece.ranges.get("rank", (None,))[0] if piece.source.types["rank"].is_numeric() else None
-    if lowest is not None and lowest > 0:
-        return
-    if lowest == 0 and training is not None and piece.source.filter is None:
-        yield "ranked from zero", [training]
-        return
-    rank = pl.col("rank")
-    rank = rank.cast(pl.String).str.strip_chars() if is_text(piece.source.types["rank"]) else rank
-    rows = scanning.scan(piece, ["rank", *(name for name in ("model", "seed") if name in piece.source.columns)])
-    if piece.source.is_list("rank"):
-        rows = read.exploded(piece, rows, ["rank"])
-    zeros = rows.filter(rank.cast(pl.Float64, strict=False) == 0)
-    found = scanning.collect(piece, zeros.unique())
-    yield "ranked from zero", [Training(*row) for row in labelled(piece, found, ["model", "seed"]).rows()]
 
 
 def _extremes(piece: Piece) -> Found:

@@ -11,7 +11,7 @@ from evaljob.inputs import parts
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.files import File, is_wanted, list_files
 from evaljob.inputs.pieces import Opened, Piece
-from evaljob.inputs.sources import Request, Source
+from evaljob.inputs.sources import RIVAL, Request, Source
 from evaljob.job import Job
 from evaljob.job.resolve import Resolved
 from evaljob.notices import Notice
@@ -127,7 +127,8 @@ def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
 
 def _refuse_disagreement(table: str, sources: list[Source]) -> None:
     # One model may come with ranks and another with scores or lists; one with seeds and another without.
-    free = {"seed", "rank", "score", "items", "item_id"} if table in ("recommendations", "previous") else {"seed"}
+    free = {"seed", RIVAL}
+    free |= {"rank", "score", "items", "item_id", "list_id"} if table in ("recommendations", "previous") else set()
     for source in sources[1:]:
         first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))
         if odd := first ^ this:

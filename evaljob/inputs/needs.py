@@ -1,99 +1,251 @@
-"""Which columns a job needs of each input."""
+"""Which of a file's columns a job reads, and what it must be told where they leave a doubt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from evaljob.errors import InputError, examples, unknown
+from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs import columns
-from evaljob.inputs.sources import SEGMENT, Request
+from evaljob.inputs.columns import NONE, in_sql, mapping, plain
+from evaljob.inputs.sources import COLUMNS, RIVAL, SEGMENT, Request
+from evaljob.job import Scores, Truth
+from evaljob.notices import Notice
+
+_ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
+_MEANINGS = {"rank": " for positions", "score": " if higher is better"}
 
 
-def choose_columns(request: Request, found: dict[str, str], schema: pl.Schema, name: str) -> dict[str, str]:
-    """Drop from `found` what the job will not read, and refuse a file that lacks what it must.
+@dataclass
+class Choice:
+    request: Request
+    schema: pl.Schema
+    name: str  # of the file
+    is_named: bool  # whether the caller gave its model a name
+    found: dict[str, str]  # our name to theirs
+    fields: dict[str, str] = field(default_factory=dict)  # to read from a list of structs, by our name
+    rating: str | None = None  # SQL that is more than a column's name
+    is_unrated: bool = False
+    notices: list[Notice] = field(default_factory=list)
 
-    Returns the fields to read from a list of structs, by our name.
-    """
-    table, job, fields = request.table, request.job, {}
+    @property
+    def spare(self) -> list[str]:
+        return [column for column in self.schema if column not in self.found.values()]
 
-    def require(*choices: str) -> None:
-        if not any(choice in found for choice in choices):
+    def is_given(self, ours: str) -> bool:
+        return ours in self.request.spec.columns
+
+    def require(self, *choices: str) -> None:
+        if not self.found.keys() & choices:
+            theirs = self.spare[0] if len(self.spare) == 1 else "your column"
+            fixes = (mapping(ours, theirs) + _MEANINGS.get(ours, "") for ours in choices)
             raise InputError(
-                f"{name} has no column {' or '.join(choices)}; it has {examples(schema, 12)}. "
-                f'In [{table}], name yours: columns = {{ {choices[0]} = "your column" }}.'
+                f"{self.name} has no column {' or '.join(choices)}; it has {examples(self.schema, 12)}. "
+                f"In [{self.request.table}], name yours: {', or '.join(fixes)}."
             )
 
-    def drop(*unread: str) -> None:
+    def drop(self, *unread: str) -> None:
         for column in unread:
-            found.pop(column, None)
+            self.found.pop(column, None)
+            self.fields.pop(column, None)
 
-    if table in ("recommendations", "previous", "log"):
-        lists = [ours for ours in ("item_id", "items") if ours in found and schema[found[ours]] in (pl.List, pl.Array)]
-        if lists and table != "log":
-            found["items"] = found[lists[0]]
-            drop("item_id")
-            fields = _choose_list_order(table, found, schema, name)
-        else:
-            if "items" in found and "item_id" not in found:
-                raise InputError(
-                    f"{name}: column {found['items']!r} is {schema[found['items']]}. Give one row for each item, with "
-                    "item_id and rank or score" + ("." if table == "log" else ", or lists in Parquet or JSON Lines.")
-                )
-            drop("items")
-            require("item_id")
-            require("rank", "score")
-            drop("score" if "rank" in found else "rank")
-        if table == "log":
-            require("rating")
-            drop("date" if "list_id" in found else "list_id")
-        require("date" if table == "previous" else "user_id")
-    if table == "predictions":
-        require("prediction")
-        if "user_id" in found and "item_id" in found:
-            drop("row_id")
-        elif "actual" not in found:
-            require("actual" if "row_id" in found or job.truth is None else "user_id")
-            require("item_id")
-        else:
-            # Each row is its own unit.
-            if "row_id" not in found and "user_id" in found:
-                require("item_id", "row_id")
-            drop("user_id", "item_id")
-            found.update({"user_id": found.pop("row_id")} if "row_id" in found else {})
-        if job.truth is None:
-            require("actual")
-    elif table not in ("items", "scores"):
-        require("user_id")
-    if table == "scores" and "seed" in found and not {"user_id", "fold"} & {*found}:
-        found["user_id"] = found.pop("seed")  # one score for each training: the trainings are the units
-    if table in ("truth", "train", "items"):
-        require("item_id")
-    if table == "truth" and job.truth and job.truth.threshold is not None:
-        require("rating")
-    if table == "truth" and "rating" not in found:
-        drop("timestamp")
-    if table == "items":
-        require("features") if request.features else drop("features")
-    if table == "users":
-        for segment in (name for name in job.segments if name != "activity" or not job.train):
-            theirs = [column for column in schema if columns.plain(column) == columns.plain(segment)]
-            if theirs:
-                found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
-            elif segment != "activity":
-                raise InputError(f"{name}: {unknown('segment column', segment, schema)}")
-    return fields
+    def note(self, rule: str, message: str) -> None:
+        self.notices.append(Notice(self.request.table, rule, message))
 
 
-def _choose_list_order(table: str, found: dict[str, str], schema: pl.Schema, name: str) -> dict[str, str]:
-    """Keep the ranks, or else the scores, that lie in the structs of a list column or in a list beside it."""
-    fields = {}
-    if isinstance(inner := getattr(schema[found["items"]], "inner", None), pl.Struct):
-        fields = columns.match(table, list(inner.to_schema()), ["item_id", "rank", "score"], {}, name)
+def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
+    """Refuses a file that lacks what the job must read."""
+    table, spec = request.table, request.spec
+    is_wide = isinstance(spec, Scores) and spec.wide
+    wanted = [ours for ours in COLUMNS[table] if ours != "model" or not is_wide]
+    given = dict.fromkeys(_unneeded(request) & {*wanted}, NONE) | spec.columns
+    if request.rating is not None:
+        # A bare name keeps its column's type, and so its checks.
+        given["rating"] = next((one for one in schema if request.rating.strip() in (one, in_sql(one))), NONE)
+    choice = Choice(request, schema, name, is_named, columns.match(table, schema.names(), wanted, given, name))
+    for step in _STEPS[table]:
+        step(choice)
+    return choice
+
+
+def _unneeded(request: Request) -> set[str]:
+    repeats = request.spec.repeats if isinstance(request.spec, Truth) else None
+    needs = {
+        "features": request.features,
+        "timestamp": repeats == "latest" or (request.job.predictions and not repeats),
+    }
+    return {ours for ours, is_needed in needs.items() if not is_needed}
+
+
+def _requiring(*names: str) -> Callable[[Choice], None]:
+    def require(choice: Choice) -> None:
+        for name in names:
+            choice.require(name)
+
+    return require
+
+
+def _rating(choice: Choice) -> None:
+    spec, table, found = choice.request.spec, choice.request.table, choice.found
+    assert isinstance(spec, Truth)
+    is_set = choice.request.rating is not None or choice.is_given("rating")
+    if "rating" in found and not is_set:
+        if choice.schema[found["rating"]].is_temporal():  # `purchased` may say when
+            choice.drop("rating")
+        elif others := [one for one in choice.spare if columns.could_be(table, one, "rating", {})]:
+            message = f"The rating is {found['rating']!r}, not {examples(others)}. Set `rating` to choose."
+            choice.note("unused_label", message)
+    if "rating" not in found:
+        choice.is_unrated = not is_set
+        choice.rating = choice.request.rating or ("1" if spec.repeats == "sum" else None)
+        found |= {"rating": choice.rating} if choice.rating else {}
+    if "rating" in found:
+        if spec.repeats == "latest":
+            choice.require("timestamp")
+    elif spec.threshold is not None:
+        choice.require("rating")
+    else:
+        choice.drop("timestamp")
+        if spec.repeats:
+            choice.note("key_without_effect", "`repeats` has no effect: there are no ratings to choose among.")
+
+
+def _outcome(choice: Choice) -> None:
+    """Were every row of a log relevant, every model would be perfect."""
+    if choice.is_unrated or "rating" not in choice.found:
+        theirs = in_sql(choice.spare[0]) if len(choice.spare) == 1 else "your column"
+        raise InputError(
+            f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.request.table}], "
+            f"say what came of each row, by a column or by SQL: {setting('rating', theirs)}."
+        )
+
+
+def _order(choice: Choice) -> None:
+    """Of a rank and a score, keep the one that orders the lists."""
+    choice.require("rank", "score")
+    if not {"rank", "score"} <= choice.found.keys():
+        return
+    rank, score = (choice.fields.get(ours, choice.found[ours]) for ours in ("rank", "score"))
+    if choice.is_given("rank"):
+        choice.drop("score")
+    elif choice.is_given("score"):
+        choice.drop("rank")
+    elif plain(rank) in ("rank", "ranks"):
+        choice.note("rank_over_score", f"Lists are ordered by {rank!r}, not by {score!r}. `columns` can name either.")
+        choice.drop("score")
+    else:
+        for names in (choice.found, choice.fields):
+            names |= {RIVAL: names.pop("score")} if "score" in names else {}
+
+
+def _rows(choice: Choice) -> None:
+    """One for each item of a list."""
+    if "items" in choice.found and "item_id" not in choice.found:
+        theirs = choice.found["items"]
+        raise InputError(
+            f"{choice.name}: column {theirs!r} is {choice.schema[theirs]}. Give one row for each item, with "
+            "item_id and rank or score, or lists in Parquet or JSON Lines."
+        )
+    choice.drop("items")
+    choice.require("item_id")
+    _order(choice)
+
+
+def _lists(choice: Choice) -> None:
+    """As rows, or as a list column. Its ranks or scores lie in its structs, or in a list beside it."""
+    found, schema = choice.found, choice.schema
+    lists = {plain(column): column for column, dtype in schema.items() if dtype in (pl.List, pl.Array)}
+    items = next((found[ours] for ours in ("item_id", "items") if found.get(ours) in lists.values()), None)
+    if items is None:
+        _rows(choice)
+        return
+    choice.drop("item_id")
+    found["items"], fields = items, {}
+    if isinstance(inner := getattr(schema[items], "inner", None), pl.Struct):
+        fields = columns.match(
+            choice.request.table, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name
+        )
         if "item_id" not in fields:
-            raise InputError(f"{name}: the structs in {found['items']!r} have no field item_id. Rename it.")
-        fields["items"] = fields.pop("item_id")
-    lists = {columns.plain(column): column for column, dtype in schema.items() if dtype in (pl.List, pl.Array)}
+            raise InputError(f"{choice.name}: the structs in {items!r} have no field item_id. Rename it.")
+        choice.fields["items"] = fields["item_id"]
     for ours in ("rank", "score"):
         theirs = found.pop(ours, None)
-        beside = theirs if theirs in lists.values() else lists.get(f"{ours}s")
-        if "rank" not in found and (column := beside or (ours in fields and found["items"])):
-            found[ours] = column
-    return {ours: field for ours, field in fields.items() if found.get(ours) == found["items"]}
+        if choice.request.spec.columns.get(ours) == NONE:
+            continue
+        if beside := theirs if theirs in lists.values() else lists.get(f"{ours}s"):
+            found[ours] = beside
+        elif ours in fields:
+            found[ours], choice.fields[ours] = items, fields[ours]
+    if found.keys() & {"rank", "score"}:
+        _order(choice)
+
+
+def _one_list_each(choice: Choice) -> None:
+    """The ranks or rows of a user's two lists would clash, and be refused. Only scores need `list_id` to show them."""
+    if "score" not in choice.found or "items" in choice.found:
+        choice.drop("list_id")
+
+
+def _several_lists(choice: Choice) -> None:
+    choice.drop("date" if "list_id" in choice.found else "list_id")
+
+
+def _arms(choice: Choice) -> None:
+    """An A/B table whose arms nothing names would be read as one model."""
+    spec = choice.request.spec
+    if choice.is_named or "model" in choice.found or choice.is_given("model") or getattr(spec, "wide", False):
+        return
+    if arms := [column for column in choice.spare if plain(column) in _ARMS]:
+        raise InputError(
+            f"{choice.name} has no column model. If {arms[0]!r} names the arms to compare, set "
+            f"{mapping('model', arms[0])} in [{choice.request.table}]. If the file is one model's, set "
+            f"{mapping('model', NONE)}."
+        )
+
+
+def _predicted(choice: Choice) -> None:
+    found, has_truth = choice.found, choice.request.job.truth is not None
+    if "user_id" in found and "item_id" in found:
+        choice.drop("row_id")
+    elif "actual" not in found:
+        choice.require("user_id" if has_truth and "row_id" not in found else "actual")
+        choice.require("item_id")
+    else:  # each row is its own unit
+        if "row_id" not in found and "user_id" in found:
+            choice.require("item_id", "row_id")
+        choice.drop("user_id", "item_id")
+        found |= {"user_id": found.pop("row_id")} if "row_id" in found else {}
+    if not has_truth:
+        choice.require("actual")
+
+
+def _seeds_as_units(choice: Choice) -> None:
+    """With one score for each training, the trainings are the units."""
+    if "seed" in choice.found and not choice.found.keys() & {"user_id", "fold"}:
+        choice.found["user_id"] = choice.found.pop("seed")
+
+
+def _features(choice: Choice) -> None:
+    choice.require("features") if choice.request.features else choice.drop("features")
+
+
+def _segments(choice: Choice) -> None:
+    job = choice.request.job
+    for segment in (name for name in job.segments if name != "activity" or not job.train):
+        if theirs := [column for column in choice.schema if plain(column) == plain(segment)]:
+            choice.found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
+        elif segment != "activity":
+            raise InputError(f"{choice.name}: {unknown('segment column', segment, choice.schema)}")
+
+
+_STEPS: dict[str, tuple[Callable[[Choice], None], ...]] = {
+    "truth": (_requiring("user_id", "item_id"), _rating),
+    "recommendations": (_lists, _requiring("user_id"), _one_list_each),
+    "previous": (_lists, _requiring("date", "user_id")),
+    "log": (_requiring("user_id"), _rows, _several_lists, _arms, _rating, _outcome),
+    "predictions": (_requiring("prediction"), _predicted),
+    "train": (_requiring("user_id", "item_id"),),
+    "items": (_requiring("item_id"), _features),
+    "users": (_requiring("user_id"), _segments),
+    "scores": (_arms, _seeds_as_units),
+}

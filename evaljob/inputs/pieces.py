@@ -11,11 +11,11 @@ import polars as pl
 from evaljob.errors import InputError
 from evaljob.inputs import text
 from evaljob.inputs.columns import is_text, match
-from evaljob.inputs.describe import describe, is_left_out
+from evaljob.inputs.describe import columns_in_sql, describe, is_left_out
 from evaljob.inputs.files import File
-from evaljob.inputs.filters import columns_in
 from evaljob.inputs.parquet import ParquetFile, WrongFooter
 from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
+from evaljob.job.idle import without_effect
 
 _SMALL_FILE = 1 << 18
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
@@ -37,6 +37,7 @@ class Piece:
     ranges: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     first_row: int = 0  # in the whole input
     is_whole_file: bool = False
+    may_be_padded: bool = True  # unless the footer rules out an item −1
 
     @property
     def labels(self) -> dict[str, str]:
@@ -87,7 +88,7 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int, 
                 schema=dict.fromkeys(text.header(path, table=request.table, format=kind, **options), str)
             )
         else:
-            filtered = columns_in(request.where) if request.where else []
+            filtered = columns_in_sql(request)
             text.to_parquet(path, data := staged, table=request.table, format=kind, untyped=filtered, **options)
     parquet = None
     with reading(path):
@@ -189,6 +190,8 @@ def open_frame(request: Request, frame: pl.DataFrame, model: str | None, most_ro
     origin = None if model else name
     with reading(name):
         source = describe(request, name, frame, frame.schema, keys={}, model=model or "model", origin=origin)
+    if source and request.spec.format:
+        source = replace(source, notices=(*source.notices, without_effect(request.table, "format", "it is for files")))
     if source is None or frame.is_empty():
         return Opened(source)
     weight = frame.height
@@ -203,14 +206,16 @@ def _row_groups(source: Source, footer: Any) -> Iterator[Piece]:
         raise InputError(f"{source.name} has two columns of one name. Rename one.")
     wanted = {ours: leaves[source.columns[ours]] for ours in _bounded(source) if source.columns[ours] in leaves}
     items = [at for path, at in leaves.items() if path.startswith(f"{source.columns.get('items')}.")]
+    ids = [at for path, at in leaves.items() if path == source.columns.get("item_id")]
+    ids += [at for at in items if source.fields.get("items") in (None, footer.schema.column(at).name)]
     pending, offset = None, 0
     for group in map(footer.row_group, range(footer.num_row_groups)):
         if not group.num_rows:
             continue
         ranges = {ours: found for ours, at in wanted.items() if (found := _range(ours, group.column(at).statistics))}
-        piece = Piece(
-            source, offset, group.num_rows, group.column(items[0]).num_values if items else group.num_rows, ranges
-        )
+        weight = group.column(items[0]).num_values if items else group.num_rows
+        may_be_padded = len(ids) != 1 or _may_hold_padding(group.column(ids[0]).statistics)
+        piece = Piece(source, offset, group.num_rows, weight, ranges, may_be_padded=may_be_padded)
         offset += group.num_rows
         if pending and pending.weight + piece.weight <= _SMALL_GROUP:
             piece = _joined(pending, piece)
@@ -233,15 +238,22 @@ def _range(name: str, statistics: Any) -> tuple[Any, Any] | None:
     return None if is_useless or isinstance(low, bytes) else (low, high)
 
 
+def _may_hold_padding(statistics: Any) -> bool:
+    if statistics is None or not statistics.has_min_max:
+        return True
+    low = statistics.min_raw
+    return bool(low <= b"-1" or statistics.converted_type == "DECIMAL" if isinstance(low, bytes) else low < 0)
+
+
 def _joined(first: Piece, second: Piece) -> Piece:
     ranges = {
         name: (min(low, second.ranges[name][0]), max(high, second.ranges[name][1]))
         for name, (low, high) in first.ranges.items()
         if name in second.ranges
     }
-    return Piece(
-        first.source, first.offset, first.rows + second.rows, first.weight + second.weight, ranges, first.first_row
-    )
+    rows, weight = first.rows + second.rows, first.weight + second.weight
+    may_be_padded = first.may_be_padded or second.may_be_padded
+    return replace(first, rows=rows, weight=weight, ranges=ranges, is_whole_file=False, may_be_padded=may_be_padded)
 
 
 def bundles(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:

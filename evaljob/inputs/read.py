@@ -14,9 +14,11 @@ from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
 from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.scanning import Span, collect, rows_of, scan
-from evaljob.inputs.sources import LABELS, SEGMENT, VALUE, Training
+from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, VALUE, Training
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
+
+_HAS_SEVERAL_LISTS = ("log",)  # elsewhere `list_id` only shows that a user has several
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -35,7 +37,9 @@ class Layout:
     columns: tuple[str, ...] = ()  # as one of its files has them
     scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
     marks_lists: bool = False  # whether rows with scores get OPENS_LIST
-    threshold: float | None = None
+    has_rivals: bool = False  # whether rows with ranks get RIVAL
+    is_padded: bool = False
+    thresholds: tuple[float, ...] = ()
 
     @functools.cached_property
     def models(self) -> tuple[str, ...]:
@@ -55,7 +59,7 @@ class Layout:
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else pl.Float64
             for name in self.columns
-            if name not in ("user_id", *LABELS)
+            if name not in ("user_id", RIVAL, *LABELS)
         }
         if not self.columns or {"items", "item_id"} & set(rows):
             rows |= (
@@ -76,9 +80,7 @@ def training_of(piece: Piece) -> Training | None:
 
 
 def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
-    columns = {"item_id" if ours == "items" else ours: theirs for ours, theirs in piece.source.columns.items()}
-    columns |= {ours: f"{columns[ours]}.{field}" for ours, field in piece.source.fields.items() if ours != "items"}
-    return Checker(piece.source.name, columns, is_whole_file)
+    return Checker(piece.source, is_whole_file)
 
 
 def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
@@ -88,16 +90,22 @@ def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
     source, length = piece.source, pl.col("items").list.len()
     names = list(filter(source.is_list, frame.columns))
     frame = frame.with_columns(pl.col(name).arr.to_list() for name in names if frame[name].dtype == pl.Array)
-    if order := next((name for name in names if name != "items"), None):
-        is_bad = frame["items"].list.len().fill_null(0) != frame[order].list.len().fill_null(0)
-        if is_bad.any():
+    for name in (name for name in names if name != "items"):
+        if (is_bad := frame["items"].list.len().fill_null(0) != frame[name].list.len().fill_null(0)).any():
             problem = f"is not as long as {source.columns['items']!r}"
-            checker(piece).refuse(frame, order, is_bad, problem, f"Give each item one {order}.")
-    if order != "rank":
-        names.append(OPENS_LIST if order else "rank")
+            checker(piece).refuse(frame, name, is_bad, problem, "Give one for each item.")
+    if "rank" not in names:
+        names.append(OPENS_LIST if "score" in names else "rank")
         frame = frame.with_columns(pl.int_ranges(1, length + 1, dtype=pl.Int32).alias(names[-1]))
     rows = exploded(piece, frame.filter(length > 0), names).rename({"items": "item_id"})
-    return rows.with_columns((pl.col(OPENS_LIST) == 1).cast(pl.Int8)) if order == "score" else rows
+    return rows.with_columns((pl.col(OPENS_LIST) == 1).cast(pl.Int8)) if "score" in names else rows
+
+
+def is_padding(items: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """As faiss and implicit fill a short list."""
+    if is_text(dtype):
+        return items.cast(pl.String).eq_missing("-1")
+    return items.eq_missing(-1) if dtype.is_numeric() and not dtype.is_unsigned_integer() else pl.lit(False)
 
 
 def exploded(piece: Piece, lists: Frame, names: list[str]) -> Frame:
@@ -119,6 +127,14 @@ def as_label(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
+
+
+def labelled(piece: Piece, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """These labels of some rows of a piece, as text; null if it has none."""
+    return rows.with_columns(
+        as_label(rows[name]) if name in rows else pl.lit(piece.labels.get(name), pl.String).alias(name)
+        for name in names
+    ).select(names)
 
 
 def read(pieces: Sequence[Piece], layout: Layout) -> Runs:
@@ -146,8 +162,14 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     frame = unnest(piece, rows_of(piece, names, span, layout.user_type))
     if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
         frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
+    if layout.has_rivals and "rank" in frame and RIVAL not in frame:
+        frame = frame.with_columns(pl.lit(None, pl.Float64).alias(RIVAL))
+    if layout.is_padded:  # before the checks, as its ranks and scores are made up too
+        frame = frame.filter(~is_padding(pl.col("item_id"), frame["item_id"].dtype))
+    if "list_id" in frame and source.table not in _HAS_SEVERAL_LISTS:
+        frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
     check = checker(piece, span == (None, None) and piece.is_whole_file)
-    optional = ("seed", "timestamp", "features", SEGMENT, VALUE)
+    optional = ("seed", "timestamp", "features", "prediction", RIVAL, SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
         frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
@@ -165,6 +187,8 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     runs = Runs.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)
 
     heads = runs.heads
+    if "list_id" in heads:
+        check.unspoilt(heads, "list_id")
     columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
 
     def text_of(label: str) -> pl.Series:
@@ -213,12 +237,17 @@ def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout:
         return check.ranks(frame, None if "items" in piece.source.columns else piece.ranges.get("rank"))
     if name == "score":
         return check.scores(frame)
+    if name == RIVAL:
+        return check.numbers(frame, name, finite=False, nan=True).fill_nan(None)
     if name == "rating":
-        return check.ratings(frame, layout.threshold)
+        return check.ratings(frame, layout.thresholds)
     if name == "timestamp":
         return frame[name].cast(pl.String) if layout.timestamp_as_text else frame[name]
     if name.startswith(SEGMENT):
         return as_label(frame[name])
+    if name == "features" and is_text(frame[name].dtype):
+        text = frame[name].cast(pl.String)
+        return text.str.extract_all(r"\S+") if piece.source.columns[name].endswith(":token_seq") else text
     if name == "features":
-        return frame[name].cast(pl.String) if is_text(frame[name].dtype) else frame[name]
-    return check.numbers(frame, name, nan=name.startswith(VALUE))
+        return frame[name]
+    return check.numbers(frame, name, nan=name.startswith(("prediction", VALUE)))  # `missing` settles those

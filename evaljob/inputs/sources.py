@@ -13,14 +13,15 @@ import pyarrow as pa
 from evaljob import storage
 from evaljob.errors import InputError, RunError
 from evaljob.inputs.filters import Filter
-from evaljob.job import Input, Job, dates
+from evaljob.job import Input, Job, Truth, dates
+from evaljob.notices import Notice
 
 _LISTS = ("model", "seed", "user_id", "item_id", "items", "rank", "score", "fold", "date")
 COLUMNS = {
     "truth": ("user_id", "item_id", "rating", "timestamp", "fold"),
-    "recommendations": _LISTS,
+    "recommendations": (*_LISTS, "list_id"),
     "previous": _LISTS,
-    "log": ("model", "user_id", "item_id", "rating", "rank", "score", "list_id", "fold", "date"),
+    "log": ("model", "user_id", "item_id", "rating", "rank", "score", "list_id", "timestamp", "fold", "date"),
     "predictions": ("model", "seed", "user_id", "item_id", "row_id", "prediction", "actual", "fold"),
     "train": ("user_id", "item_id", "fold"),
     "items": ("item_id", "features"),
@@ -31,6 +32,7 @@ LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often 
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
+RIVAL = "rival score"  # a score beside ranks that go by another name: the two must agree
 
 
 class Training(NamedTuple):
@@ -65,6 +67,12 @@ class Request:
             raise InputError(f"[{self.table}] where takes no range. Write BETWEEN '{{date-7}}' AND '{{date-1}}'.")
         return where
 
+    @property
+    def rating(self) -> str | None:
+        """As SQL."""
+        rating = self.spec.rating if isinstance(self.spec, Truth) else None
+        return None if rating is None else rating if isinstance(rating, str) else f"{rating:.15g}"
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -80,12 +88,17 @@ class Source:
     filtered_labels: frozenset[str] = frozenset()  # the path's labels that `where` looks at
     name_origin: str | None = None  # set if the model is named after a file or folder
     is_untyped: bool = False  # delimited text, in which 7 is no more a number than 007
+    rating: pl.Expr | None = None  # if it is computed; `columns` then has its SQL
+    is_unrated: bool = False  # neither a column nor the job says which rows of truth are relevant
+    where: str | None = None  # as the job has it, for hints
+    unused: dict[str, pl.DataType] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
 
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.labels
 
     def is_list(self, column: str) -> bool:
-        return "items" in self.columns and column in ("items", "rank", "score")
+        return "items" in self.columns and column in ("items", "rank", "score", RIVAL)
 
     @property
     def is_by_fold(self) -> bool:
@@ -96,7 +109,8 @@ class Source:
     @property
     def selectors(self) -> dict[str, pl.Expr]:
         """Each of our columns, from the file's."""
-        return {ours: pl.col(theirs) for ours, theirs in self.columns.items()}
+        stored = {ours: pl.col(theirs) for ours, theirs in self.columns.items()}
+        return stored if self.rating is None else stored | {"rating": self.rating}
 
     def scan(self) -> pl.LazyFrame:
         return scan_with_keys(self.data, self.keys)

@@ -38,3 +38,7 @@ def expand(text: str, date: datetime.date) -> list[str]:
         raise InputError(f"{match[0]} lies outside the calendar when the date is {date}. Check --date.") from None
     # A range written twice, as in a folder's and a file's name, stands for the same day in both places.
     return [filled for day in days for filled in expand(text.replace(match[0], str(day)), date)]
+
+
+def templates(text: str) -> list[str]:
+    return [match[0] for match in _TEMPLATE.finditer(text)]

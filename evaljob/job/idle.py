@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evaljob.errors import InputError
-from evaljob.job.model import Job, Statistics
+from evaljob.job.model import Job
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 
@@ -20,14 +20,30 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
     lists = [metric for metric in metrics if metric.table != "ratings"]
     table, truth = ("log", job.log) if job.log else ("truth", job.truth)
     if truth and truth.threshold is not None and all(metric.threshold is not None for metric in lists):
-        yield _idle(table, "threshold", "every metric has its own, or scores all ratings")
+        yield without_effect(table, "threshold", "every metric has its own, or scores all ratings")
     if job.ties != Job().ties and not lists:
-        yield _idle("job", "ties", "no metric ranks a list")
+        yield without_effect("job", "ties", "no metric ranks a list")
+    for table, key, is_used, reason in _conditional_keys(job):
+        settings = getattr(job, table)
+        if settings and not is_used and getattr(settings, key) != getattr(type(settings)(), key):
+            yield without_effect(table, key, reason)
+    if any(gate.since and gate.max_drop is None for gate in job.gates):
+        yield without_effect("gates", "since", "the gate has no `max_drop`")
+
+
+def _conditional_keys(job: Job) -> Iterator[tuple[str, str, bool, str]]:
+    """Each with its table, whether this job uses it, and why not."""
+    is_random, kind = "randomization" in (job.statistics.pairwise or ()), job.cluster.kind
     for key in ("permutations", "seed"):
-        is_set = getattr(job.statistics, key) != getattr(Statistics(), key)
-        if is_set and "randomization" not in (job.statistics.pairwise or ()):
-            yield _idle("statistics", key, "`pairwise` does not list randomization")
+        yield "statistics", key, is_random, "`pairwise` does not list randomization"
+    yield "statistics", "shares", bool(job.log or job.scores), "only a [log] or [scores] has arms"
+    for key in ("rating", "repeats"):
+        yield "train", key, False, "every pair in [train] counts as seen, once. Choose its rows with `where`"
+    for key in ("address", "tls_ca_file", "tls_cert", "tls_key"):
+        yield "cluster", key, kind == "scheduler", '`kind` is not "scheduler"'
+    for key in ("host", "interface"):
+        yield "cluster", key, kind == "slurm", '`kind` is not "slurm"'
 
 
-def _idle(table: str, key: str, reason: str) -> Notice:
+def without_effect(table: str, key: str, reason: str) -> Notice:
     return Notice(table, "key_without_effect", f"`{key}` has no effect: {reason}.")

@@ -38,6 +38,11 @@ class Truth(Input, frozen=True):
     repeats: Repeats | None = None
 
 
+class Train(Input, frozen=True):
+    rating: str | float | None = None
+    repeats: Repeats | None = None
+
+
 class Predictions(Input, frozen=True):
     missing: Literal["refuse", "common"] | float = "refuse"
 
@@ -116,7 +121,7 @@ class Job(Table, frozen=True):
     truth: Truth | None = None
     recommendations: Input | None = None
     predictions: Predictions | None = None
-    train: Input | None = None
+    train: Train | None = None
     items: Input | None = None
     users: Input | None = None
     previous: Input | None = None

@@ -9,6 +9,7 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
 from evaljob.inputs import times
+from evaljob.inputs.columns import NONE, mapping
 from evaljob.scoring.describing import Earlier
 from evaljob.scoring.groups import Groups, locate
 from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots, by_threshold
@@ -55,7 +56,8 @@ def _score(family: Family, population: Population, truth: Truth, threshold: floa
     for models in shard.batches:
         runs = shard.read("recommendations", models)
         model, in_truth = runs.heads["model"].to_numpy().astype(np.int64), locate(truth.users, runs.heads["user_id"])
-        _refuse_several_dates(scorer, runs.heads)
+        for label in ("date", "list_id"):
+            _refuse_several_lists(scorer, runs.heads, label)
         _count_users(scorer, runs.heads, model, in_truth)
         user = user_of_truth[in_truth]
         slot = np.where(user < 0, -1, model * n + user)
@@ -77,17 +79,17 @@ def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Ar
             scorer.audit["recommendations", names[at], "users_not_in_truth"] += count
 
 
-def _refuse_several_dates(scorer: Scorer, heads: pl.DataFrame) -> None:
-    if "date" not in heads or (heads["date"] == heads["date"].first()).all():
+def _refuse_several_lists(scorer: Scorer, heads: pl.DataFrame, label: str) -> None:
+    if label not in heads or heads.is_empty() or (heads[label] == heads[label].first()).all():
         return
-    dates = heads.group_by("model", "user_id").agg(pl.col("date").unique().sort().head(3))
-    if len(several := dates.filter(pl.col("date").list.len() > 1).sort("model", "user_id")):
+    values = heads.group_by("model", "user_id").agg(pl.col(label).unique().sort().head(3))
+    if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", "user_id")):
         model = several["model"][0]
         several = several.filter(model=model).drop("model")
         raise InputError(
             f"{scorer.shard.files('recommendations', model)}: model {scorer.family.trainings[model].model!r} "
-            f"has at least {counted(several.height, 'user')} under several values of 'date', such as "
-            f"{examples(several.iter_rows())}. {CHOOSE_ONE}"
+            f"has at least {counted(several.height, 'user')} under several values of {label!r}, such as "
+            f"{examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set {mapping(label, NONE)}."
         )
 
 

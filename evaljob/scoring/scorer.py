@@ -10,7 +10,9 @@ import polars as pl
 
 from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.columns import NONE, mapping
 from evaljob.inputs.read import OPENS_LIST
+from evaljob.inputs.sources import RIVAL
 from evaljob.metrics import Metric
 from evaljob.scoring.describing import Earlier, Top, cells
 from evaljob.scoring.groups import Groups, locate
@@ -84,11 +86,26 @@ class Scorer:
         from_zero = list(self.study.layouts[table].ranked_from_zero)
         shifts = np.isin(self.slots.model(slot_of(groups.slots)), from_zero) if from_zero else None
         lists = Lists.of(groups, shifts, refuse)
+        if RIVAL in groups.source:
+            self._refuse_rival_order(table, lists.groups, slot_of)
         as_trec = self.study.job.ties == "trec"
         if lists.is_tied is not None and table == self.family.table:
             has_ties = np.logical_or.reduceat(lists.is_tied, lists.groups.starts)
             self.count("tied_scores_as_trec" if as_trec else "tied_scores", lists.groups.slots[has_ties])
         return lists.with_ties_cut(as_trec=True) if as_trec else lists
+
+    def _refuse_rival_order(self, table: str, groups: Groups, slot_of: Callable[[Array], Array]) -> None:
+        rows = pl.DataFrame({"slot": groups.slots[groups.group_of_row], "score": groups.series(RIVAL)}).drop_nulls()
+        rising = rows.filter(pl.col("slot") == pl.col("slot").shift(), pl.col("score") > pl.col("score").shift())
+        if len(slots := slot_of(rising["slot"].unique().sort().to_numpy())):
+            models = self.slots.model(slots)
+            users = self.users.gather(self.slots.user(slots[models == models[0]])).unique().sort()
+            raise InputError(
+                f"{self.shard.files(table, int(models[0]))}: model {self.family.trainings[models[0]].model!r} has "
+                f"positions and scores in different orders for at least {counted(len(users), 'user')}, such as "
+                f"{examples(users)}. In [{table}], set {mapping('rank', NONE)} to order by the scores, or "
+                f"{mapping('score', NONE)} to order by the positions."
+            )
 
     def _refuse_several_rows(self, table: str, groups: Groups, slot_of: Callable[[Array], Array]) -> None:
         rows = np.add.reduceat(groups.column(OPENS_LIST), groups.starts)

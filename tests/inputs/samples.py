@@ -48,6 +48,10 @@ def refusal(truth, recommendations, **settings):
     return str(caught.value)
 
 
+def rules(results):
+    return dict(results.audit.select("rule", "message").iter_rows())
+
+
 def many_users():
     """Truth and lists of three, with each user's relevant item in second place."""
     users, ranks = np.arange(USERS).repeat(3), np.tile([1, 2, 3], USERS)

@@ -1,0 +1,109 @@
+"""What only a whole input shows of its lists: where their ranks start, and whether the item −1 is padding."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from evaljob.errors import InputError, counted, setting
+from evaljob.inputs import read, scanning
+from evaljob.inputs.checks import spelt_numbers
+from evaljob.inputs.columns import in_sql, is_text
+from evaljob.inputs.pieces import Piece
+from evaljob.inputs.sources import Source, Training
+
+_MOST = 0.9  # rows of rank 0 for each of rank 1, in lists that start at 0: some may have lost their first item
+
+
+class Count(NamedTuple):
+    """Of some rows of one piece."""
+
+    training: Training
+    rows: int
+    first_row: int  # so that equal counts of two pieces stay two in a set
+
+
+def _totals(counts: Iterable[Any]) -> Counter[Training]:
+    totals = Counter[Training]()
+    for count in counts:
+        totals[count.training] += count.rows
+    return totals
+
+
+def _items_of(source: Source) -> str:
+    return "items" if "items" in source.columns else "item_id"
+
+
+def holds_lists(source: Source) -> bool:
+    return any(map(source.has, ("items", "rank", "score")))
+
+
+def _select(piece: Piece, names: list[str], is_wanted: pl.Expr) -> pl.DataFrame:
+    """With the labels that name their training. A list column gives a row for each item."""
+    source = piece.source
+    rows = scanning.scan(piece, [*names, *(name for name in ("model", "seed") if name in source.columns)])
+    rows = read.exploded(piece, rows, names) if "items" in source.columns else rows
+    return scanning.collect(piece, rows.filter(is_wanted))
+
+
+def _counts(piece: Piece, rows: pl.DataFrame) -> list[object]:
+    sizes = read.labelled(piece, rows, ["model", "seed"]).group_by(pl.all()).len()
+    return [Count(Training(model, seed), size, piece.first_row) for model, seed, size in sizes.rows()]
+
+
+def may_start_at_zero(piece: Piece) -> bool:
+    source = piece.source
+    return "rank" in source.columns and not (source.types["rank"].is_numeric() and piece.ranges.get("rank", [0])[0] > 0)
+
+
+def first_ranks(piece: Piece) -> Iterator[tuple[str, list[object]]]:
+    source, items = piece.source, _items_of(piece.source)
+    if "rank" not in source.columns:
+        return
+    rank = pl.col("rank").cast(pl.String).str.strip_chars() if is_text(source.types["rank"]) else pl.col("rank")
+    rank = rank.cast(pl.Float64, strict=False)
+    if piece.may_be_padded and not source.is_list("rank"):
+        rows = _select(piece, ["rank", items], (rank <= 1) & ~read.is_padding(pl.col(items), source.types[items]))
+    else:
+        rows = _select(piece, ["rank"], rank <= 1)
+    for first in (0, 1):
+        yield f"rank {first}", _counts(piece, rows.filter(rank == first))
+
+
+def ranked_from_zero(sources: list[Source], zeros: Iterable[Any], ones: Iterable[Any]) -> list[Training]:
+    """Refuses a model with lists of both kinds."""
+    at_zero, at_one = _totals(zeros), _totals(ones)
+    for training in sorted(at_zero, key=str):
+        if at_zero[training] < _MOST * at_one[training]:
+            ranked = [one for one in sources if "rank" in one.columns]
+            source = next((one for one in ranked if one.labels.get("model") == training.model), ranked[0])
+            where = f"({source.where}) AND " * bool(source.where) + f"{in_sql(source.columns['rank'])} > 0"
+            fix = "remove them" if source.is_list("rank") else f"set {setting('where', where)}"
+            raise InputError(
+                f"{source.name}: model {training} has {counted(at_zero[training], 'row')} of rank 0, but "
+                f"{at_one[training]:,} of rank 1, so its lists do not all start at 0. Write all ranks from 1. "
+                f"If the rows of rank 0 are strays, {fix}."
+            )
+    return list(at_zero)
+
+
+def padding(piece: Piece) -> Iterator[tuple[str, list[object]]]:
+    """The rows of item −1 in lists, and whether any other row shows it to be a real item."""
+    source, items = piece.source, _items_of(piece.source)
+    if items not in source.columns or not piece.may_be_padded:
+        return
+    rated = ["rating"] * (holds_lists(source) and "rating" in source.columns)
+    rows = _select(piece, [items, *rated], read.is_padding(pl.col(items), source.types[items]))
+    if holds_lists(source):
+        yield "padding", _counts(piece, rows)
+    if not holds_lists(source) or (rated and (spelt_numbers(rows["rating"], nan=True).fill_nan(0) > 0).any()):
+        yield "item -1", [True] * bool(rows.height)
+
+
+def padded_rows(counts: Iterable[Any]) -> Counter[str]:
+    """By model."""
+    rows = Counter[str]()
+    for training, size in _totals(counts).items():
+        rows[training.model] += size
+    return rows

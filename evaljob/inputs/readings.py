@@ -1,0 +1,70 @@
+"""How each input was read, for `evaljob check`, the manifest and the report."""
+
+import datetime
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from evaljob.errors import counted
+from evaljob.inputs.listing import Contents, Listing
+from evaljob.inputs.sources import RIVAL, Request
+from evaljob.job import Truth, dates
+
+
+@dataclass(frozen=True)
+class Reading:
+    input: str
+    files: int
+    columns: dict[str, str]  # our name to theirs, or to the SQL of a rating
+    relevant: str | None  # which rows are
+    where: str | None  # with its dates filled in
+    dates: list[str]  # that its path stands for
+    unused: list[str]
+
+    def lines(self) -> list[tuple[str, str]]:
+        """A label and plain text for each part that has something to say."""
+        columns = (ours if ours == theirs else f"{ours} from {theirs}" for ours, theirs in self.columns.items())
+        days = self.dates
+        parts = {
+            "Columns": ", ".join(columns),
+            "Relevant": self.relevant,
+            "Where": self.where,
+            "Dates": ", ".join(days) if len(days) < 3 else f"{counted(len(days), 'day')}, {days[0]} to {days[-1]}",
+            "Unused": ", ".join(self.unused),
+        }
+        return [(label, text) for label, text in parts.items() if text]
+
+
+def reading_of(listing: Listing, contents: Contents) -> Reading:
+    request, names = listing.request, dict[str, list[str]]()
+    for source in contents.sources:
+        for ours, theirs in source.columns.items():
+            if ours != RIVAL:
+                field = f".{source.fields[ours]}" if ours in source.fields else ""
+                names.setdefault(ours.split(":", 1)[-1], []).append(theirs + field)
+    return Reading(
+        request.table,
+        len(listing.files),
+        {ours: " or ".join(_distinct(theirs)) for ours, theirs in names.items()},
+        _relevant(request, contents),
+        request.where,
+        _days(request.spec.paths, request.date),
+        _distinct(name for source in contents.sources for name in source.unused),
+    )
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _relevant(request: Request, contents: Contents) -> str | None:
+    spec, job = request.spec, request.job
+    if not isinstance(spec, Truth) or not (job.recommendations or job.log):  # errors are measured on every row
+        return None
+    if not contents.has("rating"):
+        return "every row"
+    rule = "rating > 0" if spec.threshold is None else f"rating >= {spec.threshold:.15g}"
+    return rule + (f", by the {spec.repeats} of a repeated pair" if spec.repeats else "")
+
+
+def _days(paths: list[str], date: datetime.date) -> list[str]:
+    return sorted({day for path in paths for template in dates.templates(path) for day in dates.expand(template, date)})
