@@ -86,7 +86,8 @@ def _in_columns(columns, design, metrics, **options):
     first = next(iter(columns.values()))
     keys = pl.concat([_keys(model, values, design) for model, values in zip(MODELS, first, strict=True)])
     frame = keys.hstack(pl.DataFrame({name: np.concatenate(models, axis=None) for name, models in columns.items()}))
-    return Packed({"scores": {"path": frame, **options}, "metrics": metrics}, [("all", metric) for metric in metrics])
+    table = {"path": frame, "higher_is_better": metrics, **options}
+    return Packed({"scores": table, "metrics": metrics}, [("all", metric) for metric in metrics])
 
 
 def _in_segments(job, metric, **settings):

@@ -95,12 +95,12 @@ class Cell:
             low, high = (jobs[f"{prefix}ci_{end}"].to_numpy() for end in ("low", "high"))
             coverages.append(np.mean((low <= truth) & (truth <= high)))
             widths.append(np.mean(high - low) / (jobs[f"plain_{prefix}width"].mean() or np.nan))
-            if self._is_bounded and (bad := np.count_nonzero(~((least <= low) & (low < high) & (high <= 1)))):
+            if self.population.is_rate and (bad := np.count_nonzero(~((least <= low) & (low < high) & (high <= 1)))):
                 misses.append(f"{bad} {prefix}intervals are out of bounds or have no width".replace("_", " "))
         coverage, width = min(coverages), max(widths, key=lambda ratio: abs(ratio - 1))
         if self.counts.startswith("false") and rate > ALPHA + allowance(0.015, count):
             misses.append(f"too many {self.counts}")
-        if self._is_bounded and coverage < 1 - ALPHA - allowance(0.02, count):
+        if self.population.is_rate and coverage < 1 - ALPHA - allowance(0.02, count):
             misses.append("intervals cover {:.1%} (difference), {:.1%} and {:.1%} (values)".format(*coverages))
         if self.is_ordinary and rate < plain - allowance(0.03, count):
             misses.append("too little power")
@@ -108,17 +108,13 @@ class Cell:
             misses.append("widths are {:.3f} (difference), {:.3f} and {:.3f} (values) of the plain".format(*widths))
         return Outcome(rate, plain, coverage, width, tuple(misses))
 
-    @property
-    def _is_bounded(self):
-        return self.population.is_rate
-
     def _events(self):
         """What the cell counts: by evaljob, and by the plain test."""
         verdict, is_significant = pl.col("verdict"), pl.col("plain_p") < ALPHA
         sign = -1 if self.pack is packing.predictions else 1
         gain, margin = sign * pl.col("plain_difference"), self.margin or "5%"
         if self.counts == "false verdicts":
-            return verdict.is_in(["better", "worse"]), is_significant
+            return verdict.ne_missing("inconclusive"), is_significant
         if self.counts == "power":
             return verdict == "better", is_significant & (gain > 0)
         if isinstance(margin, str):
