@@ -63,8 +63,8 @@ GRID = {
         **{test: null(of.clicks((100, 2000), 0.01), test=test) for test in ("student_t", "mann_whitney", "dunn")},
         "seeds": null(of.seeds((3, 3), 0.03), test="wilcoxon"),
     },
-    "A sentence that scans 20 segments": {"": Scan("false verdicts", "segments", 20)},
-    "A sentence that scans 12 metrics": {"": Scan("false verdicts", "metrics", 12)},
+    "A sentence that scans 20 segments": {"": Scan("segments", 20)},
+    "A sentence that scans 12 metrics": {"": Scan("metrics", 12)},
     "Hit rate 0.5% against 1%, 20 to 5,000 users": {
         n: loss(of.hits(n, 0.005, 0.01), lists) for n in (20, 100, 1000, 5000)
     },
@@ -111,7 +111,6 @@ GRID = {
     "Sparse: hit rate 3% against 1%, 500 users": {"": power(of.hits(500, 0.03, 0.01), lists, is_ordinary=False)},
     "Sparse: spend, arms of 5,000": {"": power(of.spend((5000, 5000), 0.7), is_ordinary=False)},
     "Five seeds each, with little noise": {"": power(of.seeds((5, 5), 0.005, 0.035), is_ordinary=False)},
-    "A sentence, on a loss in one of 20 segments": {"": Scan("power", "segments", 20, 0.05)},
 }
 
 

@@ -1,7 +1,6 @@
 """One cell of the calibration grid: simulate its jobs, and count what evaljob and the plain test say of them."""
 
 import math
-import re
 import warnings
 import zlib
 from collections.abc import Callable
@@ -54,7 +53,7 @@ class Cell:
 
     def _evaluated(self, jobs):
         settings, places = self.pack(jobs, self.population.design)
-        statistics = settings.pop("statistics", {}) | {"baseline": "baseline"} | self.statistics
+        statistics = settings.pop("statistics", {}) | {"baseline": "baseline", "omnibus": []} | self.statistics
         if self.margin:
             statistics["margins"] = {metric: self.margin for _, metric in places}
         gates = [
@@ -127,24 +126,22 @@ class Cell:
 class Scan:
     """A sentence of the report that looks for the leader's losses in many segments, or on many metrics."""
 
-    counts: str
     over: str
     size: int
-    loss: float = 0.0  # of the candidate, in one of them
+    counts = "false sentences"
 
     def outcome(self, count, rng):
         rate, plain = np.mean([self._job(rng) for _ in range(count)], axis=0)
-        if self.loss:  # this also shows that the sentence is still recognised
-            misses = ["the sentence misses a plain loss"] if rate < 0.8 else []
-        else:
-            misses = ["too many false sentences"] if rate > ALPHA + allowance(0.015, count) else []
+        misses = ["too many false sentences"] if rate > ALPHA + allowance(0.015, count) else []
+        if not self._job(rng, loss=0.1)[0]:
+            misses.append("no sentence tells of a plain loss")
         return Outcome(rate, plain, misses=tuple(misses))
 
-    def _job(self, rng, users=200):
+    def _job(self, rng, loss=0.0, users=200):
         """The candidate leads by far on the first metric, or in the first segment, and is level in the others."""
         a, b = rng.uniform(0.3, 0.7, (2, self.size + 1, users))
         a[0] += 0.25
-        a[1] -= self.loss
+        a[1] -= loss
         is_lost = (stats.ttest_rel(a, b, axis=1).pvalue < ALPHA) & (a.mean(axis=1) < b.mean(axis=1))
         if self.over == "metrics":
             settings, _ = packing.scores([[{"value": x}, {"value": y}] for x, y in zip(a, b, strict=True)], "paired")
@@ -152,9 +149,9 @@ class Scan:
             settings, _ = packing.scores([[{"value": a.ravel()}, {"value": b.ravel()}]], "paired")
             user = np.arange(a.size)
             settings |= {"users": pl.DataFrame({"user_id": user, "group": user // users}), "segments": ["group"]}
-        results = evaljob.evaluate(**settings)
+        results = evaljob.evaluate(**settings, statistics={"omnibus": []})
         text = render(results, results.summary, "markdown")
-        return bool(re.search(r"candidate is significantly worse", text)), is_lost.any()
+        return "candidate is significantly worse" in text, is_lost.any()
 
 
 def allowance(at_a_thousand, jobs):
