@@ -1,5 +1,6 @@
 """Which of a file's columns a job reads, and what it must be told where they leave a doubt."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -32,15 +33,20 @@ class Choice:
     def spare(self) -> list[str]:
         return [column for column in self.schema if column not in self.found.values()]
 
+    @property
+    def candidate(self) -> str:
+        """For a hint: the one column whose meaning is open."""
+        spare = [column for column in self.spare if not columns.is_known(column)]
+        return spare[0] if len(spare) == 1 else "your column"
+
     def is_given(self, ours: str) -> bool:
         return ours in self.request.spec.columns
 
     def require(self, *choices: str) -> None:
         if not self.found.keys() & choices:
-            theirs = self.spare[0] if len(self.spare) == 1 else "your column"
-            fixes = (mapping(ours, theirs) + _MEANINGS.get(ours, "") for ours in choices)
+            fixes = (mapping(ours, self.candidate) + _MEANINGS.get(ours, "") for ours in choices)
             raise InputError(
-                f"{self.name} has no column {' or '.join(choices)}; it has {examples(self.schema, 12)}. "
+                f"{self.name} has no column {' or '.join(sorted(choices))}; it has {examples(self.schema, 12)}. "
                 f"In [{self.request.table}], name yours: {', or '.join(fixes)}."
             )
 
@@ -113,16 +119,16 @@ def _rating(choice: Choice) -> None:
 def _outcome(choice: Choice) -> None:
     """Were every row of a log relevant, every model would be perfect."""
     if choice.is_unrated or "rating" not in choice.found:
-        theirs = in_sql(choice.spare[0]) if len(choice.spare) == 1 else "your column"
         raise InputError(
             f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.request.table}], "
-            f"say what came of each row, by a column or by SQL: {setting('rating', theirs)}."
+            f"say what came of each row, by a column or by SQL: {setting('rating', in_sql(choice.candidate))}."
         )
 
 
 def _order(choice: Choice) -> None:
     """Of a rank and a score, keep the one that orders the lists."""
-    choice.require("rank", "score")
+    is_position = re.search("rank|pos|order|place|slot", plain(choice.candidate))
+    choice.require(*(("rank", "score") if is_position else ("score", "rank")))
     if not {"rank", "score"} <= choice.found.keys():
         return
     rank, score = (choice.fields.get(ours, choice.found[ours]) for ours in ("rank", "score"))

@@ -217,11 +217,13 @@ def rerated(folder, suffix, earlier, later):
     ],
 )
 def test_the_latest_rating_wins_across_kinds_of_timestamps(tmp_path, suffix, earlier, later):
-    assert mrr(rerated(tmp_path, suffix, earlier, later), GOOD, threshold=4) == {"model": 0.5}
+    truth = evaljob.Truth(rerated(tmp_path, suffix, earlier, later), repeats="latest")
+    assert mrr(truth, GOOD, threshold=4) == {"model": 0.5}
 
 
 def test_counters_beside_dates_are_refused(tmp_path):
-    message = refusal(rerated(tmp_path, "parquet", dt.date(2020, 1, 1), 17), GOOD, threshold=4)
+    truth = evaljob.Truth(rerated(tmp_path, "parquet", dt.date(2020, 1, 1), 17), repeats="latest")
+    message = refusal(truth, GOOD, threshold=4)
     assert "column 'timestamp' is not a date in 2 rows, such as '17'" in message
 
 
