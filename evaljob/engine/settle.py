@@ -1,7 +1,7 @@
 """From the survey's facts to the Study: models, folds, segments, id types and what to summarise."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from evaljob.engine.recipes import recipe_of
 from evaljob.engine.score_columns import score_metrics, score_names, score_notices
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import grades, positions, read, scanning
+from evaljob.inputs.columns import is_text, mapping
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
@@ -91,12 +92,20 @@ def settle(
     }
     has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
     text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
-    notices += score_notices(job, metrics)
+    notices += [*score_notices(job, metrics), *_unnamed_arms(families, contents)]
     study = Study(
         job, date, metrics, families, layouts, folds, segments, recipes, has_users, text_ids, notices=tuple(notices)
     )
     _check(study, contents)
     return replace(study, typical_rating=_typical_rating(contents)) if "centred_actual" in study.columns else study
+
+
+def _unnamed_arms(families: tuple[Family, ...], contents: dict[str, Contents]) -> Iterator[Notice]:
+    """Scores are given to be compared, so a sole model is seldom what was meant."""
+    if "scores" in contents and len(families[0].models) == 1 and (source := contents["scores"].sources[0]).name_origin:
+        for name in [name for name, dtype in source.unused.items() if is_text(dtype)][:1]:
+            message = f"All rows are read as one model. If {name!r} names several, set {mapping('model', name)}."
+            yield Notice("scores", "sole_model", message, "warning")
 
 
 def _thresholds(spec: Input, metrics: tuple[Metric, ...], contents: Contents) -> tuple[float, ...]:
@@ -152,7 +161,7 @@ def _families(job: Job, metrics: tuple[Metric, ...], contents: dict[str, Content
         if job.scores is not None and job.scores.wide:
             seeds = dict.fromkeys(score_names(contents[table]), seeds.get("", {None}))
         else:
-            seeds = {model: {None} for model in contents[table].empty_models} | seeds
+            seeds |= {model: {None} for model in contents[table].empty_models - seeds.keys()}
         if not seeds:
             raise InputError(f"[{table}] names no model: its `model` is null in every row, or `where` leaves none.")
         trainings = tuple(sorted(Training(model, seed) for model, own in seeds.items() for seed in own))

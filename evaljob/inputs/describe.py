@@ -72,7 +72,8 @@ def describe(
         labels["model"] = model
     used = {*found.values(), *(row_filter.columns if row_filter else ())}
     used |= {*rating.meta.root_names()} if rating is not None else set()
-    types = {ours: schema.get(theirs, pl.Float64()) for ours, theirs in found.items()}
+    computed = {"rating": pl.Float64()} if choice.rating else {}
+    types = {ours: computed.get(ours) or schema[theirs] for ours, theirs in found.items()}
     if "items" in found:
         types |= {
             ours: _element_type(types[ours], fields.get(ours)) for ours in {"items", "rank", "score", RIVAL} & {*found}

@@ -67,7 +67,10 @@ def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: 
     given = dict.fromkeys(_unneeded(request) & {*wanted}, NONE) | spec.columns
     if request.rating is not None:
         # A bare name keeps its column's type, and so its checks.
-        given["rating"] = next((one for one in schema if request.rating.strip() in (one, in_sql(one))), NONE)
+        sql = request.rating.strip()
+        given["rating"] = next(
+            (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
+        )
     choice = Choice(request, schema, name, is_named, columns.match(table, schema.names(), wanted, given, name))
     for step in _STEPS[table]:
         step(choice)

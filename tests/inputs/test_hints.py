@@ -5,7 +5,7 @@ import tomllib
 
 import polars as pl
 import pytest
-from inputs.samples import GOOD, POOR, TRUTH, many_users, named, scored, write
+from inputs.samples import GOOD, POOR, TRUTH, many_users, named, rules, scored, write
 
 import evaljob
 
@@ -110,7 +110,6 @@ SPELT_OUT = {
     "unnamed actual": (errors(truth=None, predictions=with_(PREDICTED, real=[4, 2])), "predictions", [2]),
     "arms": ({"scores": with_(ARMS, arm=[*"aabb"])}, "scores", [[2, 6], None]),
     "numbered arms": ({"scores": with_(ARMS, variant=[0, 0, 1, 1])}, "scores", [[2, 6], None]),
-    "arms by another name": ({"scores": with_(ARMS, bucket=[*"aabb"])}, "scores", [[2, 6], None]),
 }
 
 
@@ -125,6 +124,13 @@ def test_a_setting_that_a_refusal_spells_out_works(tmp_path, case, suffix):
         if expected is not None:  # else the hint says that it is for another kind of file
             found = answer(job | {table: spec | tomllib.loads(setting)})
             assert found == pytest.approx(expected if isinstance(expected, list) else [expected]), setting
+
+
+def test_arms_by_an_unusual_name_draw_the_hint_to_name_them(tmp_path):
+    rows, fix = with_(ARMS, cell=[*"aabb"]), 'columns = { model = "cell" }'
+    assert fix in hint({"scores": write(tmp_path / "ab.csv", rows)})
+    assert fix in rules(evaljob.evaluate(scores=rows))["sole_model"]
+    assert answer({"scores": {"path": rows, **tomllib.loads(fix)}}) == [2, 6]
 
 
 def spec(rows, **keys):
@@ -214,7 +220,7 @@ IN_WORDS = [
         lists(
             truth=MANY_TRUTH,
             recommendations=MANY,
-            train=MANY.with_columns(-1 - pl.col("user_id")),
+            train=MANY.with_columns(pl.col("user_id") + 999),
             segments=["activity"],
         ),
         {"segments": []},

@@ -1,11 +1,14 @@
 """What says how relevant a row is: `rating`, a column named like a label, or nothing."""
 
+import msgspec
 import polars as pl
 import pytest
 from inputs.samples import SHARDED, lay_out, many_users, means, mrr, refusal, rules, write
 
 import evaljob
 from evaljob import Truth
+from evaljob.cli import main
+from evaljob.inputs.readings import Reading
 
 ROWS = pl.DataFrame({"user_id": [1, 1], "item_id": ["a", "b"]})
 LISTS = ROWS.with_columns(rank=pl.Series([1, 2]))
@@ -127,3 +130,29 @@ def test_a_metrics_threshold_needs_a_rating():
 )
 def test_a_key_without_effect_is_named(key, settings):
     assert rules(result("mrr", **settings))["key_without_effect"].startswith(f"`{key}`")
+
+
+def test_check_and_the_manifest_say_how_each_input_was_read(tmp_path, capsys):
+    for day in (1, 2, 3):
+        write(
+            tmp_path / f"2026-01-0{day}.csv",
+            rows(event=["view", "buy"], bot=[0, 0], price=[1, 2]).rename({"user_id": "uid"}),
+        )
+    write(tmp_path / "als.parquet", LISTS)
+    (tmp_path / "job.toml").write_text(
+        """metrics = ["mrr"]
+        recommendations.path = "als.parquet"
+        truth = { path = "{date-3..date-1}.csv", where = "bot = 0", rating = "event = 'buy'", threshold = 1 }"""
+    )
+    stored = evaljob.run(tmp_path / "job.toml", date="2026-01-04").manifest["readings"]
+    lines = msgspec.convert(stored, list[Reading])[0].lines()
+    assert lines == [
+        ("Columns", "user_id from uid, item_id, rating from event = 'buy'"),
+        ("Relevant", "rating >= 1"),
+        ("Where", "bot = 0"),
+        ("Dates", "3 days, 2026-01-01 to 2026-01-03"),
+        ("Unused", "price"),
+    ]
+    assert main(["check", str(tmp_path / "job.toml"), "--date", "2026-01-04"]) == 0
+    printed = capsys.readouterr().out
+    assert all(text in printed for _, text in lines)
