@@ -33,7 +33,10 @@ RULES = {
         "warning",
         "Listed items that the catalogue lacks keep their positions, but add nothing to coverage or gini.",
     ),
-    "stray_users": ("warning", "Users served by several models count in the summary, but not in the tests."),
+    "stray_users": (
+        "warning",
+        "Users served by several models count in the summary, but not in the tests between those models.",
+    ),
     "holdout_differs": (
         "warning",
         "On some metrics, the holdout differs from the mean over folds by more than 5%.",
@@ -43,7 +46,10 @@ RULES = {
         "No listed item is in any earlier list, so all count as new. Check that both use the same item ids.",
     ),
     "baseline_absent": ("warning", "The baseline is not among the models, so all pairs are tested."),
-    "users_missing_a_model": ("note", "Users who lack some model count in the summary, but not in the tests."),
+    "users_missing_a_model": (
+        "note",
+        "Users who lack some model are left out of its tests, and of those of all models.",
+    ),
     "users_without_relevant": ("note", "Users without a relevant item are not evaluated on lists."),
     "users_not_in_truth": ("note", "The lists of users who are not in truth are not evaluated."),
     "lists_without_relevant": ("note", "Lists with nothing relevant score 0."),
@@ -92,18 +98,21 @@ def audit_table(
                     if family.table in ("log", "scores")
                     else counts[family.table, None, "users"]
                 )
+                if eligible := [
+                    one.eligible[metric.name]
+                    for key, one in measured.turnouts.items()
+                    if not key[1] and metric.name in one.eligible
+                ]:
+                    expected = sum(eligible)
                 if count < expected:
-                    message = (
-                        f"{metric.name} is null for these users: its mean leaves them out, "
-                        "and its tests do so for all models."
-                    )
+                    message = f"{metric.name} is null for these users: the model's mean and tests leave them out."
                     is_most = bool(count < min(expected, np.max(defined)) / 2)
                     rows.add(
                         input=family.table,
                         model=model,
                         rule="undefined_values",
                         count=expected - count,
-                        message=message + " That is most users: compare the others without this model." * is_most,
+                        message=message + " That is most users." * is_most,
                         level="warning" if is_most else "note",
                     )
     asked = [*(study.job.statistics.pairwise or ()), *(study.job.statistics.omnibus or ())]

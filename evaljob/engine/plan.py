@@ -77,7 +77,10 @@ def _shares(contents: dict[str, Contents]) -> dict[str, float]:
 def _bytes_per_user(study: Study) -> int:
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in study.metrics}
     # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
-    differences = max(len(recipe.pairs) * ("wilcoxon" in recipe.tests) for recipe in study.recipes.values())
+    differences = max(
+        len(recipe.pairs) * (("wilcoxon" in recipe.tests) + 2 * ("mann_whitney" in recipe.tests))
+        for recipe in study.recipes.values()
+    )
     trainings = max(len(study.models), *(len(family.trainings) for family in study.families))
     return 12 * (trainings * (sum(terms.values()) + 4) + differences) + 64
 

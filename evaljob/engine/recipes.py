@@ -12,14 +12,19 @@ from evaljob.stats.summary import Recipe
 
 def recipe_of(job: Job, metric: Metric, family: Family, contents: dict[str, Contents], facts: Facts) -> Recipe:
     statistics, models = job.statistics, family.models
-    design = designs.choose("paired", statistics.pairwise, statistics.omnibus)
+    design = designs.choose("paired", statistics.pairwise, statistics.omnibus, bool(family.seeds))
     decimals = 12
     if family.table == "scores":
         decimals = decimals_of(job, metric, contents["scores"], facts)
+    gated = dict.fromkeys((gate.model, rival) for gate in job.gates for rival in gate.rivals)
     return Recipe(
         len(models),
         tuple(family.pairs(statistics.baseline)),
         frozenset(design.pairwise + design.omnibus),
         decimals,
         statistics.permutations,
+        tuple((models.index(model), models.index(rival)) for model, rival in gated if {model, rival} <= {*models}),
+        metric.bounds,
+        family.seeds,
+        metric.covariate is not None,
     )

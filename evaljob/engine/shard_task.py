@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evaljob.arrays import Array
-from evaljob.engine import contests, per_user, tallies
+from evaljob.engine import per_user, tallies
 from evaljob.engine.plan import Sharding
 from evaljob.engine.shards import Assignment, ShardReader
 from evaljob.engine.shuffle import Split
@@ -20,10 +20,11 @@ from evaljob.scoring.recommendations import score_recommendations
 from evaljob.scoring.scores import line_up_scores
 from evaljob.scoring.segments import Population
 from evaljob.scoring.sheet import formula_of
-from evaljob.scoring.study import Audit, Cell, Contest, Family, Measurements, Scored, Standoff, Study
+from evaljob.scoring.study import Audit, Cell, Family, Measurements, Scored, Study, Turnout
 from evaljob.scoring.truth import Truth
 from evaljob.stats.duels import seeded_numbers
 from evaljob.stats.residuals import Residuals
+from evaljob.stats.seeds import mean_over_seeds, over_seeds
 from evaljob.stats.summary import Additive, Sample, Summary, Sums, summarise
 
 
@@ -57,8 +58,8 @@ def score_shard(
     summaries: dict[Cell, Summary] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}
     residuals: dict[tuple[int, str], Residuals] = {}
-    standoffs: dict[tuple[int, Contest], Standoff] = {}
-    frames, digests = [], {}
+    turnouts: dict[tuple[int, int, str], Turnout] = {}
+    frames, digests, met = [], {}, {}
     numbers = {metric.name: number for number, metric in enumerate(study.metrics)}
     tasks = sharding.partition.shards * study.fold_count
     with tallies.writing(study, checkpoint.tallies, checkpoint.number, tasks) as writer:
@@ -66,19 +67,25 @@ def score_shard(
             exposure |= {(fold, *key): sums for key, sums in scored.exposure.items()}
             residuals |= {(fold, model): own for model, own in scored.residuals.items()}
             digests[fold] = scored.truth_digest
+            segments = dict(_segments(scored))
+            turnouts |= {
+                (fold, at, family.table): _turnout(family, scored, users)
+                for at, users in segments.items()
+                if at == 0 or study.job.gates
+            }
+            if scored.served is not None:
+                scored.served = over_seeds(np.logical_or, scored.served, family.seeds)
+                met[fold] = _met(scored.served)
             _count_users(family, scored, audit)
             samples = _samples(study, family, scored)
             frames.append(per_user.frame_of(study, family, scored, {name: one.values for name, one in samples.items()}))
-            segments = dict(_segments(scored))
-            found = contests.standoffs(study, fold, family, scored, samples, segments)
-            standoffs |= {(fold, contest): standoff for contest, standoff in found}
             for (segment, users), (name, sample) in itertools.product(segments.items(), samples.items()):
                 cell = (fold, segment, numbers[name])
                 own = sample.take(users) if segment else replace(sample)  # a copy, so that its counts are freed
                 summaries[cell], counts = summarise(own, study.recipes[name], histogram=not segment)
                 writer.add(cell, counts)
     per_user.store(study, assignment.fold, frames, checkpoint.per_user)
-    outcome = Outcome(Measurements(summaries, exposure, residuals, standoffs, audit, digests), writer.fences)
+    outcome = Outcome(Measurements(summaries, exposure, residuals, turnouts, met, audit, digests), writer.fences)
     checkpoint.save(outcome)
     return outcome
 
@@ -97,18 +104,47 @@ def _count_users(family: Family, scored: Scored, audit: Audit) -> None:
         )
 
 
+def _met(served: Array) -> Array:
+    bits = np.packbits(served, axis=1)
+    return np.array([np.bitwise_count(bits & row).sum(axis=1) for row in bits], np.int64)
+
+
+def _turnout(family: Family, scored: Scored, users: Array) -> Turnout:
+    def total(values: Array) -> Array:
+        sums: Array = (values if len(users) == len(scored.users) else values.take(users, axis=-1)).sum(axis=-1)
+        return sums
+
+    covered = scored.served if scored.covered is None else scored.covered
+    listed = {}
+    if scored.listed is not None:
+        lengths = scored.listed if len(users) == len(scored.users) else scored.listed.take(users, axis=-1)
+        listed = {
+            k: (lengths if k is None else np.minimum(lengths, k)).sum(axis=-1)
+            for k in {metric.k for metric in family.metrics}
+        }
+    return Turnout(
+        len(users),
+        np.full(len(family.trainings), len(users)) if covered is None else total(covered),
+        listed,
+        {name: int(total(is_eligible)) for name, is_eligible in scored.eligible.items()},
+    )
+
+
 def _samples(study: Study, family: Family, scored: Scored) -> dict[str, Sample]:
-    is_alone = None if scored.served is None else scored.served.sum(axis=0) == 1
+    """A user's value is the mean over a model's seeds."""
     is_random = "randomization" in (study.job.statistics.pairwise or ())
     units = seeded_numbers(scored.users, study.job.statistics.seed) if is_random else None
     samples = {}
-    for metric in family.metrics:
-        if metric.kind == "mean":
-            samples[metric.name] = Sample(scored.values[metric.name][:, 0], None, is_alone, units)
-        elif metric.kind == "pooled":
-            sums = scored.values[metric.name]
-            values = formula_of(metric)(sums.swapaxes(0, 1).reshape(sums.shape[1], -1).T)
-            samples[metric.name] = Sample(values.reshape(len(sums), len(scored.users)), sums, is_alone, units)
+    for metric in (metric for metric in family.metrics if metric.kind != "global"):
+        given, sums, covariate = scored.values[metric.name], None, None
+        if metric.kind == "pooled":
+            values = formula_of(metric)(given.swapaxes(0, 1).reshape(given.shape[1], -1).T)
+            values, sums = values.reshape(len(given), len(scored.users)), mean_over_seeds(given, family.seeds)
+        else:
+            covariate = mean_over_seeds(given[:, 1], family.seeds) if metric.covariate else None
+            values, given = given[:, 0], given[:, :1]
+        values = mean_over_seeds(values, family.seeds)
+        samples[metric.name] = Sample(values, sums, scored.served, units, covariate, given if family.seeds else None)
     return samples
 
 

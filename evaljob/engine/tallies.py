@@ -16,7 +16,7 @@ from evaljob.arrays import Array
 from evaljob.engine import chunks
 from evaljob.scoring.study import Cell, RankSums, Study
 from evaljob.stats.ranks import Counts
-from evaljob.stats.summary import FIRST_PAIR, rank
+from evaljob.stats.summary import KINDS, rank
 
 Bound = tuple[int, float]  # a tally's number, and a value
 
@@ -24,7 +24,7 @@ _CHUNK = 1 << 17  # entries
 
 
 def _shape(study: Study) -> tuple[int, ...]:
-    kinds = FIRST_PAIR + max(len(recipe.pairs) for recipe in study.recipes.values())
+    kinds = KINDS * max(len(recipe.pairs) + recipe.models for recipe in study.recipes.values())
     return study.fold_count, len(study.segments), len(study.metrics), kinds
 
 
@@ -46,7 +46,7 @@ class Fences:
         rows = np.lexsort((self.value, self.tally))
         picked = rows[np.arange(1, count) * len(rows) // count] if len(rows) else rows
         inner = dict.fromkeys(zip(self.tally[picked].tolist(), self.value[picked].tolist(), strict=True))
-        return list(itertools.pairwise([(0, -np.inf), *inner, (2**31 - 1, np.inf)])) if self.entries else []
+        return list(itertools.pairwise([(0, -np.inf), *inner, (2**63 - 1, np.inf)])) if self.entries else []
 
 
 class TallyWriter:
@@ -123,7 +123,6 @@ def rank_range(study: Study, paths: list[str], low: Bound, high: Bound) -> RankS
     for number, own in sorted(parts.items()):
         fold, segment, metric, kind = map(int, np.unravel_index(number, _shape(study)))
         ordered = Counts(*map(np.concatenate, zip(*own, strict=True))).by_value()
-        found.setdefault((fold, segment, metric), {}).update(
-            rank(kind, ordered, study.recipes[study.metrics[metric].name])
-        )
+        recipe = study.recipes[study.metrics[metric].name]
+        found.setdefault((fold, segment, metric), {})[kind] = rank(kind, ordered, recipe)
     return found

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import polars as pl
 
@@ -14,7 +14,6 @@ from evaljob.inputs.read import Layout
 from evaljob.inputs.runs import Runs
 from evaljob.inputs.sources import Training
 from evaljob.job import Job
-from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 from evaljob.stats.ranks import Ranks
@@ -36,21 +35,17 @@ class Family:
     def models(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(training.model for training in self.trainings))
 
+    @cached_property
+    def seeds(self) -> tuple[int, ...]:
+        """How many each model has; empty if none has several."""
+        counts = Counter(training.model for training in self.trainings if training.seed is not None)
+        return tuple(counts[model] for model in self.models) if len(self.trainings) > len(self.models) else ()
+
     def pairs(self, baseline: str | None) -> list[Pair]:
         """The pairs to report."""
         if baseline not in self.models:
             return list(itertools.combinations(range(len(self.models)), 2))
         return [(model, self.models.index(baseline)) for model, name in enumerate(self.models) if name != baseline]
-
-
-class Contest(NamedTuple):
-    """Two models that a gate sets against each other. It is judged as if the job had no others."""
-
-    family: str  # by its table
-    metric: str
-    segment: str
-    model: str
-    rival: str
 
 
 @dataclass(frozen=True)
@@ -84,19 +79,6 @@ class Study:
     @cached_property
     def models(self) -> list[str]:
         return sorted({model for family in self.families for model in family.models})
-
-    @cached_property
-    def contests(self) -> list[Contest]:
-        """Those whose models are both present."""
-        found = (
-            Contest(family.table, metric.name, gate.segment, gate.model, rival)
-            for gate in self.job.gates
-            for metric in [find_metric(gate.metric, self.metrics)]
-            for family in self.families
-            for rival in gate.rivals
-            if metric in family.metrics and {gate.model, rival} <= set(family.models)
-        )
-        return list(dict.fromkeys(found))
 
     def within_fold(self, fold: int, segment: str) -> str:
         """The name of a segment's part in one fold."""
@@ -141,16 +123,17 @@ class Scored:
 
 
 Cell = tuple[int, int, int]  # the numbers of a fold, a segment and a metric
-RankSums = dict[Cell, dict[tuple[int, Pair | None], Ranks]]
+RankSums = dict[Cell, dict[int, Ranks]]  # then by tally
 
 
 @dataclass(frozen=True)
-class Standoff(Additive):
-    """The two models of a Contest, in one fold."""
+class Turnout(Additive):
+    """What the trainings of one family gave a segment's users. Gates ask this, to notice half-written input."""
 
-    summary: Summary | None
-    covered: Array  # the users of the segment that each has rows for
-    served: Array  # the users of any segment that the first, the second and both served
+    users: int
+    covered: Array  # for each training, the users that it has rows for
+    listed: dict[int | None, Array]  # by cutoff: for each training, the items in its lists
+    eligible: dict[str, int]  # the users of each metric with a threshold of its own
 
 
 @dataclass(frozen=True)
@@ -160,6 +143,7 @@ class Measurements(Additive):
     summaries: dict[Cell, Summary]
     exposure: dict[tuple[int, int | None, str], Sums]  # by fold, cutoff and what is counted
     residuals: dict[tuple[int, str], Residuals]  # by fold and model
-    standoffs: dict[tuple[int, Contest], Standoff]  # by fold
+    turnouts: dict[tuple[int, int, str], Turnout]  # by fold, segment and family
+    met: dict[int, Array]  # by fold, [a, b]: the users whom both served, where models need not share their users
     audit: Audit
     truth_digests: dict[int, int]  # by fold

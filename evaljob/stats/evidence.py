@@ -1,8 +1,11 @@
 """A merged summary as the tests see it: estimates and their variances."""
 
+import functools
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,8 @@ from evaljob.arrays import Array
 from evaljob.stats.designs import Kind
 from evaljob.stats.moments import Moments
 from evaljob.stats.ranks import Ranks
-from evaljob.stats.summary import ALONE, PAIRED, Pair, Recipe, Summary
+from evaljob.stats.seeds import Seeds
+from evaljob.stats.summary import ALONE, COMPLETE, KINDS, Complete, Recipe, Sample, Summary, summarise_complete
 
 Formula = Callable[[Array], Array]  # a pooled metric, from its terms' means [row, term]
 
@@ -27,15 +31,8 @@ class Estimates:
     variance: Array  # of one user's contribution
     gradient: Array
 
-    @property
-    def noise(self) -> float:
-        return float((_NOISE * np.nanmax(np.abs(self.value), initial=0)) ** 2)
-
-    @property
-    def is_zero(self) -> Array:
-        """Also where values of both signs cancel but for rounding."""
-        is_zero: Array = np.abs(self.value) <= _NOISE * np.sqrt(np.nan_to_num(self.variance))
-        return is_zero
+    def __getitem__(self, at: Any) -> "Estimates":
+        return Estimates(self.n[at], self.value[at], self.centred[at], self.variance[at], self.gradient[at])
 
 
 def estimate(moments: Moments, formula: Formula | None) -> Estimates:
@@ -70,15 +67,55 @@ def _gradient(moments: Moments, formula: Formula) -> Array:
     return np.where(size > 0, np.take_along_axis(slopes, best[None], axis=0)[0], 0)
 
 
+def cuped(arms: Moments) -> Estimates:
+    """The means of arms [arm, comparison], less what the covariate explains, by one slope for each comparison.
+
+    The variables are those of Sample.with_covariate. An unknown covariate counts as the mean of the known ones.
+    """
+    pooled = functools.reduce(operator.add, (arms[arm] for arm in range(len(arms.n))))
+    centre = np.nan_to_num(pooled.mean[:, 1] / pooled.mean[:, 2])
+    covariate = np.stack([np.zeros_like(centre), np.ones_like(centre), -centre], axis=1)
+    products = np.einsum("cij,cj->ci", pooled.products, covariate)
+    squares = (products * covariate).sum(axis=1)
+    slope = np.where(
+        squares > 1e-12 * pooled.products[:, 1, 1] + pooled.n * (_NOISE * centre) ** 2, products[:, 0] / squares, 0
+    )
+    weights = np.array([1, 0, 0]) - slope[:, None] * covariate
+    value, variance = (arms.mean * weights).sum(axis=-1), np.einsum("ci,acij,cj->ac", weights, arms.covariance, weights)
+    return Estimates(arms.n, value, value, np.maximum(variance, 0), np.ones_like(value))
+
+
+def without_noise(difference: Array, variance: Array, size: Array) -> tuple[Array, Array]:
+    """A difference and the variance of one user's part in it, with 0 for the rounding error of values of that size."""
+    noise = (_NOISE * size) ** 2
+    variance = np.where(variance <= noise, 0, variance)
+    return np.where(~(variance > 0) & (difference**2 <= noise), 0, difference), variance
+
+
+def variance_of_gap(first: Estimates, second: Estimates, pairs: Moments) -> Array:
+    """Of one user's contribution to the difference of two pooled metrics."""
+    d, of_terms = first.gradient.shape[-1], pairs.covariance
+    product = functools.partial(np.einsum, "...i,...ij,...j->...")
+    scale = product(first.gradient, of_terms[..., :d, :d], first.gradient)
+    scale += product(second.gradient, of_terms[..., d:, d:], second.gradient)
+    covariance = product(first.gradient, of_terms[..., :d, d:], second.gradient)
+    # Below this floor the subtraction has no digits left, and must not make a difference significant.
+    variance: Array = np.maximum(scale - 2 * covariance, _NOISE * scale * (first.value != second.value))
+    return variance
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """About one metric in one segment."""
+    """About one metric in one segment. Its properties serve the tests of all models that have values, at once."""
 
     summary: Summary
-    ranks: Mapping[tuple[int, Pair | None], Ranks]
+    ranks: Mapping[int, Ranks]  # by tally
     recipe: Recipe
     kind: Kind
     formula: Formula | None = None
+    paired: Array | None = None  # [a, b]: whether the two share their users, where `kind` does not hold for all
+    seeds: Seeds | None = None
+    folds: tuple["Evidence", ...] = ()  # over each fold's users, if the units here are the folds
 
     @property
     def is_paired(self) -> bool:
@@ -87,41 +124,55 @@ class Evidence:
     @property
     def is_all_tied(self) -> bool:
         """Whether every user's differences round to 0. Those are none, however steady they are."""
-        above = self.summary.above
-        return self.is_paired and self.formula is None and above is not None and not above.any()
+        return self.is_paired and self.formula is None and not self.summary.above.any()
+
+    @cached_property
+    def everyone(self) -> Estimates:
+        """Each model over all its users."""
+        return estimate(self.summary.everyone, self.formula)
+
+    @property
+    def present(self) -> Array:
+        return np.flatnonzero(self.summary.everyone.n)
+
+    @cached_property
+    def complete(self) -> Complete:
+        if found := self.summary.complete.get(self.recipe.models - len(self.present)):
+            return found
+        nobody = np.empty((len(self.present), self.summary.everyone.origin.shape[1], 0))
+        return summarise_complete(Sample(nobody[:, 0], nobody if self.formula else None), nobody[:, 0], self.recipe)
 
     @cached_property
     def groups(self) -> Estimates:
-        """Over the users that the tests use."""
-        summary = self.summary
-        moments = summary.joint.split(self.recipe.models) if self.is_paired and summary.joint else summary.alone
-        assert moments is not None
-        return estimate(moments, self.formula)
+        """The present models, over the users who have all of them or, if they are not paired, only one."""
+        if self.is_paired:
+            return estimate(self.complete.joint.split(len(self.present)), self.formula)
+        assert self.summary.alone is not None
+        if self.recipe.has_covariate:
+            return cuped(self.summary.alone[self.present[:, None]])[:, 0]
+        return estimate(self.summary.alone[self.present], self.formula)
 
     @cached_property
     def gaps(self) -> tuple[Array, Array]:
-        """[a, b]: the difference a − b, and if paired the variance of one user's contribution to it."""
-        groups, summary = self.groups, self.summary
-        difference = np.where(np.isnan(groups.value), np.nan, groups.centred)
-        difference = difference[:, None] - difference
-        if not self.is_paired or summary.joint is None or summary.above is None:
-            return np.where(difference**2 <= groups.noise, 0, difference), np.full(difference.shape, np.nan)
-        if summary.differences is not None:
-            difference, variance = summary.differences.mean[..., 0], summary.differences.covariance[..., 0, 0]
+        """[a, b] among `groups`: the difference a − b, and if paired the variance of one user's contribution to it."""
+        groups = self.groups
+        a, b = np.indices((len(groups.n),) * 2)
+        difference = np.where(
+            np.isnan(groups.value[a] + groups.value[b]), np.nan, groups.centred[a] - groups.centred[b]
+        )
+        if not self.is_paired:
+            variance = np.full(a.shape, np.nan)
+        elif (exact := self.complete.differences) is not None:
+            difference, variance = exact.mean[..., 0], exact.covariance[..., 0, 0]
         else:
-            shape = (*groups.gradient.shape, *groups.gradient.shape)
-            joint = summary.joint.covariance.reshape(shape)
-            covariance = np.einsum("ai,aibj,bj->ab", groups.gradient, joint, groups.gradient)
-            scale = np.diag(covariance)[:, None] + np.diag(covariance)
-            # Below this floor the subtraction has no digits left, and must not make a difference significant.
-            variance = np.maximum(scale - 2 * covariance, _NOISE * scale * (difference != 0))
-        variance = np.where(variance <= groups.noise, 0, variance)
-        return np.where((variance == 0) & (difference**2 <= groups.noise), 0, difference), variance
+            variance = variance_of_gap(groups[a], groups[b], self.complete.joint.pairs(len(a), a, b))
+        return without_noise(difference, variance, np.nanmax(np.abs(groups.value), initial=0))
 
-    def ranks_of(self, pair: Pair | None = None, kind: int | None = None) -> Ranks:
-        kind = (PAIRED if self.is_paired else ALONE) if kind is None else kind
-        empty = np.zeros(2 if pair else self.recipe.models)
-        return self.ranks.get((kind, pair)) or Ranks(empty, empty, 0, 0)
+    @property
+    def joint_ranks(self) -> Ranks:
+        """Of all models together."""
+        tally = COMPLETE + KINDS * (self.recipe.models - len(self.present)) if self.is_paired else ALONE
+        return self.ranks.get(tally) or Ranks(np.zeros(self.recipe.models), np.zeros(self.recipe.models), 0, 0)
 
     @property
     def within_groups(self) -> tuple[float, float]:
@@ -132,7 +183,7 @@ class Evidence:
     @property
     def contrast_covariance(self) -> Array:
         """Of the models' values less each user's mean."""
-        centring = np.eye(self.recipe.models) - 1 / self.recipe.models
+        centring = np.eye(len(self.present)) - 1 / len(self.present)
         covariance: Array = -centring @ self.gaps[1] @ centring / 2
         return covariance
 

@@ -42,6 +42,28 @@ class Moments:
         offset = sums / divisor
         return cls(n, origin, offset, products - n[..., None, None] * _outer(offset))
 
+    @classmethod
+    def given(cls, values: Array, included: Array) -> Self:
+        """[a, b]: of values[a], which is [d, units], over those of the units included[b] where it is not NaN."""
+        origin, centred, is_defined = _centred(values)
+        weights = included.T.astype(np.float64)
+        n = (is_defined @ weights).astype(np.int64)
+        offset = (centred @ weights).swapaxes(1, 2) / np.maximum(n, 1)[..., None]
+        products = np.stack([(centred * row[:, None]) @ weights for row in centred.swapaxes(0, 1)], axis=-1)
+        products = products.swapaxes(1, 2) - n[..., None, None] * _outer(offset)
+        return cls(n, np.broadcast_to(origin[:, None], offset.shape), offset, products)
+
+    @classmethod
+    def of_pairs(cls, values: Array) -> Self:
+        """[a, b]: of values[a] and then values[b], each [d, units], over the units where neither is NaN."""
+        (samples, d, units), (_, centred, is_defined) = values.shape, _centred(values)
+        own, flat = cls.given(values, is_defined), centred.reshape(samples * d, units)
+        origin, offset, products = (part.swapaxes(0, 1) for part in (own.origin, own.offset, own.products))
+        cross = (flat @ flat.T).reshape(samples, d, samples, d).swapaxes(1, 2)
+        cross = cross - own.n[..., None, None] * own.offset[..., None] * offset[..., None, :]
+        products = np.block([[own.products, cross], [cross.swapaxes(2, 3), products]])
+        return cls(own.n, np.dstack([own.origin, origin]), np.dstack([own.offset, offset]), products)
+
     def __add__(self, other: Self) -> Self:
         n = self.n + other.n
         origin = np.where(self.n[..., None] > 0, self.origin, other.origin)
@@ -59,6 +81,16 @@ class Moments:
         blocks = np.einsum("aiaj->aij", self.products.reshape(samples, d, samples, d)).copy()
         return type(self)(np.full(samples, self.n), self.origin.reshape(-1, d), self.offset.reshape(-1, d), blocks)
 
+    def pairs(self, samples: int, a: Array, b: Array) -> Self:
+        """One sample of samples × d variables as a batch of pairs: the d variables of a, and then those of b."""
+        own = np.arange(len(self.origin)).reshape(samples, -1)
+        both = np.concatenate([own[a], own[b]], axis=-1)
+        products = self.products[both[..., None], both[..., None, :]]
+        return type(self)(np.full(a.shape, self.n), self.origin[both], self.offset[both], products)
+
+    def first(self, d: int) -> Self:
+        return type(self)(self.n, self.origin[..., :d], self.offset[..., :d], self.products[..., :d, :d])
+
     @property
     def mean(self) -> Array:
         return np.where(self.n[..., None] > 0, self.origin + self.offset, np.nan)
@@ -74,18 +106,44 @@ def _outer(vectors: Array) -> Array:
     return outer
 
 
-def differences(values: Array, joint: Moments) -> Moments:
-    """The moments of a − b for all pairs of rows [a, b], from the rows' joint moments."""
-    squares = np.diag(joint.products)
-    scale = squares[:, None] + squares
-    products = scale - 2 * joint.products
-    origin, offset = (part[:, None] - part for part in (joint.origin, joint.offset))
+def _centred(values: Array) -> tuple[Array, Array, Array]:
+    """The means of values [samples, d, units], the values less those with 0 for NaN, and the units that are not NaN."""
+    is_defined = ~np.isnan(values[:, :1])
+    mean = np.where(is_defined, values, 0).sum(axis=-1) / np.maximum(is_defined.sum(axis=-1), 1)
+    return mean, np.where(is_defined, values - mean[..., None], 0), is_defined[:, 0]
+
+
+def differences(values: Array, pairs: Moments) -> Moments:
+    """The moments of a − b for all pairs of rows [a, b], from those of the pairs."""
+    scale = pairs.products[..., 0, 0] + pairs.products[..., 1, 1]
+    products = scale - 2 * pairs.products[..., 0, 1]
+    origin, offset = (part[..., 0] - part[..., 1] for part in (pairs.origin, pairs.offset))
     # For two nearly identical models that subtraction leaves only rounding error, so take their rows again.
     close = np.triu(products < 1e-4 * scale, 1)
     for a in np.flatnonzero(close.any(axis=1)):
         others = np.flatnonzero(close[a])
-        exact = Moments.of((values[a] - values[others])[:, None])
+        gaps = values[a] - values[others]
+        exact = Moments.of(gaps[:, None], None if pairs.n.min() == values.shape[1] else ~np.isnan(gaps))
         origin[a, others], offset[a, others] = exact.origin[:, 0], exact.offset[:, 0]
         origin[others, a], offset[others, a] = -exact.origin[:, 0], -exact.offset[:, 0]
         products[a, others] = products[others, a] = exact.products[:, 0, 0]
-    return Moments(np.full(scale.shape, joint.n), origin[..., None], offset[..., None], products[..., None, None])
+    return Moments(pairs.n, origin[..., None], offset[..., None], products[..., None, None])
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """[2, sample]: the highest value and the negated lowest, and how many units hold each."""
+
+    values: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        """NaN is left out."""
+        high, low = np.fmax.reduce(rows, axis=1, initial=-np.inf), np.fmin.reduce(rows, axis=1, initial=np.inf)
+        counts = [np.bitwise_count(np.packbits(rows == end[:, None], axis=1)).sum(axis=1) for end in (high, low)]
+        return cls(np.stack([high, -low]), np.array(counts, np.int64))
+
+    def __add__(self, other: Self) -> Self:
+        values = np.maximum(self.values, other.values)
+        return type(self)(values, self.counts * (self.values == values) + other.counts * (other.values == values))

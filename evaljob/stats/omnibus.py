@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaljob.stats import tails
+from evaljob.stats import guard, tails
 from evaljob.stats.evidence import Evidence, ratio
+from evaljob.stats.pairs import pairs_of
 
 
 class Outcome(NamedTuple):
@@ -51,7 +52,7 @@ def welch_anova(evidence: Evidence) -> Outcome:
 
 
 def rm_anova(evidence: Evidence) -> Outcome:
-    n, df1 = evidence.groups.n.astype(np.float64), evidence.recipe.models - 1
+    n, df1 = evidence.groups.n.astype(np.float64), len(evidence.present) - 1
     covariance = evidence.contrast_covariance
     between, error = 0 if evidence.is_all_tied else _between_groups(evidence, n), np.trace(covariance)
     epsilon = error**2 / (df1 * (covariance**2).sum()) if error else 1.0  # Greenhouse-Geisser
@@ -82,7 +83,7 @@ def wald(evidence: Evidence) -> Outcome:
 
 
 def kruskal(evidence: Evidence) -> Outcome:
-    ranks = evidence.ranks_of()
+    ranks = evidence.joint_ranks
     present = ranks.n > 0
     if present.sum() < 2:
         return Outcome()
@@ -92,13 +93,24 @@ def kruskal(evidence: Evidence) -> Outcome:
 
 
 def friedman(evidence: Evidence) -> Outcome:
-    sums, n, df = evidence.summary.within_ranks, evidence.groups.n[0], evidence.recipe.models - 1
+    sums, n, df = evidence.complete.within_ranks, evidence.groups.n[0], len(evidence.present) - 1
     if sums is None or not n:
         return Outcome()
     statistic = df * ratio((sums[:-1] ** 2).sum(), sums[-1])
     return Outcome(statistic, df, np.nan, tails.chi_squared(statistic, df)[0], statistic / (n * df))
 
 
+def max_t(evidence: Evidence) -> Outcome:
+    """The clearest difference of any two models, over users and seeds, with Bonferroni's correction."""
+    pairs = pairs_of(evidence, evidence.recipe.pairs)
+    error = guard.of_pairs(evidence, pairs)
+    t = np.abs(ratio(pairs.difference, np.sqrt(error.variance)))
+    if np.isnan(log_p := tails.student(t, error.df)).all():
+        return Outcome()
+    at, tested = np.nanargmin(log_p), np.count_nonzero(~np.isnan(log_p))
+    return Outcome(t[at], np.nan, error.df[at], min(log_p[at] + np.log(tested), 0))
+
+
 TESTS: dict[str, Callable[[Evidence], Outcome]] = {
-    test.__name__: test for test in (anova, welch_anova, rm_anova, corrected_anova, wald, kruskal, friedman)
+    test.__name__: test for test in (anova, welch_anova, rm_anova, corrected_anova, wald, kruskal, friedman, max_t)
 }

@@ -1,6 +1,6 @@
 """Does model a differ from model b? Each test takes arrays of pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from evaljob.arrays import Array
 from evaljob.stats import tails
 from evaljob.stats.evidence import Evidence, ratio
+from evaljob.stats.pairs import Pairs
 from evaljob.stats.ranks import Ranks
-from evaljob.stats.summary import FIRST_PAIR
+from evaljob.stats.summary import APART, KINDS, SHARED, SIGNED
 
 EXACT_BELOW = 50
 
@@ -24,71 +25,87 @@ class Outcome(NamedTuple):
     standard_error: Array | None = None  # of the difference in means, if that is what is tested
 
 
-def _t_test(evidence: Evidence, a: Array, b: Array, variance: Array, share: Array, df: Any) -> Outcome:
+def _t_test(pairs: Pairs, variance: Array, share: Array, df: Any) -> Outcome:
     """`variance` is that of one unit, and `variance × share` that of the difference."""
-    difference, standard_error = evidence.gaps[0][a, b], np.sqrt(variance * share)
-    t, df = ratio(difference, standard_error), np.where(df > 0, df, np.nan)
-    return Outcome(t, tails.student(t, df), ratio(difference, np.sqrt(variance)), df, standard_error)
+    standard_error, df = np.sqrt(variance * share), np.where(df > 0, df, np.nan)
+    t = ratio(pairs.difference, standard_error)
+    return Outcome(t, tails.student(t, df), ratio(pairs.difference, np.sqrt(variance)), df, standard_error)
 
 
-def paired_t(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    n = evidence.groups.n[a]
-    return _t_test(evidence, a, b, evidence.gaps[1][a, b], 1 / n, n - 1)
+def paired_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+    return _t_test(pairs, pairs.gap_variance, 1 / pairs.n[0], pairs.n[0] - 1)
 
 
-def corrected_t(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    k = evidence.groups.n[a]
-    return _t_test(evidence, a, b, evidence.gaps[1][a, b], 1 / k + 1 / (k - 1), k - 1)
+def corrected_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+    k = pairs.n[0]
+    return _t_test(pairs, pairs.gap_variance, 1 / k + 1 / (k - 1), k - 1)
 
 
-def student_t(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    n, variance = evidence.groups.n, evidence.groups.variance
-    squares, df = np.where(n > 1, (n - 1) * variance, 0), n[a] + n[b] - 2
-    return _t_test(evidence, a, b, (squares[a] + squares[b]) / df, 1 / n[a] + 1 / n[b], df)
+def student_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+    n = pairs.n
+    squares, df = np.where(n > 1, (n - 1) * pairs.variance, 0).sum(axis=0), n.sum(axis=0) - 2
+    return _t_test(pairs, squares / df, (1 / n).sum(axis=0), df)
 
 
-def welch_t(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    n, variance = evidence.groups.n, evidence.groups.variance
-    of_mean, average = variance / n, (variance[a] + variance[b]) / 2
-    both = of_mean[a] + of_mean[b]
-    df = both**2 / (of_mean[a] ** 2 / (n[a] - 1) + of_mean[b] ** 2 / (n[b] - 1))
-    return _t_test(evidence, a, b, average, ratio(both, average), np.where(both == 0, n[a] + n[b] - 2, df))
+def welch_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+    n, of_means, average = pairs.n, pairs.variance / pairs.n, pairs.variance.mean(axis=0)
+    both = of_means.sum(axis=0)
+    df = both**2 / (of_means**2 / (n - 1)).sum(axis=0)
+    return _t_test(pairs, average, ratio(both, average), np.where(both == 0, n.sum(axis=0) - 2, df))
 
 
-def tukey(evidence: Evidence, a: Array, b: Array) -> Outcome:
+def default_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+    """The t-test of each pair's own design."""
+    if pairs.is_paired.all():
+        return (corrected_t if evidence.kind == "folds" else paired_t)(evidence, pairs)
+    both: Any = zip(paired_t(evidence, pairs), welch_t(evidence, pairs), strict=True)
+    return Outcome(*(np.where(pairs.is_paired, paired, welch) for paired, welch in both))
+
+
+def tukey(evidence: Evidence, pairs: Pairs) -> Outcome:
+    if len(evidence.present) < 2:
+        return Outcome(*np.full((3, len(pairs.difference)), np.nan))
     n, models = evidence.groups.n, int(np.count_nonzero(evidence.groups.n))
     if evidence.is_paired:
-        df = (evidence.recipe.models - 1.0) * (n[0] - 1)
+        df = (len(n) - 1.0) * (n[0] - 1)
         error = np.trace(evidence.contrast_covariance) * (n[0] - 1)
     else:
         error, df = evidence.within_groups
-    outcome = _t_test(evidence, a, b, np.full(len(a), error / df), 1 / n[a] + 1 / n[b], np.full(len(a), df))
+    a, b = evidence.present[:-1].searchsorted(pairs.models)
+    among_all = pairs._replace(difference=evidence.gaps[0][a, b] * (not evidence.is_all_tied))
+    outcome = _t_test(among_all, np.full(len(a), error / df), 1 / n[a] + 1 / n[b], np.full(len(a), df))
     q = np.abs(outcome.statistic) * np.sqrt(2)
     return outcome._replace(statistic=q, log_p=np.where(q == 0, 0, tails.studentized_range(q, models, df)))
 
 
-def randomization(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    flips, above = evidence.summary.flips, evidence.summary.above
-    assert flips is not None
-    assert above is not None
+def randomization(evidence: Evidence, pairs: Pairs) -> Outcome:
+    complete, incomplete = evidence.summary.complete.get(0), evidence.summary.incomplete
 
-    def as_extreme(one: int, other: int) -> int:
-        sums = np.abs(flips[:, one] - flips[:, other])
+    def share_as_extreme(at: int) -> float:
+        parts = np.zeros((evidence.recipe.permutations + 1, 3))
+        if complete and complete.flips is not None:
+            parts[:, :2] = complete.flips[:, pairs.models[:, at]] * [1, -1]
+        if incomplete and incomplete.flips is not None:
+            parts[:, 2] = incomplete.flips[:, at]
+        sums, differing = np.abs(parts.sum(axis=1)), pairs.higher[at] + pairs.lower[at]
         # Sums count as equal if only rounding parts them: that of adding up, and that of the values, as in Float32.
-        slack = 1e-11 * np.abs(flips[:, [one, other]]).max()
-        slack += 10.0**-evidence.recipe.decimals * np.sqrt(above[one, other] + above[other, one])
-        return int(np.count_nonzero(sums >= sums[0] - slack))
+        slack = 1e-11 * np.abs(parts).max() + 10.0**-evidence.recipe.decimals * np.sqrt(differing)
+        return float(np.mean(sums >= sums[0] - slack)) if differing else 1
 
-    p = np.array([as_extreme(one, other) for one, other in zip(a, b, strict=True)]) / len(flips)
-    return Outcome(evidence.gaps[0][a, b], np.log(p), paired_t(evidence, a, b).effect_size)
+    p = [share_as_extreme(at) for at in range(len(pairs.difference))]
+    return Outcome(pairs.difference, np.log(p), paired_t(evidence, pairs).effect_size)
 
 
-def sign(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    above = evidence.summary.above
-    assert above is not None
-    higher, lower = above[a, b], above[b, a]
+def sign(evidence: Evidence, pairs: Pairs) -> Outcome:
+    higher, lower = pairs.higher, pairs.lower
     log_p = tails.binomial(np.minimum(higher, lower), higher + lower)
     return Outcome(higher, log_p, ratio(higher - lower, higher + lower))
+
+
+def _ranks(evidence: Evidence, kinds: Iterable[int]) -> list[Ranks]:
+    """Each pair's tally of the given kind."""
+    empty = Ranks(np.zeros(2), np.zeros(2), 0, 0)
+    return [evidence.ranks.get(kind + KINDS * at, empty) for at, kind in enumerate(kinds)]
 
 
 def _rank_sum_test(statistic: float, most: float, variance: float, exact: tuple[int, ...] | None) -> list[float]:
@@ -99,36 +116,36 @@ def _rank_sum_test(statistic: float, most: float, variance: float, exact: tuple[
     return [statistic, log_p, float(ratio(2 * excess, most))]
 
 
-def wilcoxon(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    def one(ranks: Ranks) -> list[float]:
+def wilcoxon(evidence: Evidence, pairs: Pairs) -> Outcome:
+    def one(ranks: Ranks, users: int) -> list[float]:
         n = ranks.n.sum()
         mean_rank = (n + 1) / 2
-        is_exact = 0 < ranks.distinct == evidence.groups.n[0] < EXACT_BELOW
+        is_exact = 0 < ranks.distinct == users < EXACT_BELOW
         variance = (ranks.squares + n * mean_rank**2) / 4
         exact = (int(n),) if is_exact else None
         return _rank_sum_test(ranks.sums[0] + ranks.n[0] * mean_rank, n * mean_rank, variance, exact)
 
-    return Outcome(*np.array([one(evidence.ranks_of(pair, FIRST_PAIR)) for pair in zip(a, b, strict=True)]).T)
+    return Outcome(*np.array([*map(one, _ranks(evidence, [SIGNED] * len(pairs.users)), pairs.users)]).T)
 
 
-def mann_whitney(evidence: Evidence, a: Array, b: Array) -> Outcome:
+def mann_whitney(evidence: Evidence, pairs: Pairs) -> Outcome:
     def one(ranks: Ranks) -> list[float]:
         n, m = ranks.n
         is_exact = ranks.distinct == n + m and min(n, m) > 0 and max(n, m) < EXACT_BELOW
         variance = n * m / ((n + m) * (n + m - 1)) * ranks.squares
         return _rank_sum_test(ranks.sums[0] + n * m / 2, n * m, variance, (int(n), int(m)) if is_exact else None)
 
-    return Outcome(*np.array([one(evidence.ranks_of(pair)) for pair in zip(a, b, strict=True)]).T)
+    return Outcome(*np.array([*map(one, _ranks(evidence, np.where(pairs.is_paired, SHARED, APART)))]).T)
 
 
-def dunn(evidence: Evidence, a: Array, b: Array) -> Outcome:
-    ranks = evidence.ranks_of()
+def dunn(evidence: Evidence, pairs: Pairs) -> Outcome:
+    ranks, (a, b) = evidence.joint_ranks, pairs.models
     n, mean_rank = ranks.n, ranks.sums / ranks.n
     z = ratio(mean_rank[a] - mean_rank[b], np.sqrt(ranks.squares / (n.sum() - 1) * (1 / n[a] + 1 / n[b])))
     return Outcome(z, tails.normal(z), z / np.sqrt(n[a] + n[b]))
 
 
-TESTS: dict[str, Callable[[Evidence, Array, Array], Outcome]] = {
+TESTS: dict[str, Callable[[Evidence, Pairs], Outcome]] = {
     test.__name__: test
     for test in (paired_t, corrected_t, student_t, welch_t, tukey, randomization, sign, wilcoxon, mann_whitney, dunn)
 }

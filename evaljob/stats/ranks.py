@@ -1,6 +1,5 @@
 """Rank sums from value counts. Consecutive ranges of values merge with `+`, the lower range first."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -91,14 +90,3 @@ class Ranks:
             self.squares + higher.squares + low * high * (low + high) / 4,
             self.distinct + higher.distinct,
         )
-
-
-def rank_pairs(counts: Counts, groups: int, pairs: Sequence[tuple[int, int]]) -> list[Ranks]:
-    """Each pair of groups ranked on its own. From counts in ascending order of value."""
-    rows = np.argsort(counts.group.astype(np.int16), kind="stable")
-    rows_of = np.split(rows, np.bincount(counts.group, minlength=groups).cumsum()[:-1])
-    found = []
-    for a, b in pairs:
-        both = counts.take(np.sort(np.concatenate([rows_of[a], rows_of[b]]), kind="stable"))
-        found.append(Ranks.of(both._replace(group=(both.group == b).astype(np.int64)), 2))
-    return found

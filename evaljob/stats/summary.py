@@ -1,6 +1,7 @@
 """Everything that the tests need of one metric's per-user values, in a size that does not depend on the users."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -11,13 +12,15 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.stats import duels
 from evaljob.stats.histogram import Histogram, axis_over, count
-from evaljob.stats.moments import Moments, differences
-from evaljob.stats.ranks import Counts, Ranks, rank_pairs, rounded
+from evaljob.stats.moments import Extremes, Moments, differences
+from evaljob.stats.ranks import Counts, Ranks, rounded
 
 Pair = tuple[int, int]
 
-# A tally is a set of value counts to be ranked together. From FIRST_PAIR on, the differences of each pair.
-PAIRED, ALONE, FIRST_PAIR = 0, 1, 2
+# A tally is a set of value counts to be ranked together. Its number is its kind + KINDS × an index.
+KINDS = 5
+COMPLETE, ALONE = 0, 1  # all models. The index of COMPLETE is the key in Summary.complete
+SIGNED, SHARED, APART = 2, 3, 4  # by pair: its differences, its values on shared users, and on separate ones
 
 
 def add(a: Any, b: Any) -> Any:
@@ -61,21 +64,45 @@ class Recipe:
     tests: frozenset[str]
     decimals: int = 12
     permutations: int = 10_000
+    gated: tuple[Pair, ...] = ()  # further pairs, that only gates compare
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    seeds: tuple[int, ...] = ()  # how many each model has, 0 if it has no seed; empty if none has
+    has_covariate: bool = False
 
-    def for_one_pair(self) -> "Recipe":
-        """Enough for a t-test of two models."""
-        return Recipe(2, ((0, 1),), frozenset(), self.decimals)
+
+@dataclass(frozen=True)
+class Complete(Additive):
+    """Over the users who have a value for each of some models."""
+
+    joint: Moments  # of all those models' terms
+    differences: Moments | None = None  # [a, b], of a mean
+    within_ranks: Array | None = None
+    flips: Array | None = None  # [flip, model]
+
+
+@dataclass(frozen=True)
+class Incomplete(Additive):
+    """Over the users who lack some model's value: each pair on those who have both of its own."""
+
+    pairs: Moments  # [a, b]
+    differences: Moments | None = None  # [a, b], of a mean
+    flips: Array | None = None  # [flip, pair]
 
 
 @dataclass(frozen=True)
 class Summary(Additive):
+    """A pair's shared users are those of complete[0] and `incomplete`; its separate ones, `alone` and `apart`."""
+
     everyone: Moments  # for each model, the users whose value is defined
+    extremes: Extremes
+    # By the number of models that are left out, as they have no value in the shard. A shard that leaves out more
+    # than the whole data does has no complete user, and its entry is never read.
+    complete: dict[int, Complete]
+    above: Array  # [a, b]: the users for whom a has the higher value
+    incomplete: Incomplete | None = None
     alone: Moments | None = None  # for each model, the users whom only it served
-    joint: Moments | None = None  # from here on, the users whose value is defined for every model
-    above: Array | None = None
-    differences: Moments | None = None
-    within_ranks: Array | None = None
-    flips: Array | None = None
+    apart: Moments | None = None  # [a, b]: of a, the users whom it and others served, but not b
+    trainings: Moments | None = None  # as `everyone`, for each seed of each model
     histogram: Histogram | None = None
 
 
@@ -85,65 +112,124 @@ class Sample:
 
     values: Array
     sums: Array | None = None  # of a pooled metric: [model, term, user]
-    is_alone: Array | None = None
+    served: Array | None = None  # [model, user], where models need not share their users
     units: Array | None = None  # a seeded number for each user
+    covariate: Array | None = None  # [model, user]
+    trainings: Array | None = None  # [training, term, user], if there are seeds
 
     def take(self, users: Array) -> Self:
-        parts = (self.values, self.sums, self.is_alone, self.units)
-        return type(self)(*(None if part is None else part.take(users, axis=-1) for part in parts))  # type: ignore[arg-type]
+        parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        return type(self)(*(part if part is None else part.take(users, axis=-1) for part in parts))
+
+    def where(self, is_kept: Array) -> Self:
+        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
 
     @property
     def variables(self) -> Array:
         return self.values[:, None] if self.sums is None else self.sums
+
+    @property
+    def with_covariate(self) -> Array:
+        """The variables; or the value, the covariate with 0 where it is unknown, and whether it is known."""
+        if self.covariate is None:
+            return self.variables
+        return np.stack([self.values, np.nan_to_num(self.covariate), ~np.isnan(self.covariate)], axis=1)
 
     @functools.cached_property
     def counts(self) -> Counts:
         return Counts.of(self.values)
 
 
+def _defined(variables: Array) -> Moments:
+    return Moments.of(variables, ~np.isnan(variables[:, 0]))
+
+
 def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tuple[Summary, dict[int, Counts]]:
     """The summary, and the tallies that the rank tests need."""
     is_defined = ~np.isnan(sample.variables[:, 0])
-    is_complete = bool(is_defined.all())
-    paired = sample if is_complete else sample.take(np.flatnonzero(is_defined.all(axis=0)))
-    models, terms, users = paired.variables.shape
-    joint = Moments.of(paired.variables.reshape(models * terms, users))
-    parts: dict[str, Any] = {
-        "joint": joint,
-        "everyone": joint.split(models) if is_complete else Moments.of(sample.variables, is_defined),
-        "histogram": _histogram(sample, recipe) if histogram else None,
-    }
-    if models == 1:
-        return Summary(**parts), {}
+    present, defined = np.flatnonzero(is_defined.any(axis=1)), is_defined.sum(axis=0, dtype=np.int16)
+    absent, whole = recipe.models - len(present), sample.where(defined == len(present))
+    if absent:
+        whole = Sample(whole.values[present], None if whole.sums is None else whole.sums[present], units=whole.units)
+    complete, above, incomplete, tallies = {}, np.zeros((recipe.models,) * 2, np.int64), None, {}
+    pairs, is_ranked = recipe.pairs + recipe.gated, sample.sums is None and recipe.models > 1
+    if len(present):
+        is_worth_coding = sample.sums is None and len(present) > 3 and not duels.are_few(whole.values, pairs)
+        codes = duels.narrowed(whole.values, whole.counts.value, recipe.decimals) if is_worth_coding else None
+        comparable = whole.values if codes is None else codes
+        complete[absent] = summarise_complete(whole, comparable, recipe)
+        if pairs and not absent:
+            above += duels.count_above(comparable, pairs, recipe.decimals)
+    if (is_incomplete := (defined > 1) & (defined < recipe.models)).any():
+        rest = sample.where(is_incomplete)
+        incomplete = _summarise_incomplete(rest, recipe)
+        above += duels.count_above(rest.values, pairs, recipe.decimals)
 
-    is_mean = sample.sums is None
-    is_worth_coding = is_mean and models > 3 and not duels.are_few(paired.values, recipe.pairs)
-    codes = duels.narrowed(paired.values, paired.counts.value, recipe.decimals) if is_worth_coding else None
-    comparable = paired.values if codes is None else codes
-    parts["above"] = duels.count_above(comparable, recipe.pairs, recipe.decimals)
-    alone = None
-    if sample.is_alone is not None:
-        alone = sample.take(np.flatnonzero(sample.is_alone))
-        parts["alone"] = Moments.of(alone.variables, ~np.isnan(alone.variables[:, 0]))
-    if not is_mean:
-        return Summary(**parts), {}
+    alone = apart = None
+    if is_ranked and recipe.tests & {"kruskal", "dunn"}:
+        counts = whole.counts._replace(group=present[whole.counts.group]) if absent else whole.counts
+        tallies[COMPLETE + KINDS * absent] = counts.rounded(recipe.decimals).by_value()
+    if sample.served is not None and recipe.models > 1:
+        served = sample.served.sum(axis=0, dtype=np.int16)
+        single = sample.where(served == 1)
+        alone = _defined(single.with_covariate)
+        if is_ranked and recipe.tests & {"kruskal", "dunn"}:
+            tallies[ALONE] = single.counts.rounded(recipe.decimals).by_value()
+        if len(users := np.flatnonzero((served > 1) & (served < recipe.models))):
+            apart = Moments.given(sample.take(users).with_covariate, ~sample.served[:, users])
+    tallies.update(_tallies_of_pairs(sample, recipe) if is_ranked else ())
 
-    parts["differences"] = differences(paired.values, joint)
-    if "friedman" in recipe.tests:
-        parts["within_ranks"] = duels.within_ranks(comparable, recipe.decimals)
-    if "randomization" in recipe.tests and paired.units is not None:
-        parts["flips"] = duels.flipped_sums(paired.values, paired.units, recipe.permutations)
-    return Summary(**parts), {kind: counts for kind, counts in _tallies(paired, alone, recipe) if len(counts.value)}
+    summary = Summary(
+        complete[0].joint.split(recipe.models) if whole is sample else _defined(sample.variables),
+        Extremes.of(sample.values),
+        complete,
+        above,
+        incomplete,
+        alone,
+        apart,
+        None if sample.trainings is None else _defined(sample.trainings),
+        _histogram(sample, recipe) if histogram else None,
+    )
+    return summary, {number: counts for number, counts in tallies.items() if len(counts.value)}
 
 
-def _tallies(paired: Sample, alone: Sample | None, recipe: Recipe) -> Iterator[tuple[int, Counts]]:
-    if recipe.tests & {"kruskal", "dunn", "mann_whitney"}:
-        for kind, sample in ((PAIRED, paired), (ALONE, alone)):
-            if sample is not None:
-                yield kind, sample.counts.rounded(recipe.decimals).by_value()
-    if "wilcoxon" in recipe.tests:
-        for kind, (a, b) in enumerate(recipe.pairs, FIRST_PAIR):
-            yield kind, Counts.of((paired.values[a] - paired.values[b])[None]).rounded(recipe.decimals).by_sign()
+def summarise_complete(sample: Sample, comparable: Array, recipe: Recipe) -> Complete:
+    """`comparable` has the order of the values."""
+    models, terms, users = sample.variables.shape
+    joint = Moments.of(sample.variables.reshape(models * terms, users))
+    if sample.sums is not None or models == 1:
+        return Complete(joint)
+    return Complete(
+        joint,
+        differences(sample.values, joint.pairs(models, *np.indices((models, models)))),
+        duels.within_ranks(comparable, recipe.decimals) if "friedman" in recipe.tests else None,
+        None if sample.units is None else duels.flipped_sums(sample.values, sample.units, recipe.permutations),
+    )
+
+
+def _summarise_incomplete(sample: Sample, recipe: Recipe) -> Incomplete:
+    pairs, values = Moments.of_pairs(sample.variables), sample.values
+    if sample.sums is not None:
+        return Incomplete(pairs)
+    flips = []
+    for start in range(0, len(recipe.pairs), recipe.models):  # no more rows at a time than the values have
+        if sample.units is not None:
+            a, b = np.transpose([(0, 0), *recipe.pairs[start : start + recipe.models]])
+            flips.append(duels.flipped_sums(np.nan_to_num(values[a] - values[b]), sample.units, recipe.permutations))
+    return Incomplete(pairs, differences(values, pairs), np.hstack([one[:, 1:] for one in flips]) if flips else None)
+
+
+def _tallies_of_pairs(sample: Sample, recipe: Recipe) -> Iterator[tuple[int, Counts]]:
+    for test, (at, pair) in itertools.product(recipe.tests & {"wilcoxon", "mann_whitney"}, enumerate(recipe.pairs)):
+        values = sample.values[list(pair)]
+        gaps = values[:1] - values[1:]
+        if test == "wilcoxon":
+            yield SIGNED + KINDS * at, Counts.of(gaps).rounded(recipe.decimals).by_sign()
+            continue
+        yield SHARED + KINDS * at, Counts.of(values[:, ~np.isnan(gaps[0])]).rounded(recipe.decimals).by_value()
+        if sample.served is not None:
+            is_apart = sample.served[pair[0]] != sample.served[pair[1]]
+            yield APART + KINDS * at, Counts.of(values[:, is_apart]).rounded(recipe.decimals).by_value()
 
 
 def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
@@ -157,12 +243,6 @@ def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
     return Histogram((axis,), count((axis,), bins, len(sample.values), counts.times))
 
 
-def rank(kind: int, counts: Counts, recipe: Recipe) -> dict[tuple[int, Pair | None], Ranks]:
-    """Rank one range of a tally's values: all its groups together (None), and the pairs that are tested apart."""
-    if kind >= FIRST_PAIR:
-        return {(FIRST_PAIR, recipe.pairs[kind - FIRST_PAIR]): Ranks.of(counts, 2)}
-    found: dict[tuple[int, Pair | None], Ranks] = {(kind, None): Ranks.of(counts, recipe.models)}
-    if "mann_whitney" in recipe.tests:
-        for pair, ranks in zip(recipe.pairs, rank_pairs(counts, recipe.models, recipe.pairs), strict=True):
-            found[kind, pair] = ranks
-    return found
+def rank(tally: int, counts: Counts, recipe: Recipe) -> Ranks:
+    """Rank one range of a tally's values."""
+    return Ranks.of(counts, recipe.models if tally % KINDS in (COMPLETE, ALONE) else 2)

@@ -1,17 +1,28 @@
 """From tests to decisions: intervals, corrections for many comparisons, equivalence and verdicts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from evaljob.arrays import Array
-from evaljob.stats import omnibus, pairwise, tails
-from evaljob.stats.designs import DEFAULT_T
-from evaljob.stats.evidence import Estimates, Evidence, ratio
-from evaljob.stats.summary import Pair
+from evaljob.stats import guard, omnibus, pairwise, tails
+from evaljob.stats.evidence import Evidence, ratio
+from evaljob.stats.pairs import Pairs
 
-POWER = 0.8
+ENOUGH_FOR_RANKS = 30  # differing users in each of two separate groups
+
+
+class Margin(NamedTuple):
+    """A difference too small to matter."""
+
+    size: float
+    is_relative: bool = False  # to the value of model b
+
+    @classmethod
+    def parse(cls, given: float | str) -> "Margin":
+        return cls(float(given.rstrip(" %")) / 100, True) if isinstance(given, str) else cls(given)
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,7 @@ class Criteria:
     direction: str
     alpha: float
     correction: str
-    margin: float | None
+    margin: Margin | None
 
 
 def adjust(p: Array, correction: str) -> Array:
@@ -38,65 +49,148 @@ def adjust(p: Array, correction: str) -> Array:
     return adjusted
 
 
-def describe(estimates: Estimates, alpha: float) -> dict[str, Array]:
-    value, n, std = estimates.value, estimates.n, np.sqrt(estimates.variance)
-    reach = tails.t_quantile(1 - alpha / 2, n - 1.0) * std / np.sqrt(n)
-    return {"value": value, "std": std, "ci_low": value - reach, "ci_high": value + reach, "n": n}
+def describe(evidence: Evidence, alpha: float) -> dict[str, Array]:
+    """The columns of `summary`."""
+    own, seeds, (low, high) = evidence.everyone, evidence.seeds, evidence.recipe.bounds
+    value = own.value if seeds is None or evidence.formula is None else seeds.mean
+    reach = guard.of_models(evidence).reach(1 - alpha / 2)
+    return {
+        "value": value,
+        "std": np.sqrt(own.variance),
+        "ci_low": np.maximum(value - reach, np.minimum(low, value)),
+        "ci_high": np.minimum(value + reach, np.maximum(high, value)),
+        "n": own.n,
+    }
 
 
 def overall(evidence: Evidence, test: str) -> dict[str, float]:
-    outcome = {name: float(value) for name, value in omnibus.TESTS[test](evidence)._asdict().items()}
+    """The columns of `omnibus`."""
+    found = omnibus.TESTS[test](evidence) if len(evidence.present) > 1 else omnibus.Outcome()
+    outcome = {name: float(value) for name, value in found._asdict().items()}
     log_p = outcome.pop("log_p")
     return {**outcome, "p_value": np.exp(log_p), "log10_p": log_p / np.log(10)}
 
 
-def compare(evidence: Evidence, test: str, pairs: Sequence[Pair], criteria: Criteria) -> dict[str, Array]:
-    """The columns of `pairwise` for one family of comparisons."""
-    a, b = np.array(pairs).T
-    groups, above = evidence.groups, evidence.summary.above
-    outcome = pairwise.TESTS[test](evidence, a, b)
-    # A rank test has no interval of its own, so the difference in means takes that of the design's t-test.
-    means = pairwise.TESTS[DEFAULT_T[evidence.kind]](evidence, a, b) if outcome.standard_error is None else outcome
-    assert means.standard_error is not None
-    difference, standard_error, log_p = evidence.gaps[0][a, b], means.standard_error, outcome.log_p
-    effect_size, statistic = outcome.effect_size, outcome.statistic
-    if evidence.is_paired and above is not None:
-        n, higher, lower = groups.n[a].astype(np.float64), above[a, b], above[b, a]
-        # Differences that all round to 0 are none, however steady they are.
-        is_same = (higher + lower == 0) & ~np.isnan(difference) & (evidence.formula is None)
-        difference, log_p, effect_size = (np.where(is_same, 0, column) for column in (difference, log_p, effect_size))
-        statistic = np.where(is_same & (outcome.standard_error is not None), 0, statistic)
-        wins, losses = (lower, higher) if criteria.direction == "lower" else (higher, lower)
-    else:
-        n, wins, losses = groups.n[a] + groups.n[b], *np.full((2, len(a)), np.nan)
+class Differences:
+    """What the guard lets one say of the differences in means of some pairs. Verdicts and gates both ask this."""
 
-    p, statistic, effect_size = np.where(np.isnan(difference), np.nan, [np.exp(log_p), statistic, effect_size])
-    p_adjusted = p if test == "tukey" else adjust(p, criteria.correction)
+    def __init__(self, evidence: Evidence, pairs: Pairs) -> None:
+        self.evidence, self.pairs = evidence, pairs
+        self.plain, self.error = pairwise.default_t(evidence, pairs), guard.of_pairs(evidence, pairs)
+
+    def interval(self, alpha: float, least_reach: Array | float = 0) -> tuple[Array, Array]:
+        low, high = self.evidence.recipe.bounds
+        difference, reach = self.pairs.difference, np.maximum(self.error.reach(1 - alpha / 2), least_reach)
+        most = np.maximum(high - low, np.abs(difference))
+        return np.maximum(difference - reach, -most), np.minimum(difference + reach, most)
+
+    @property
+    def least_p(self) -> Array:
+        """The chance that all the users who differ favour the same model, if they toss coins."""
+        has_users = self.pairs.is_paired & (self.evidence.kind != "folds")
+        return np.where(has_users, np.minimum(2.0 ** (1 - self.pairs.higher - self.pairs.lower), 1), 0)
+
+    @property
+    def p(self) -> Array:
+        """Two-sided, and 1 where nothing can be said."""
+        p = np.nan_to_num(2 * self.error.p_above(np.abs(self.pairs.difference)), nan=1)
+        return np.asarray(np.fmax(np.maximum(p, self.least_p), np.exp(self.plain.log_p)))
+
+    @cached_property
+    def error_at_margins(self) -> guard.Uncertainty:
+        return guard.of_pairs(self.evidence, self.pairs, guard.HALF_WEIGHT_AT_MARGINS)
+
+    def size_of(self, margin: Margin) -> Array:
+        return margin.size * (np.abs(self.pairs.value[1]) if margin.is_relative else np.ones(len(self.pairs.users)))
+
+    def p_beyond(self, margin: Margin, side: int) -> Array:
+        """One-sided, against a difference of the margin or more on that side: 1 above, −1 below."""
+        pairs, more = self.pairs, np.zeros(1)
+        if margin.is_relative:  # then the margin is an estimate too: the test is of a − b − slope × b
+            slope, (of_a, of_b) = side * margin.size * np.sign(pairs.value[1]), pairs.variance / pairs.n
+            twice_covariance = np.where(pairs.is_paired, of_a - of_b - pairs.gap_variance / pairs.n[0], -2 * of_b)
+            of_seeds = self.error.seeds[1]
+            more = np.maximum(slope**2 * (of_b + of_seeds) - slope * (twice_covariance - 2 * of_seeds), 0)
+        return self.error_at_margins.p_above(self.size_of(margin) - side * pairs.difference, more)
+
+    def are_equivalent(self, margin: Margin, criteria: Criteria) -> tuple[Array, Array]:
+        """By two one-sided tests: with the guard, and without."""
+        guarded = np.maximum(self.p_beyond(margin, 1), self.p_beyond(margin, -1))
+        t = ratio(self.size_of(margin) - np.abs(self.pairs.difference), np.asarray(self.plain.standard_error))
+        plain = np.where(t <= 0, 1, np.exp(tails.student(t, self.plain.df)) / 2)
+        return adjust(guarded, criteria.correction) < criteria.alpha, adjust(
+            plain, criteria.correction
+        ) < criteria.alpha
+
+    def guarded(self, outcome: pairwise.Outcome, test: str | None) -> Array:
+        """The least p-value that the guard allows a test. One that is exact on sparse data needs less of it."""
+        evidence, pairs = self.evidence, self.pairs
+        if outcome.standard_error is not None or evidence.kind == "folds":
+            return self.p
+        is_sparse = guard.differing_users(evidence)[pairs.models].min(axis=0) < ENOUGH_FOR_RANKS
+        needs_means = self.error.seeds.any(axis=0) | (is_sparse & (test in ("mann_whitney", "dunn")))
+        return np.where(needs_means, self.p, self.least_p)
+
+    @property
+    def reasons(self) -> Array:
+        """Why the guard would withhold a verdict."""
+        error, pairs = self.error, self.pairs
+        causes = {
+            "The seeds are too few, or vary too much, to tell.": error.seeds.sum(axis=0) > error.unseen.sum(axis=0),
+            "The folds share training data, and are too few to tell.": self.evidence.kind == "folds",
+            "Too few users differ between the models to tell.": pairs.is_paired,
+        }
+        otherwise = "A group has too few users, or too few with a value out of the ordinary, to tell."
+        return np.array([*causes, otherwise], object)[np.select(list(causes.values()), range(len(causes)), len(causes))]
+
+
+def compare(differences: Differences, test: str | None, criteria: Criteria) -> dict[str, Array]:
+    """The columns of `pairwise` for one family of comparisons. Without a test, each pair takes its design's t-test."""
+    pairs, alpha, error = differences.pairs, criteria.alpha, differences.error
+    outcome = differences.plain if test is None else pairwise.TESTS[test](differences.evidence, pairs)
+    difference, (a, b) = pairs.difference, (pairs.higher, pairs.lower)
+    log_p, statistic, effect_size = np.where(
+        np.isnan(difference), np.nan, [outcome.log_p, outcome.statistic, outcome.effect_size]
+    )
+    p, correction = np.exp(log_p), "none" if test == "tukey" else criteria.correction
+    p_adjusted, p_guarded = adjust(p, correction), adjust(np.maximum(p, differences.guarded(outcome, test)), correction)
+
     up, down = {"higher": ("better", "worse"), "lower": ("worse", "better")}.get(
         criteria.direction, ("higher", "lower")
     )
-    verdict = np.where(p_adjusted < criteria.alpha, np.where(effect_size > 0, up, down), "inconclusive")
-    if criteria.margin:
-        t = ratio(criteria.margin - np.abs(difference), standard_error)
-        p_outside = np.where(t > 0, np.exp(tails.student(t, means.df)) / 2, np.where(np.isnan(t), np.nan, 1))
-        verdict = np.where(adjust(p_outside, criteria.correction) < criteria.alpha, "equivalent", verdict)
+    verdict, is_claimed = (
+        np.where(p_guarded < alpha, np.where(effect_size > 0, up, down), "inconclusive"),
+        p_adjusted < alpha,
+    )
+    if criteria.margin and criteria.margin.size:
+        is_equivalent, seems_equivalent = differences.are_equivalent(criteria.margin, criteria)
+        verdict, is_claimed = np.where(is_equivalent, "equivalent", verdict), is_claimed | seems_equivalent
 
-    critical = tails.t_quantile(1 - criteria.alpha / 2, means.df)
+    # A rank test has no interval of its own, and a t-test's is never narrower than the guard's.
+    means = differences.plain if outcome.standard_error is None else outcome
+    own_reach, own_power = (
+        tails.t_quantile(at, means.df) * np.asarray(means.standard_error) for at in (1 - alpha / 2, guard.POWER)
+    )
+    low, high = differences.interval(alpha, own_reach)
+    wins, losses = (b, a) if criteria.direction == "lower" else (a, b)
+    is_zero = np.abs(pairs.value[1]) <= 1e-14 * np.sqrt(np.nan_to_num(pairs.variance[1]))  # but for rounding
     return {
         "difference": difference,
-        "ci_low": difference - critical * standard_error,
-        "ci_high": difference + critical * standard_error,
-        "lift": np.where(groups.is_zero[b], np.nan, difference / groups.value[b]),
+        "ci_low": low,
+        "ci_high": high,
+        "lift": np.where(is_zero, np.nan, difference / pairs.value[1]),
         "effect_size": effect_size,
-        "detectable_effect": (critical + tails.t_quantile(POWER, means.df)) * standard_error,
+        "detectable_effect": np.maximum(own_reach + own_power, error.reach(1 - alpha / 2) + error.reach(guard.POWER)),
         "wins": wins,
-        "ties": n - wins - losses,
+        "ties": pairs.users - wins - losses,
         "losses": losses,
-        "n": n,
+        "n": pairs.users,
         "statistic": statistic,
-        "df": np.broadcast_to(outcome.df, len(a)),
+        "df": np.broadcast_to(outcome.df, len(p)),
         "p_value": p,
         "p_adjusted": p_adjusted,
-        "log10_p": np.where(np.isnan(p), np.nan, log_p / np.log(10)),
+        "p_guarded": p_guarded,
+        "log10_p": log_p / np.log(10),
         "verdict": verdict,
+        "reason": np.where(is_claimed & (verdict == "inconclusive"), differences.reasons, np.array(None)),
     }
