@@ -11,6 +11,7 @@ from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs, pairs_of
 
 PSEUDO_USERS = 5
+ENOUGH = 500  # differing users, from which on there are no pseudo-users
 # So many differing users halve the weight of the metric's range. A claim that rules out a loss keeps it for longer.
 HALF_WEIGHT, HALF_WEIGHT_AT_MARGINS = 10, 40
 SKEW_FADES = 40  # an arm that expects so many users' worth of the largest deviation has a near-normal mean
@@ -36,7 +37,7 @@ class Uncertainty:
     def df(self) -> Array:
         """Satterthwaite's. A source with very few degrees of freedom is weighted up, as it often looks too small."""
         df = np.maximum(np.vstack([self.sampled_df, self.seeds_df]), 1)
-        weights = np.vstack([self.sampled + self.unseen, self.seeds]) * (1 + (3 / df) ** 3)
+        weights = np.vstack([self.sampled + self.unseen, self.seeds]) * np.maximum(5 / df, 1) ** 2
         shares = weights / weights.sum(axis=0)
         return np.asarray(1 / (shares**2 / df).sum(axis=0))
 
@@ -64,7 +65,7 @@ def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weigh
     tied = 1 - differing / n
     weight = tied**2 * 0.5 ** ((differing / half_weight) ** 2)
     square = weight * span**2 + (1 - weight) * variance * n / np.maximum(differing, 1)
-    unseen: Array = PSEUDO_USERS * tied * square / n**2
+    unseen: Array = PSEUDO_USERS * tied * np.maximum(1 - differing / ENOUGH, 0) * square / n**2
     return unseen
 
 
@@ -133,6 +134,6 @@ def _of_arms(evidence: Evidence, pairs: Pairs) -> Array:
     high, negated_low = evidence.summary.extremes.values[:, pairs.models]
     largest = np.maximum(high - pairs.value, pairs.value + negated_low).max(axis=0)
     weight = np.exp(-((ratio(n.min(axis=0) * pooled, largest**2) / SKEW_FADES) ** 2))
-    is_short = (pooled / n).sum(axis=0) > welch.sum(axis=0)
-    raised: Array = welch + is_short * weight * (pooled / n - welch)
+    shortfall = np.maximum(pooled - welch.sum(axis=0) / (1 / n).sum(axis=0), 0)
+    raised: Array = welch + weight * shortfall / n
     return raised

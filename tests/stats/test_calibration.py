@@ -5,6 +5,7 @@ import pytest
 
 from evaljob.stats import omnibus, verdicts
 from evaljob.stats.evidence import Evidence
+from evaljob.stats.pairs import pairs_of
 from evaljob.stats.summary import Recipe, Sample, rank, summarise
 
 TRIALS, USERS = 800, 600
@@ -28,8 +29,12 @@ def unequally_correlated(rng):
 def evidence_of(sample, kind, tests=(), formula=None):
     recipe = Recipe(3, ((0, 2),), frozenset(tests))
     summary, tallies = summarise(sample, recipe)
-    ranks = {key: one for tally, counts in tallies.items() for key, one in rank(tally, counts, recipe).items()}
+    ranks = {tally: rank(tally, counts, recipe) for tally, counts in tallies.items()}
     return Evidence(summary, ranks, recipe, kind, formula)
+
+
+def compare(evidence, test):
+    return verdicts.compare(verdicts.Differences(evidence, pairs_of(evidence, [(0, 2)])), test, CRITERIA)
 
 
 @np.errstate(all="ignore")
@@ -37,7 +42,7 @@ def assert_calibrated(make_evidence, t_test, overall_tests, truth):
     rng, errors = np.random.default_rng(0), []
     for _ in range(TRIALS):
         evidence = make_evidence(rng)
-        pair, own = verdicts.compare(evidence, t_test, [(0, 2)], CRITERIA), verdicts.describe(evidence.groups, 0.05)
+        pair, own = compare(evidence, t_test), verdicts.describe(evidence, 0.05)
         errors.append(
             {test: omnibus.TESTS[test](evidence).log_p < np.log(0.05) for test in overall_tests}
             | {
@@ -62,7 +67,7 @@ def test_paired(scores):
 def test_independent(scores):
     def make_evidence(rng):
         is_served = rng.choice(3, USERS, p=[0.4, 0.3, 0.3]) == np.arange(3)[:, None]
-        sample = Sample(np.where(is_served, scores(rng), np.nan), is_alone=np.ones(USERS, bool))
+        sample = Sample(np.where(is_served, scores(rng), np.nan), served=is_served)
         return evidence_of(sample, "independent", ["kruskal"])
 
     assert_calibrated(make_evidence, "welch_t", ["welch_anova", "anova", "kruskal"], 1)
@@ -86,5 +91,5 @@ def test_folds_that_share_training_data():
 
     rng = np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        p = [verdicts.compare(make_evidence(rng), "corrected_t", [(0, 2)], CRITERIA)["p_value"] for _ in range(TRIALS)]
+        p = [compare(make_evidence(rng), "corrected_t")["p_value"] for _ in range(TRIALS)]
     assert np.mean(np.array(p) < 0.05) == pytest.approx(0.05, abs=0.024)

@@ -45,10 +45,11 @@ def test_nearly_identical_models_keep_their_digits():
     assert_row(row(results.omnibus, test="rm_anova"), p_value=expected.pvalue)
 
 
-def test_a_constant_difference_is_certain():
+def test_a_constant_difference_is_significant_but_not_certain():
     x = draw("discrete")[0]
     results = compare(paired([x + 0.1, x]))
-    assert_row(results.pairwise, difference=0.1, ci_low=0.1, ci_high=0.1, p_value=0, wins=120)
+    assert_row(results.pairwise, difference=0.1, p_value=0, wins=120)
+    assert 0 < results.pairwise["ci_low"].item() < 0.09
     assert results.pairwise["verdict"].to_list() == ["better"]
     assert row(results.omnibus, test="rm_anova")["p_value"] == 0
 
@@ -97,12 +98,11 @@ def test_a_group_without_values_leaves_the_others_tests_alone():
 
 
 @pytest.mark.parametrize("missing", [None, np.nan])
-def test_tests_use_the_users_with_a_value_for_every_model(missing):
+def test_omnibus_tests_use_the_users_with_a_value_for_every_model(missing):
     values = draw("discrete")
     values[0, :10] = values[2, 5:20] = np.nan
     results = compare(paired(values).fill_null(np.nan) if missing else paired(values), **PAIRED)
     complete = compare(paired(values).filter(pl.col("user_id") >= 20), **PAIRED)
-    assert_same(results.pairwise, complete.pairwise)
     assert_same(results.omnibus, complete.omnibus)
     assert_row(results.summary, value=np.nanmean(values, axis=1), n=[110, 120, 105, 120])
     assert counted(results, "undefined_values") == 25

@@ -194,7 +194,7 @@ def assert_corrected_t(results, means):
 def test_folds_are_tested_over_users_and_their_mean_over_folds():
     frame, values = in_folds()
     results, means = compare(frame), values.mean(axis=2).T
-    low, high = scipy.ttest_1samp(means, 0, axis=1).confidence_interval()
+    low, high = scipy.t.interval(0.95, 4, means.mean(axis=1), means.std(axis=1, ddof=1) * np.sqrt(1 / 5 + 1 / 4))
     found = results.summary.filter(segment="all")
     assert_row(found, value=means.mean(axis=1), std=means.std(axis=1, ddof=1), ci_low=low, ci_high=high, n=5)
     assert_corrected_t(results, means)

@@ -21,4 +21,4 @@ def test_against_plain_comparisons(users, levels, pairs):
             (values[a] < values[b]).sum(),
         )
     centred = rankdata(values, axis=0) - 3
-    assert summary.within_ranks.tolist() == [*centred.sum(axis=1), (centred**2).sum()]
+    assert summary.complete[0].within_ranks.tolist() == [*centred.sum(axis=1), (centred**2).sum()]

@@ -109,7 +109,7 @@ def test_a_perfect_model_is_better():
     frame = copies(ratings(models=1), pl.col("actual"), pl.col("prediction"))
     results = evaljob.evaluate(predictions=frame, metrics=METRICS)
     assert results.pairwise["verdict"].to_list() == ["better"] * len(METRICS)
-    assert_row(results.summary.filter(model="m0", metric="rmse"), value=0, ci_low=0, ci_high=0)
+    assert results.summary.filter(model="m0", metric="rmse")["value", "ci_high"].row(0) == (0, None)
 
 
 def test_rank_tests_take_only_the_per_user_errors():

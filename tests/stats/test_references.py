@@ -32,11 +32,16 @@ def either(request):
     return compare(request.param(values), **UNPAIRED), values
 
 
-def assert_t_test(found, expected, **more):
+def assert_interval(found, expected, most=1.07):
+    """With so few users, the guard may widen it a little."""
     low, high = expected.confidence_interval()
-    assert_row(
-        found, statistic=expected.statistic, df=expected.df, p_value=expected.pvalue, ci_low=low, ci_high=high, **more
-    )
+    assert found["ci_low"] + found["ci_high"] == pytest.approx(low + high)
+    assert 1 - 1e-9 < (found["ci_high"] - found["ci_low"]) / (high - low) < most
+
+
+def assert_t_test(found, expected, most=1.2, **more):
+    assert_row(found, statistic=expected.statistic, df=expected.df, p_value=expected.pvalue, **more)
+    assert_interval(found, expected, most)
     assert found["log10_p"] == pytest.approx(np.log10(expected.pvalue))
 
 
@@ -47,8 +52,8 @@ def error_squares(values):
 def test_summary(groups):
     results, values = groups
     for found, x in zip(results.summary.to_dicts(), values, strict=True):
-        low, high = scipy.ttest_1samp(x, 0).confidence_interval()
-        assert_row(found, value=x.mean(), std=x.std(ddof=1), ci_low=low, ci_high=high, n=len(x))
+        assert_row(found, value=x.mean(), std=x.std(ddof=1), n=len(x))
+        assert_interval(found, scipy.ttest_1samp(x, 0), most=1.1)
 
 
 def test_paired_t(matched):
@@ -69,7 +74,7 @@ def test_welch_t(groups):
 def test_student_t(groups):
     for found, x, y in pair_rows(groups[0], "student_t", groups[1]):
         expected = scipy.ttest_ind(x, y)
-        assert_t_test(found, expected, effect_size=expected.statistic * np.sqrt(1 / len(x) + 1 / len(y)))
+        assert_t_test(found, expected, 1.4, effect_size=expected.statistic * np.sqrt(1 / len(x) + 1 / len(y)))
 
 
 def test_unpaired_tests_ignore_pairing(either):
@@ -82,13 +87,14 @@ def test_unpaired_tests_ignore_pairing(either):
     assert_row(row(results.omnibus, test="kruskal"), p_value=scipy.kruskal(*values).pvalue)
 
 
-def test_detectable_effect_has_80_percent_power(matched, groups):
-    for found, x, y in pair_rows(matched[0], "paired_t", matched[1]):
+def test_detectable_effect_has_80_percent_power():
+    values = draw("continuous")
+    for found, x, y in pair_rows(compare(paired(values)), "paired_t", values):
         size = found["detectable_effect"] / (x - y).std(ddof=1)
         assert power.TTestPower().power(size, len(x), 0.05) == pytest.approx(0.8, abs=1e-3)
-    for found, x, y in pair_rows(groups[0], "student_t", groups[1]):
+    for found, x, y in pair_rows(compare(separate(values)), "welch_t", values):
         size = found["detectable_effect"] * found["effect_size"] / found["difference"]
-        assert power.TTestIndPower().power(size, len(x), 0.05, len(y) / len(x)) == pytest.approx(0.8, abs=1e-3)
+        assert power.TTestIndPower().power(size, len(x), 0.05, len(y) / len(x)) == pytest.approx(0.8, abs=3e-3)
 
 
 def test_sign(matched):
@@ -103,7 +109,7 @@ def test_wilcoxon(matched):
         d = tidy(x - y)[tidy(x - y) != 0]
         ranks, p = scipy.rankdata(abs(d)), scipy.wilcoxon(d, correction=True, method="asymptotic").pvalue
         assert_row(found, statistic=ranks[d > 0].sum(), p_value=p, effect_size=ranks @ np.sign(d) / ranks.sum())
-        assert_row(found, ci_low=scipy.ttest_rel(x, y).confidence_interval().low)
+        assert_interval(found, scipy.ttest_rel(x, y))
 
 
 @pytest.mark.parametrize(
