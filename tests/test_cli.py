@@ -163,7 +163,7 @@ def test_demo_runs_and_its_job_passes_check(cli):
 
 @pytest.mark.parametrize("command", ["compare long.csv", "compare wide.csv --wide -m loss"])
 def test_compare_tests_scores_computed_elsewhere(cli, tmp_path, command):
-    wide = pl.DataFrame({"user_id": range(4), "a": [1.0, 2, 3, 4], "b": [6.0, 7.1, 8, 8.9]})
+    wide = pl.DataFrame({"user_id": range(8), "a": [1.0, 2, 3, 4] * 2, "b": [6.0, 7.1, 8, 8.9] * 2})
     write(tmp_path / "wide.csv", wide)
     write(tmp_path / "long.csv", wide.unpivot(index="user_id", variable_name="model", value_name="loss"))
     assert cli(f"{command} --baseline b --lower-is-better loss").status == 0

@@ -153,7 +153,7 @@ def test_a_gate_takes_the_design_of_its_own_pair(new, third, memory):
     assert ruling == expected
     assert not ruling[0]
     assert f"p = {alone.pairwise['p_value'].item():.2g}" in ruling[1]
-    assert "most met several" in found.manifest["design"]["reason"]
+    assert "each pair has its own design" in found.manifest["design"]["reason"]
 
 
 @pytest.mark.parametrize("segment", ["all", "odd=1", "fold=2", "fold=2/odd=1"])
@@ -173,6 +173,7 @@ def test_a_rival_that_lacks_the_gates_segment_lets_nothing_through(table):
     users = pl.select(user_id=pl.int_range(1000), country=pl.Series(["LU"] * 8 + ["DE"] * 992))
     truth = users.select("user_id", item_id=0, rating=1.0)
     own = {"recommendations": {"item_id": 0, "rank": 1}, "predictions": {"item_id": 0, "prediction": 1.0}}
+    truth = truth.with_columns(rating=2.0 + pl.col("user_id") % 2)
     rows = users.select("user_id", **own.get(table, {"mrr": 1.0}))
     frame = pl.concat([rows.with_columns(model=pl.lit("new")), rows[4:].with_columns(model=pl.lit("old"))])
     inputs = {table: evaljob.Predictions(frame, missing=0) if table == "predictions" else frame}
@@ -229,12 +230,12 @@ def test_a_rival_cut_short_does_not_turn_a_paired_log_into_an_ab_test():
     assert gated("precision@5", log=log)[0] == (False, "old covers only 120 users against 295: it may be incomplete.")
 
 
-@pytest.mark.parametrize(("users", "passes"), [(49, False), (50, True)])
+@pytest.mark.parametrize(("users", "passes"), [(499, False), (500, True)])
 def test_a_candidate_with_few_values_does_not_pass(users, passes):
-    old = pl.select(user_id=pl.int_range(100), model=pl.lit("old"), mrr=0.5)
+    old = pl.select(user_id=pl.int_range(1000), model=pl.lit("old"), mrr=0.5)
     ruling, _ = gated("mrr", scores=pl.concat([old, old.head(users).with_columns(model=pl.lit("new"))]))
     assert ruling[0] == passes
-    assert passes or "only 49 of the 100 users" in ruling[1]
+    assert passes or "only 499 of the 1,000 users" in ruling[1]
 
 
 @pytest.mark.parametrize(
@@ -247,12 +248,12 @@ def test_a_candidate_with_few_values_does_not_pass(users, passes):
 )
 def test_a_score_takes_its_direction_from_the_metric_in_its_name(names, verdict):
     values = pl.Series([5.0, 5.1, 5.2, 1.0, 1.2, 1.1])
-    scores = pl.DataFrame({"model": list("aaabbb"), "user_id": [1, 2, 3] * 2, **dict.fromkeys(names, values)})
+    scores = pl.DataFrame({"model": list("aaabbb"), "fold": [1, 2, 3] * 2, **dict.fromkeys(names, values)})
     assert evaljob.evaluate(scores=scores).pairwise["verdict"].to_list() == [verdict] * len(names)
 
 
 def test_an_error_with_only_negative_values_may_have_been_negated():
-    scores = pl.DataFrame({"model": list("aaabbb"), "user_id": [1, 2, 3] * 2, "test_rmse": [-5.1, -5, -5, -1, 0, -1]})
+    scores = pl.DataFrame({"model": list("aaabbb"), "fold": [1, 2, 3] * 2, "test_rmse": [-5.1, -5, -5, -1, 0, -1]})
     with pytest.raises(InputError, match="name it neg_test_rmse"):
         evaljob.evaluate(scores=scores)
     negated = scores.rename({"test_rmse": "neg_test_rmse"})

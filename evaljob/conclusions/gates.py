@@ -165,8 +165,10 @@ def _compare(study: Study, estimate: Estimate, pair: tuple[int, int], condition:
     difference, (low, high), p = found.pairs.difference[0], (end[0] for end in found.interval(alpha)), found.p[0]
     if math.isnan(low):
         return False, "There are too few users or folds, or too few different values, to test the difference."
+    plain = math.exp(found.plain.log_p[0])
+    p_text = f"p = {plain:.2g}" + (f", but {p:.2g} when guarded" if plain < alpha <= p else "")
     sign = 1 if estimate.metric.direction == "higher" else -1
-    gain, numbers = sign * difference, f"the difference is {difference:+.3g} ({low:+.3g} to {high:+.3g}), p = {p:.2g}."
+    gain, numbers = sign * difference, f"the difference is {difference:+.3g} ({low:+.3g} to {high:+.3g}), {p_text}."
     if condition == "better_than":
         if p < alpha and gain > 0:
             return True, f"A significant win: {numbers}"

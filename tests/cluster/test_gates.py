@@ -35,7 +35,7 @@ def test_bounds_and_rivals_whatever_the_baseline(job):
         'model = "good", better_than = "close"': False,
         'model = "good", better_than = "twin"': False,
         'model = "good", not_worse_than = "poor"': True,
-        'model = "close", not_worse_than = "good"': True,
+        'model = "close", not_worse_than = "good"': False,
         'model = "twin", not_worse_than = "good"': True,
         'model = "poor", not_worse_than = "good"': False,
         'model = "absent", at_most = 1': False,
