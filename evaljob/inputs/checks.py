@@ -92,7 +92,8 @@ class Checker:
         if not is_text(frame[name].dtype):
             return
         ids = frame[name].cast(pl.String)
-        if ids.str.contains("+", literal=True).any() and (is_bad := ids.str.contains(_SCIENTIFIC)).any():
+        could_be_number = (ids < ":") & (ids.str.len_bytes() <= 20)  # five times as fast as the pattern
+        if could_be_number.any() and (is_bad := ids.str.contains(_SCIENTIFIC)).any():
             fix = "A spreadsheet cuts long ids so, and they then match each other. Export them again, as text."
             self.refuse(frame, name, is_bad, "is in scientific notation", fix)
 
@@ -133,7 +134,7 @@ class Checker:
         if name == "rating":
             quoted = word.replace("'", "''")
             grades = setting("rating", f"CASE {in_sql(theirs)} WHEN '{quoted}' THEN 1 ELSE 0 END")
-            return f"Correct them, or give each its grade, as in {grades}."
+            return f"Correct them, or give each its grade. If only {word!r} is relevant, set {grades}."
         if not name.startswith(VALUE):
             return "Correct them, or name the right column in `columns`."
         if self.source.name_origin and self.source.has("user_id"):
