@@ -34,16 +34,10 @@ class _Streamed(msgspec.Struct):
 
 def stale_files(folders: Folders, paths: Collection[str]) -> set[str]:
     """Those of these real paths that do not count."""
-
-    def find(path: str) -> storage.Entry | None:
-        with storage.unless_denied():
-            return folders.stat(path)
-        return None
-
     above = sorted({folder for parent in set(map(posixpath.dirname, paths)) for folder in ancestors(parent)})
-    places = [posixpath.join(folder, name) for folder in above for name in (*_TABLE_LOGS, _STREAM_LOG)]
+    found_above = storage.each(above, lambda folder: folders.find(folder, (*_TABLE_LOGS, _STREAM_LOG)))
     stale = set(_stale_on_databricks(folders, paths))
-    for log in (log for log in storage.each(places, find) if log and log.is_folder):
+    for log in (log for logs in found_above for log in logs if log.is_folder):
         root = posixpath.dirname(log.path)
         if log.name == _STREAM_LOG:
             kept = _streamed(folders.children(log.path))

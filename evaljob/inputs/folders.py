@@ -1,10 +1,9 @@
 """Folders as one look at an input sees them: each is listed once, and links are known for what they are."""
 
 import contextlib
-import functools
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evaljob import storage
@@ -22,7 +21,7 @@ def ancestors(path: str) -> list[str]:
 class Folders:
     def __init__(self) -> None:
         self._children: dict[str, dict[str, Entry]] = {}
-        self._resolve = functools.cache(lambda path: Path(os.path.realpath(path)).as_posix())
+        self._real: dict[str, str] = {}
 
     def children(self, folder: str, *, recursive: bool = False) -> dict[str, Entry]:
         """On S3, `recursive` fetches all that lies below in the same requests."""
@@ -41,16 +40,28 @@ class Folders:
 
     def stat(self, path: str) -> Entry | None:
         folder, name = posixpath.split(path)
-        if folder in self._children and storage.is_remote(path):
-            return self._children[folder].get(name)
+        if folder in self._children and (name in self._children[folder] or storage.is_remote(path)):
+            return self._children[folder].get(name)  # a disk is asked again, as it may ignore case
         return storage.stat(path) or (Entry(path, False, BROKEN, 0) if os.path.islink(path) else None)
+
+    def find(self, folder: str, wanted: Iterable[str]) -> list[Entry]:
+        """Those of the wanted children that exist and may be seen. It lists no folder, as one may be vast."""
+        if folder in self._children:
+            return [self._children[folder][name] for name in wanted if name in self._children[folder]]
+        with storage.unless_denied():
+            return [entry for name in wanted if (entry := storage.stat(posixpath.join(folder, name)))]
+        return []
 
     def real(self, path: str) -> str:
         """The path without links."""
         if storage.is_remote(path):
             return path
-        folder, name = posixpath.split(path)
-        return self._resolve(path) if os.path.islink(path) else posixpath.join(self._resolve(folder), name)
+        if path not in self._real:
+            folder, name = posixpath.split(path)
+            is_plain = name and not os.path.islink(path)
+            real = posixpath.join(self.real(folder), name) if is_plain else Path(os.path.realpath(path)).as_posix()
+            self._real[path] = real
+        return self._real[path]
 
     def is_loop(self, path: str) -> bool:
         """Whether it is a link back to a folder that holds it."""

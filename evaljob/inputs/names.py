@@ -3,6 +3,7 @@
 import fnmatch
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from urllib.parse import unquote
 
@@ -87,9 +88,11 @@ def keys_in(folder: str) -> Keys:
 
 
 def counted_from_zero(paths: Iterable[str]) -> set[str]:
-    """How the paths start that have a first part named 0 or PREFIX_0_0_0."""
-    counters = (_COUNTER.search(_SUFFIX.sub("", path)) for path in paths)
-    return {found.string[: found.start()] for found in counters if found and not found[0].strip("0_")}
+    """How the paths start whose files are named 0, 1, 2 without a gap, or have a first part PREFIX_0_0_0."""
+    counters = defaultdict[str, set[str]](set)
+    for found in filter(None, (_COUNTER.search(_SUFFIX.sub("", path)) for path in paths)):
+        counters[found.string[: found.start()]].add(found[0].lstrip("0") or "0")
+    return {start for start, seen in counters.items() if "_0_0_0" in seen or seen == {*map(str, range(len(seen)))}}
 
 
 def patterns_of(template: str, path: str) -> list[str]:

@@ -33,17 +33,8 @@ def check_merged(table: str, pieces: list[Piece], templates: Templates) -> Itera
     has_keys = len({piece.source.labels["model"] for piece in pieces if not piece.source.name_origin}) > 1
     for own in _grouped(pieces, lambda piece: tuple(piece.source.labels.items())).values():
         source, named = own[0].source, _grouped(own, lambda piece: _label(piece.source.name))
-        if len(named) > 1 and (source.name_origin or not has_keys) and not _are_counted(named):
-            first, second, *_ = (group[0].source.name for group in named.values())
-            are_words = len({re.sub(r"[\W\d_]", "", label) for label in named}) > 1
-            # A model may predict for one user in several files, and the arms of an experiment share no user.
-            columns = _common(own, "user_id", *(("item_id", "row_id") if table == "predictions" else ("rank",)))
-            is_unproven = not columns or (are_words and table in ("log", "scores"))
-            if clash := (first, second) if is_unproven else table != "log" and _overlap(named.values(), columns, 16):
-                raise InputError(f"[{table}] {_as_one(clash, templates)}")
-            if are_words:
-                message = _as_one((first, second), templates)
-                yield Notice(table, "merged_files", message, "warning", len(named), source.labels["model"])
+        if len(named) > 1 and (source.name_origin or not has_keys):
+            yield from _check_names(table, named, templates)
         # Partitions and repeated writes may share users, but not their items. Ranks that clash are refused later.
         writes = _grouped(own, lambda piece: _PART_NUMBER.sub("", piece.source.name))
         if table in ("recommendations", "previous") and len(writes) > 1 and not _common(own, "rank"):
@@ -52,24 +43,56 @@ def check_merged(table: str, pieces: list[Piece], templates: Templates) -> Itera
                 raise InputError(f"[{table}] {_as_one(clash, templates)}")
 
 
+def _check_names(table: str, named: dict[str, list[Piece]], templates: Templates) -> Iterator[Notice]:
+    (first, *_), (second, *_), *_ = named.values()
+    files = first.source.name, second.source.name
+    columns = _common([piece for group in named.values() for piece in group], *_unique_in_model(table))
+    are_words, are_counted = len({re.sub(r"[\W\d_]", "", label) for label in named}) > 1, _are_counted(named)
+    # Without ids nothing shows that they are parts; nor do separate users, which an experiment's arms have too.
+    if (not columns and not are_counted) or (are_words and table in ("log", "scores")):
+        raise InputError(f"[{table}] {_as_one(files, templates)}")
+    has_loose_scores = "score" in first.source.columns and not {"rank", "items"} & {*first.source.columns}
+    may_share = table == "log" or (are_counted and has_loose_scores)
+    if columns and not may_share and (clash := _overlap(named.values(), columns, 2 if are_counted else 16)):
+        raise InputError(f"[{table}] {_as_one(clash, templates)}")
+    if are_words:
+        message = _as_one(files, templates)
+        yield Notice(table, "merged_files", message, "warning", len(named), first.source.labels["model"])
+
+
 def refuse_split(table: str, pieces: list[Piece], templates: Templates) -> None:
-    """Refuse neighbours that are read as several models, by their names, but have no users in common."""
+    """Refuse neighbours that are read as several models, by their names, but divide the rows of one between them."""
     for folder, near in _grouped(pieces, lambda piece: posixpath.dirname(piece.source.name_origin or "")).items():
         models = _grouped(near, lambda piece: piece.source.labels["model"])
-        columns = _common(near, "user_id") or _common(near, "row_id")
+        columns = [name for name in _common(near, *_unique_in_model(table)) if name not in LABELS]
         for ending in _ENDINGS if columns else ():
             families = defaultdict[str, list[str]](list)
             for model in models:
                 families[re.sub(ending, "", model)].append(model)
-            for family in (family for family in families.values() if len(family) > 1):
-                if not _overlap([models[model] for model in family], columns[:1], 256):
+            for stem, family in families.items():
+                # Unrelated models may number their ranks differently.
+                if _are_disjoint([models[model] for model in family], columns if stem else columns[:1]):
                     path = models[family[0]][0].source.name
                     each, one = _fixes(path, templates[path], folder.count("/") + 1, families)
                     raise InputError(
-                        f"[{table}] would have the models {examples(family)}, but they share no users, as parts of one "
-                        f'model would. If they are parts, write path = "{one}". '
-                        f'If each is a model, check their user ids, or write path = "{each}".'
+                        f"[{table}] would have the models {examples(family)}, but they divide the rows between "
+                        f'them, as parts do. If they are parts of one model, write path = "{one}". '
+                        f'If each is a model, check their ids, or write path = "{each}".'
                     )
+
+
+def _unique_in_model(table: str) -> tuple[str, ...]:
+    """The columns whose values models share, and parts of one do not."""
+    return ("user_id", "item_id", "row_id") if table == "predictions" else ("user_id", "rank")
+
+
+def _are_disjoint(groups: list[list[Piece]], columns: list[str]) -> bool:
+    # The first rows usually settle it. Then in both orders, as a large model's sample may miss all of a small one.
+    heads = [[group[0].part(0, min(group[0].rows, _SAMPLE))] for group in groups]
+    if len(groups) < 2 or any(_overlap(attempt, columns) for attempt in (heads, groups, groups[::-1])):
+        return False
+    filled = (any(collect(one, scan(one, columns).head(1)).height for one in group) for group in groups)
+    return sum(filled) > 1  # `where` may leave a model nothing
 
 
 def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Key]) -> dict[Key, list[Piece]]:
@@ -104,7 +127,9 @@ def _common(pieces: list[Piece], *wanted: str) -> list[str]:
     return found if set(found) & set(wanted) else []
 
 
-def _overlap(groups: Iterable[list[Piece]], columns: list[str], most: int, least: float = 0) -> tuple[str, str] | None:
+def _overlap(
+    groups: Iterable[list[Piece]], columns: list[str], most: int | None = None, least: float = 0
+) -> tuple[str, str] | None:
     """Files of two groups with values in common: over `least` of them, and more than a cut between files makes.
 
     It reads the first piece of each group, then the second of each, up to `most`.
@@ -116,9 +141,11 @@ def _overlap(groups: Iterable[list[Piece]], columns: list[str], most: int, least
     values = pl.all().cast(pl.String).str.replace(r"\.0+$", "") if is_mixed else pl.all()
     for group, piece in pieces:
         rows = scan(piece, columns).with_columns(pl.selectors.categorical().cast(pl.String))
-        keys = collect(piece, rows.select(key=pl.struct(values).hash()).unique())
+        keys = collect(piece, rows.select(key=pl.struct(values).hash()))
+        keys = keys.unique() if len(columns) == 1 else keys  # a user has many rows
         others = seen.filter(pl.col("group") != group)
-        shared, size = others.join(keys, on="key", how="semi"), min(others.height, keys.height)
+        hits = keys.filter(pl.col("key").is_in(others["key"].implode()))
+        shared, size = others.join(hits, on="key", how="semi"), min(others.height, keys.height)
         if shared.height and shared.height >= max(min(3, size / 2), least * size):
             return shared["file"][0], piece.source.name
         seen.vstack(
@@ -131,7 +158,7 @@ def _as_one(files: tuple[str, str], templates: Templates) -> str:
     same = (ours == theirs for ours, theirs in zip(files[0].split("/"), files[1].split("/"), strict=False))
     each, one = _fixes(files[0], templates[files[0]], [*same].index(False))
     return (
-        f"{files[0]} and {files[1]} are given as one model, but do not look like parts of one. If each is a model, "
+        f"{files[0]} and {files[1]} are given as one model, but look like two. If each is a model, "
         f'write path = "{each}". If they are one, write path = "{one}". If one is out of date, remove it.'
     )
 

@@ -59,6 +59,7 @@ def test_duckdbs_partitions(tmp_path, keys):
         ("recs/als/part-0.parquet", "recs/bpr/part-0.parquet", "recs"),
         ("recs/als.parquet", "recs/bpr.parquet", "recs"),
         ("recs/als_32.parquet", "recs/als_64.parquet", "recs"),
+        ("recs/als_1.parquet", "recs/als_2.parquet", "recs"),
         ("recs/v1/part-0.parquet", "recs/v2/part-0.parquet", "recs"),
         ("model=v2/als.parquet", "model=v2/bpr.parquet", "model=v2/*"),
         ("recs/2026-03-01/als.parquet", "recs/2026-03-01/bpr.parquet", "recs/{date}"),
@@ -136,3 +137,18 @@ def test_only_inputs_with_models_take_the_placeholder(tmp_path):
     write(tmp_path / "t.parquet", TRUTH)
     assert "Write * there" in refusal(tmp_path / "{model}.parquet", GOOD)
     assert mrr(tmp_path / "*.parquet", GOOD) == {"model": 1}
+
+
+def test_numbered_files_that_divide_each_list_are_not_two_models(tmp_path):
+    for rank in (1, 2):
+        write(tmp_path / f"als_{rank}.parquet", POOR.filter(rank=rank))
+    one, _ = hints(refusal(TRUTH, tmp_path / "*"))
+    assert mrr(TRUTH, one) == {"als": 0.5}
+
+
+def test_a_model_with_few_users_or_none_is_no_part_of_another(tmp_path):
+    lists = pl.DataFrame({"user_id": range(50_000), "item_id": 10, "rank": 1})
+    write(tmp_path / "als.parquet", lists)
+    write(tmp_path / "bpr.parquet", lists[1:2].with_columns(item_id=11))
+    assert mrr(TRUTH, tmp_path / "*") == {"als": 0.5, "bpr": 0}
+    assert mrr(TRUTH, {"path": tmp_path / "*", "where": "item_id = 10"})["als"] == 0.5

@@ -39,7 +39,9 @@ def test_models_are_named_by_their_paths(tmp_path, good, poor, paths):
     assert mrr(TRUTH, [f"{tmp_path}/{path}" for path in paths], date="2026-03-02") == BOTH
 
 
-@pytest.mark.parametrize(("good", "poor"), [("lr=0.1", "lr=0.01"), ("data2vec", "data3vec"), ("batch_32", "batch_64")])
+@pytest.mark.parametrize(
+    ("good", "poor"), [("lr=0.1", "lr=0.01"), ("0", "10"), ("data2vec", "data3vec"), ("batch_32", "batch_64")]
+)
 def test_files_named_after_settings_stay_apart(tmp_path, good, poor):
     paths = [write(tmp_path / f"{good}.parquet", scored(GOOD)), write(tmp_path / f"{poor}.parquet", scored(POOR))]
     assert mrr(TRUTH, paths) == {good: 1, poor: 0.5}
