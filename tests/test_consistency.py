@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import evaljob
 from evaljob import InputError, report
@@ -153,7 +154,7 @@ def test_a_gate_takes_the_design_of_its_own_pair(new, third, memory):
     assert ruling == expected
     assert not ruling[0]
     assert f"p = {alone.pairwise['p_value'].item():.2g}" in ruling[1]
-    assert "each pair has its own design" in found.manifest["design"]["reason"]
+    assert_frame_equal(found.pairwise.filter(model_a="new")["test", "p_value"], alone.pairwise["test", "p_value"])
 
 
 @pytest.mark.parametrize("segment", ["all", "odd=1", "fold=2", "fold=2/odd=1"])
