@@ -141,8 +141,8 @@ def test_small_files_with_other_columns_and_a_filter(tmp_path):
     truth = truth.with_columns(pl.col("event").replace("", None))
     for at, part in enumerate(truth.iter_slices(40)):
         (part.with_columns(extra=at) if at % 4 == 3 else part).write_parquet(tmp_path / f"{at}.parquet")
-    found = evaljob.evaluate({"path": tmp_path, "where": "event = 'buy'"}, lists, ["map"])
-    assert_same_results(found, evaljob.evaluate(truth.filter(event="buy"), lists, ["map"]))
+    found = evaljob.evaluate({"path": tmp_path, "where": "event = 'buy'", "rating": 1}, lists, ["map"])
+    assert_same_results(found, evaljob.evaluate(truth.filter(event="buy").drop("event"), lists, ["map"]))
 
 
 def test_wide_scores_without_ids_stay_paired_by_row(tmp_path, monkeypatch):

@@ -27,8 +27,6 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
         settings = getattr(job, table)
         if settings and not is_used and getattr(settings, key) != getattr(type(settings)(), key):
             yield without_effect(table, key, reason)
-    if any(gate.since and gate.max_drop is None for gate in job.gates):
-        yield without_effect("gates", "since", "the gate has no `max_drop`")
 
 
 def _conditional_keys(job: Job) -> Iterator[tuple[str, str, bool, str]]:
