@@ -114,7 +114,7 @@ def test_a_label_of_any_name_is_no_model_and_no_metric(label):
 
 
 def test_whole_numbers_are_a_label_only_where_they_stand_out():
-    assert hints(pl.DataFrame({"cohort": [3, 7] * 20, "a": SHARES[0], "b": SHARES[1]}), wide=True)
+    assert hints(pl.DataFrame({"cohort": [3, 7] * 20, "a": SHARES[0], "b": SHARES[1], "c": [0, 1] * 20}), wide=True)
     counts = pl.DataFrame({name: RANDOM.permutation(500)[:40] for name in "abc"})
     assert list(values(compare(counts, wide=True))) == ["a", "b", "c"]
 

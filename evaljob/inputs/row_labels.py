@@ -70,6 +70,6 @@ def _is_no_model(own: pl.Series, others: list[pl.Series]) -> bool:
     """Models are measured alike, so whole numbers stand out among shares, and row numbers among any fractions."""
     if len(others) < 2 or not _is_whole(own) or _is_share(own):
         return False
-    if any(map(_is_whole, others)):
-        return len(own) >= _MANY and _is_consecutive(own) and not any(map(_is_consecutive, others))
-    return all(map(_is_share, others)) or _numbers_rows(own)
+    if len(fractions := [other for other in others if not _is_whole(other)]) > 1:
+        return all(map(_is_share, fractions)) or _numbers_rows(own)
+    return len(own) >= _MANY and _is_consecutive(own) and not any(map(_is_consecutive, others))

@@ -152,7 +152,7 @@ def _check_value(key: str, value: Any, wanted: Any) -> None:
     kinds = (wanted, *get_args(wanted))
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     if isinstance(value, str) and choices and value not in choices:
-        raise unknown(key, value, choices)
+        raise unknown(key, value, choices + ["a number"] * (float in kinds))
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{key} is {value}. Give a finite number.")
     if key in INPUTS and isinstance(value, str | list):
