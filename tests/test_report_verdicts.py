@@ -90,3 +90,11 @@ def test_a_run_without_guards_says_so(results):
     old = dataclasses.replace(results, pairwise=results.pairwise.with_columns(p_guarded=pl.lit(None, pl.Float64)))
     assert answer.heading(Findings(old)) == "a leads on ndcg@1"
     assert "no guards" in prose.method(Findings(old))
+
+
+def test_each_format_says_how_the_inputs_were_read(formats):
+    truth = pl.DataFrame({"visitor": [1, 2], "item_id": 1, "stars": 5, "price": 9.5})
+    lists = pl.DataFrame({"user_id": [1, 2], "item_id": 1, "rank": 1})
+    results = evaljob.evaluate(evaljob.Truth(truth, columns={"user_id": "visitor"}, threshold=4), lists, ["mrr"])
+    for text in formats(results).values():
+        assert all(part in text for part in ("user_id from visitor", "rating from stars", "= 4.", "Unused: price"))

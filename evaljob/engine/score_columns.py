@@ -47,7 +47,7 @@ def _metric(spec: Scores, name: str) -> Metric:
     if ratio := ratios_of(spec).get(name):
         formula, expression = "Σ {} / Σ {}".format(*ratio), pooled(pl.col(ratio[0])) / pooled(pl.col(ratio[1]))
     if covariate := covariates_of(spec).get(name):
-        formula += f", and adjusted for {covariate} (CUPED)"
+        formula += f"; its differences are adjusted for {covariate} (CUPED)"
     direction = _listed_directions(spec).get(name, meaning_of(name).direction)
     return Metric(name, "scores", direction, formula, expression, terms_in(expression), covariate=covariate)
 

@@ -36,6 +36,7 @@ def write(results: Results) -> str:
     ]
     head = [*_mismatch(findings), prose.origin(findings), r"Needs \usepackage{booktabs}."]
     head += [f"{level}: {text}" for level, text in prose.audit(findings) if level == "warning"]
+    head += [f"{name}: {text}" for name, text in prose.inputs(findings)]
     return "".join(f"% {printable(line)}\n" for line in head) + "\n\n".join(parts) + "\n"
 
 

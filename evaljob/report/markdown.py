@@ -32,7 +32,7 @@ def write(results: Results) -> str:
     if segments := prose.segments(findings):
         blocks += ["### Segments", escaped(segments)]
     blocks += ["### Tests", escaped(tables.notes(prose.method(findings), prose.omnibus(findings)))]
-    blocks += _lines("Audit", prose.audit(findings))
+    blocks += _lines("Audit", prose.audit(findings)) + _lines("Inputs", prose.inputs(findings))
     blocks.append(escaped(prose.origin(findings)))
     return "\n\n".join(block for block in blocks if block) + "\n"
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from evaljob.errors import counted
+from evaljob.inputs.readings import Reading
 from evaljob.report.findings import OPPOSITE, Findings, Standing
 from evaljob.report.words import listed, p_value, percent, whole
 
@@ -22,7 +24,7 @@ CONDITIONS = {
 
 
 class Line(NamedTuple):
-    """A statement and how it should look: "pass", "fail", "warning" or "note"."""
+    """A statement and how it should look: "pass", "fail", "warning" or "note"; or the input that it is about."""
 
     level: str
     text: str
@@ -75,8 +77,8 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
     statistics = findings.statistics
     used: dict[str, list[str]] = {}
     for standing in standings:
-        if not standing.pairs.is_empty():
-            used.setdefault(standing.pairs["test"][0], []).append(standing.metric)
+        for test in standing.pairs["test"].unique(maintain_order=True):
+            used.setdefault(test, []).append(standing.metric)
     if not used:
         return "No pair of models was tested."
     names = listed([test if len(used) == 1 else f"{test} ({listed(metrics, 3)})" for test, metrics in used.items()])
@@ -93,6 +95,8 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
         sentences.append(f"Beyond {findings.headline.metric}, they are also corrected for scanning {others} metrics.")
     if findings.tests["p_guarded"].is_null().all():
         sentences.append("This run's verdicts have no guards for small or sparse samples: run the job again.")
+    if adjusted := list((findings.results.manifest["job"].get("scores") or {}).get("covariates", ())):
+        sentences.append(f"Differences in {listed(adjusted)} are adjusted for a covariate (CUPED); values are not.")
     if RANK_TESTS.intersection(used):
         sentences.append("A rank test does not compare means, so its verdict can go against them.")
     if untested := [standing.metric for standing in standings if standing.pairs.is_empty()]:
@@ -186,6 +190,12 @@ def holdout(findings: Findings) -> str:
         if winners := [model for model, test in held.against(leader).items() if test.verdict == "better"]:
             text += f" On the holdout, {leader} is significantly worse than {listed(winners)} on {held.metric}."
     return text
+
+
+def inputs(findings: Findings) -> list[Line]:
+    """How each input was read, under its name. Runs of 0.1.0 did not store that."""
+    readings = msgspec.convert(findings.results.manifest.get("readings", []), list[Reading])
+    return [Line(one.input, " ".join(f"{label}: {text}." for label, text in one.lines())) for one in readings]
 
 
 def origin(findings: Findings) -> str:

@@ -24,7 +24,7 @@ Row = list[Segment]
 
 
 def show(results: Results) -> None:
-    """Print the answer, the leaderboard, the tests, the gates and the audit to standard output."""
+    """Print the answer, the leaderboard, the tests, the inputs, the gates and the audit to standard output."""
     console = Console()
     segments = []
     for row in _rows(Findings(results), console.width):
@@ -55,8 +55,8 @@ def _rows(findings: Findings, width: int) -> Iterator[Row]:
     ):
         if text:
             yield from ([], [Segment(title, BOLD)], *_wrapped(text, measure))
-    for title, lines in (("Gates", prose.gates(findings)), ("Audit", prose.audit(findings))):
-        if lines:
+    for title, lines_of in (("Inputs", prose.inputs), ("Gates", prose.gates), ("Audit", prose.audit)):
+        if lines := lines_of(findings):
             yield from ([], [Segment(title, BOLD)])
             indent = max(len(line.level) for line in lines) + len(GAP)
             for level, text in lines:
