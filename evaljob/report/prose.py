@@ -96,7 +96,7 @@ def tests(findings: Findings, standings: list[Standing]) -> str:
     if findings.tests["p_guarded"].is_null().all():
         sentences.append("This run's verdicts have no guards for small or sparse samples: run the job again.")
     if adjusted := list((findings.results.manifest["job"].get("scores") or {}).get("covariates", ())):
-        sentences.append(f"Differences in {listed(adjusted)} are adjusted for a covariate (CUPED); values are not.")
+        sentences.append(f"Between separate groups, differences in {listed(adjusted)} use a covariate (CUPED).")
     if RANK_TESTS.intersection(used):
         sentences.append("A rank test does not compare means, so its verdict can go against them.")
     if untested := [standing.metric for standing in standings if standing.pairs.is_empty()]:

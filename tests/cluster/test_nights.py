@@ -14,7 +14,7 @@ from cluster.rig import ROOT
 import evaljob
 from evaljob.job import load
 
-USERS = 300
+USERS = 600  # enough to rule out the example's margin
 
 
 def command(*words):
@@ -49,7 +49,7 @@ def test_seven_nights(tmp_path):
     night(1, 0, candidate=0.7)
     night(2, 3, candidate=0.4)  # a regression
     night(3, 0)
-    observe(tmp_path, days[2], "late", USERS + 12)  # twelve more users, who have no lists
+    observe(tmp_path, days[2], "late", USERS + 24)  # more users, who have no lists
     finish(start(job, date=str(days[3])))
     assert "2026-03-13" in night(4, 2)  # a day of logs is missing
     observe(tmp_path, days[3])
@@ -61,8 +61,8 @@ def test_seven_nights(tmp_path):
 
     sql = "select value, n from history where model = 'candidate' and metric = 'ndcg@10' order by date"
     history = json.loads(command("sql", output, sql, "--format", "json"))
-    assert [row["n"] for row in history] == [300] * 3 + [312] * 4
-    assert [row["value"] for row in history] == pytest.approx([0.6, 0.7, 0.4] + [180 / 312] * 4, abs=1e-12)
+    assert [row["n"] for row in history] == [600] * 3 + [624] * 4
+    assert [row["value"] for row in history] == pytest.approx([0.6, 0.7, 0.4] + [360 / 624] * 4, abs=1e-12)
     assert len(whole_runs(output)) == 8
     assert not (output / "_work").exists()
 
