@@ -92,7 +92,7 @@ def test_changed_data_settings_or_date_make_a_new_run(tmp_path):
     job = make_job(tmp_path)
     paths = [evaljob.run(job, date=DATE).path]
     before = contents(paths[0])
-    put(lists(USERS, 0.9), tmp_path / "recs/model=poor/0.parquet")
+    put(lists(300, 0.9), tmp_path / "recs/model=poor/0.parquet")
     changed = evaljob.run(job, date=DATE)
     assert changed.summary.filter(model="poor", metric="ndcg@10")["value"].item() == pytest.approx(0.9)
     paths += [changed.path, evaljob.run(load(job, ["statistics.alpha=0.01"]), date=DATE).path]
