@@ -11,5 +11,7 @@ def summary_table(estimates: list[Estimate]) -> pl.DataFrame:
     rows = Rows("summary")
     for one in estimates:
         seed_std = Seeds.of(one.by_training, one.family.seeds).variance ** 0.5 if one.family.seeds else None
+        if one.evidence and one.evidence.recipe.units_are_seeds and one.evidence.kind != "folds":
+            seed_std = one.columns["std"]
         rows.add(segment=one.segment, metric=one.metric.name, model=one.family.models, seed_std=seed_std, **one.columns)
     return rows.frame()

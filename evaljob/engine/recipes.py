@@ -1,5 +1,7 @@
 """What to summarise for each metric."""
 
+import re
+
 from evaljob.engine.score_columns import decimals_of
 from evaljob.inputs.facts import Facts
 from evaljob.inputs.listing import Contents
@@ -27,4 +29,11 @@ def recipe_of(job: Job, metric: Metric, family: Family, contents: dict[str, Cont
         metric.bounds,
         family.seeds,
         metric.covariate is not None,
+        family.table == "scores" and _units_are_seeds(job, contents["scores"]),
     )
+
+
+def _units_are_seeds(job: Job, scores: Contents) -> bool:
+    assert job.scores is not None
+    unit = scores.sources[0].columns.get("user_id", "")
+    return bool(re.fullmatch(r"(random_?)?seed|random_?state", unit.lower())) or unit == job.scores.columns.get("seed")

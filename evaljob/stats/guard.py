@@ -15,12 +15,13 @@ ENOUGH = 500  # differing users, from which on there are no pseudo-users
 # So many differing users halve the weight of the metric's range. A claim that rules out a loss keeps it for longer.
 HALF_WEIGHT, HALF_WEIGHT_AT_MARGINS = 10, 40
 SKEW_FADES = 40  # an arm that expects so many users' worth of the largest deviation has a near-normal mean
+FEW_EFFECTIVE = 50  # users of a pooled metric, below which their unequal weights matter
 POWER = 0.8
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """The variance of some estimates, in parts. All but `unseen` have a row for each independent source."""
+    """The variance of some estimates, in parts. Each part has a row for each model, or one for both of a pair."""
 
     sampled: Array
     sampled_df: Array
@@ -37,7 +38,7 @@ class Uncertainty:
     def df(self) -> Array:
         """Satterthwaite's. A source with very few degrees of freedom is weighted up, as it often looks too small."""
         df = np.maximum(np.vstack([self.sampled_df, self.seeds_df]), 1)
-        weights = np.vstack([self.sampled + self.unseen, self.seeds]) * np.maximum(5 / df, 1) ** 2
+        weights = np.vstack([self.sampled + self.unseen, self.seeds]) * np.maximum(4 / df, 1) ** 2
         shares = weights / weights.sum(axis=0)
         return np.asarray(1 / (shares**2 / df).sum(axis=0))
 
@@ -79,7 +80,7 @@ def _span(evidence: Evidence, models: Array) -> Array:
 def differing_users(evidence: Evidence) -> Array:
     """For each model, those who do not share its lowest or its highest value, whichever is the more common."""
     tied = evidence.summary.extremes.counts.max(axis=0)
-    differing: Array = evidence.summary.everyone.n - tied * (tied > 1)
+    differing: Array = evidence.summary.everyone.n - tied * (tied > 1) * (not evidence.recipe.units_are_seeds)
     return differing
 
 
@@ -89,13 +90,27 @@ def _over_folds(n: Array, variance: Array, span: Array, within: list[Uncertainty
     return variance * (1 / n + 1 / (n - 1)), np.where(unseen > 0, unseen, _unseen(n, variance, n, span))
 
 
-def _with_seeds(evidence: Evidence, models: Array, sampled: Array, df: Array, unseen: Array) -> Uncertainty:
-    n = variance = np.zeros(models.shape)
+def _for_unequal_weights(evidence: Evidence, models: Array, n: Array) -> tuple[Array, Array]:
+    """A factor on the variance, and its degrees of freedom, where a few heavy users carry a pooled metric."""
+    if evidence.formula is None:
+        return np.ones(n.shape), n - 1
+    terms = evidence.summary.everyone
+    # The users' weight is the term that varies least, such as their number of rows.
+    inequality = 1 + np.fmin.reduce(np.einsum("mii->mi", terms.covariance) / terms.mean**2, axis=1)[models]
+    effective = np.maximum(n / inequality, 1.5)  # Kish's
+    is_few = (effective < FEW_EFFECTIVE) & (n > 1)
+    factor = np.where(is_few, effective / (effective - 1) * (n - 1) / n, 1)
+    return factor, np.where(is_few, (effective - 1) / np.minimum(inequality, 2), n - 1)
+
+
+def _uncertainty(evidence: Evidence, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
+    factor, df = _for_unequal_weights(evidence, models, np.atleast_2d(n))
+    seeds = of_seeds = np.zeros(models.shape)
     if evidence.seeds is not None:
-        n = evidence.seeds.n[models]
+        seeds = evidence.seeds.n[models]
         # A rival with a single seed is taken to vary as this model does.
-        variance = np.nan_to_num(evidence.seeds.variance[models] * (1 / n + (n[::-1] == 1)))
-    return Uncertainty(np.atleast_2d(sampled), np.atleast_2d(df), np.atleast_2d(unseen), variance, n - 1)
+        of_seeds = np.nan_to_num(evidence.seeds.variance[models] * (1 / seeds + (seeds[::-1] == 1)))
+    return Uncertainty(sampled * factor, df, np.atleast_2d(unseen), of_seeds, seeds - 1)
 
 
 def of_models(evidence: Evidence) -> Uncertainty:
@@ -105,7 +120,7 @@ def of_models(evidence: Evidence) -> Uncertainty:
         sampled, unseen = _over_folds(n, variance, _span(evidence, models), [of_models(one) for one in evidence.folds])
     else:
         sampled, unseen = variance / n, _unseen(n, variance, differing_users(evidence), _span(evidence, models))
-    return _with_seeds(evidence, models, sampled, n - 1, unseen)
+    return _uncertainty(evidence, models, n, sampled, unseen)
 
 
 def of_pairs(evidence: Evidence, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
@@ -114,9 +129,10 @@ def of_pairs(evidence: Evidence, pairs: Pairs, half_weight: int = HALF_WEIGHT) -
     if evidence.kind == "folds":
         within = [of_pairs(fold, pairs_of(fold, pairs.models.T.tolist()), half_weight) for fold in evidence.folds]
         sampled, unseen = _over_folds(n[0], pairs.gap_variance, span, within)
-        return _with_seeds(evidence, pairs.models, sampled, n[0] - 1, unseen)
+        return _uncertainty(evidence, pairs.models, n[0], sampled, unseen)
     # Near the largest possible difference, it is the users who fall short of it that are rare.
     differing = np.minimum(pairs.higher + pairs.lower, 2 * n[0] * (1 - np.abs(pairs.difference) / (high - low)))
+    differing = n[0] if evidence.recipe.units_are_seeds else differing
     only_first = np.array([[1], [0]])
     sampled = only_first * pairs.gap_variance / n
     unseen = only_first * _unseen(n[0], pairs.gap_variance, differing, span, half_weight)
@@ -124,7 +140,7 @@ def of_pairs(evidence: Evidence, pairs: Pairs, half_weight: int = HALF_WEIGHT) -
         sampled = np.where(pairs.is_paired, sampled, _of_arms(evidence, pairs))
         of_arms = _unseen(n, pairs.variance, differing_users(evidence)[pairs.models], span, half_weight)
         unseen = np.where(pairs.is_paired, unseen, of_arms)
-    return _with_seeds(evidence, pairs.models, sampled, n - 1, unseen)
+    return _uncertainty(evidence, pairs.models, n, sampled, unseen)
 
 
 def _of_arms(evidence: Evidence, pairs: Pairs) -> Array:

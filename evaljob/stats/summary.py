@@ -68,6 +68,7 @@ class Recipe:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     seeds: tuple[int, ...] = ()  # how many each model has, 0 if it has no seed; empty if none has
     has_covariate: bool = False
+    units_are_seeds: bool = False  # one score for each training: a mean over users already, so no value is rare
 
 
 @dataclass(frozen=True)

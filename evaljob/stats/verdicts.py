@@ -87,7 +87,7 @@ class Differences:
     @property
     def least_p(self) -> Array:
         """The chance that all the users who differ favour the same model, if they toss coins."""
-        has_users = self.pairs.is_paired & (self.evidence.kind != "folds")
+        has_users = self.pairs.is_paired & (self.evidence.kind != "folds") & (not self.evidence.recipe.units_are_seeds)
         return np.where(has_users, np.minimum(2.0 ** (1 - self.pairs.higher - self.pairs.lower), 1), 0)
 
     @property
@@ -111,7 +111,11 @@ class Differences:
             twice_covariance = np.where(pairs.is_paired, of_a - of_b - pairs.gap_variance / pairs.n[0], -2 * of_b)
             of_seeds = self.error.seeds[1]
             more = np.maximum(slope**2 * (of_b + of_seeds) - slope * (twice_covariance - 2 * of_seeds), 0)
-        return self.error_at_margins.p_above(self.size_of(margin) - side * pairs.difference, more)
+        # Johnson's correction for skew: rare differences that mostly lie on this side leave more room on it.
+        differing, error = np.nan_to_num(pairs.higher + pairs.lower), self.error_at_margins
+        skew = np.fmax(side * (pairs.higher - pairs.lower) / differing**1.5, 0) * (1 - differing / pairs.users)
+        distance = self.size_of(margin) - side * pairs.difference - skew * np.sqrt(error.sampled.sum(axis=0))
+        return error.p_above(distance, more)
 
     def are_equivalent(self, margin: Margin, criteria: Criteria) -> tuple[Array, Array]:
         """By two one-sided tests: with the guard, and without."""
