@@ -106,7 +106,8 @@ def _mixed(bits: Array) -> Array:
     """The output function of the SplitMix64 generator."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def seeded_numbers(ids: pl.Series, seed: int) -> Array:

@@ -24,7 +24,8 @@ class Pairs(NamedTuple):
 
     @property
     def users(self) -> Array:
-        return np.where(self.is_paired, self.n[0], self.n.sum(axis=0))
+        users: Array = np.where(self.is_paired, self.n[0], self.n.sum(axis=0))
+        return users
 
 
 def pairs_of(evidence: Evidence, pairs: Sequence[Pair]) -> Pairs:

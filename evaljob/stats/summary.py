@@ -120,7 +120,8 @@ class Sample:
 
     def take(self, users: Array) -> Self:
         parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        return type(self)(*(part if part is None else part.take(users, axis=-1) for part in parts))
+        parts = [part if part is None else part.take(users, axis=-1) for part in parts]
+        return type(self)(*parts)
 
     def where(self, is_kept: Array) -> Self:
         return self if is_kept.all() else self.take(np.flatnonzero(is_kept))

@@ -145,7 +145,8 @@ class Differences:
             "Too few users differ between the models to tell.": pairs.is_paired,
         }
         otherwise = "A group has too few users, or too few with a value out of the ordinary, to tell."
-        return np.array([*causes, otherwise], object)[np.select(list(causes.values()), range(len(causes)), len(causes))]
+        first = np.select([*causes.values()], range(len(causes)), len(causes))
+        return np.take(np.array([*causes, otherwise], object), first)
 
 
 def compare(differences: Differences, test: str | None, criteria: Criteria) -> dict[str, Array]:

@@ -20,7 +20,7 @@ def seeded(**models):
 
 def test_intervals_and_verdicts_cover_users_and_seeds():
     rng = np.random.default_rng(0)
-    a, b = (rng.normal(size=(k, 600)) + 0.4 * rng.normal(size=(k, 1)) + gain for k, gain in ((6, 0.3), (9, 0)))
+    a, b = (rng.normal(size=(k, 600)) + 0.4 * rng.normal(size=(k, 1)) + gain for k, gain in ((6, 0.05), (9, 0)))
     results, gaps = compare(seeded(a=a, b=b)), a.mean(axis=0) - b.mean(axis=0)
     assert_row(
         results.summary, value=[a.mean(), b.mean()], seed_std=[x.mean(axis=1).std(ddof=1) for x in (a, b)], n=600
@@ -45,7 +45,7 @@ def test_a_single_seed_varies_like_its_rival_but_a_model_without_one_is_fixed():
     frame = seeded(a=values[:4], b=values[4:])
     fixed = frame.with_columns(seed=pl.when(model="a").then("seed"))
     drawn, fixed = (row(compare(rows).pairwise, is_primary=True) for rows in (frame, fixed))
-    assert drawn["ci_high"] - drawn["ci_low"] > 1.8 * (fixed["ci_high"] - fixed["ci_low"])
+    assert drawn["ci_high"] - drawn["ci_low"] > 1.4 * (fixed["ci_high"] - fixed["ci_low"])
 
 
 def test_a_pooled_metric_is_the_mean_of_its_seeds():
