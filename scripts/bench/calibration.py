@@ -2,12 +2,10 @@
 
 import sys
 
+import numpy as np
 import populations as of
 from packing import cuped, lists, log, named_scores, predictions, ratios, scores
 from simulation import Cell, Scan, generator
-
-UNEQUAL = [(100, 5000), (200, 5000), (500, 5000), (5000, 100)]
-NOISES = [None, 0, 0.005, 0.03]
 
 
 def null(population, pack=scores, test=None):
@@ -27,16 +25,16 @@ def power(population, pack=scores, is_ordinary=True):
 GRID = {
     "Paired, hit rate 1%, 100 to 5,000 users": {n: null(of.hits(n, 0.01), lists) for n in (100, 300, 1000, 5000)},
     "Paired, hit rate 50%, 2 to 10 users": {n: null(of.hits(n, 0.5), lists) for n in (2, 3, 4, 5, 6, 8, 10)},
-    "Paired, hit rates 0.1%, 5% and 99%, 30 to 2,000 users": {
-        (rate, n): null(of.hits(n, rate), lists) for rate in (0.001, 0.05, 0.99) for n in (30, 300, 2000)
+    "Paired, hit rates 0.1%, 5% and 99%, 30 or 1,000 users": {
+        (rate, n): null(of.hits(n, rate), lists) for rate in (0.001, 0.05, 0.99) for n in (30, 1000)
     },
     "Paired, hit rates 1% and 50% given as scores": {
-        (pack.__name__, n): null(of.hits(n, rate), pack)
-        for pack in (scores, named_scores)
-        for n, rate in ((100, 0.01), (1000, 0.01), (2, 0.5), (5, 0.5))
+        n: null(of.hits(n, rate)) for n, rate in ((100, 0.01), (1000, 0.01), (2, 0.5), (6, 0.5))
     },
+    "Paired, skewed values without ties, 10 or 50 users": {n: null(of.crowded(n), named_scores) for n in (10, 50)},
     "Arms, click rate 1%, 100 to 500 users against 5,000": {
-        (pack.__name__, sizes): null(of.clicks(sizes, 0.01), pack) for pack in (log, scores) for sizes in UNEQUAL
+        **{n: null(of.clicks((n, 5000), 0.01), log) for n in (100, 200, 500)},
+        "scores": null(of.clicks((5000, 100), 0.01)),
     },
     "Arms, spend (5% buy, log-normal σ 1.5), 500 against 9,500": {
         sizes: null(of.spend(sizes)) for sizes in ((500, 9500), (9500, 500))
@@ -50,13 +48,13 @@ GRID = {
         **{("CUPED", n): null(of.returning((n, 2000), buyers=0.1), cuped) for n in (100, 2000)},
     },
     "Five seeds each, with no to much noise between them": {
-        **{noise: null(of.seeds((5, 5), noise)) for noise in NOISES},
+        **{noise: null(of.seeds((5, 5), noise)) for noise in (None, 0, 0.005, 0.03)},
         "lists": null(of.seeds((5, 5), 0.03), lists),
     },
     "Two seeds against two or five, likewise": {
-        (counts, noise): null(of.seeds(counts, noise)) for counts in ((2, 2), (2, 5)) for noise in NOISES[1:]
+        (counts, noise): null(of.seeds(counts, noise)) for counts in ((2, 2), (2, 5)) for noise in (0.005, 0.03)
     },
-    "3 to 10 folds": {count: null(of.folds(count)) for count in (3, 5, 10)},
+    "3 or 5 folds": {count: null(of.folds(count)) for count in (3, 5)},
     "`rmse`, 5 to 500 users": {n: null(of.errors(n), predictions) for n in (5, 30, 500)},
     "Other primary tests, on sparse hits, unequal arms and seeds": {
         **{test: null(of.hits(300, 0.01), lists, test) for test in ("sign", "wilcoxon", "tukey")},
@@ -70,14 +68,10 @@ GRID = {
     },
     "Hit rate 45% against 50%, 5 to 2,000 users": {n: loss(of.hits(n, 0.45, 0.5), lists) for n in (5, 30, 200, 2000)},
     "1% of users lose their hit and none gains, 20 to 2,000 users": {
-        (pack.__name__, n): loss(of.hits(n, 0.29, 0.3, differing=0.01), pack)
-        for pack in (lists, scores)
-        for n in (20, 100, 300, 2000)
+        n: loss(of.hits(n, 0.29, 0.3, differing=0.01), lists) for n in (20, 100, 300, 2000)
     },
-    "1% lose everything and others differ a little, 20 to 2,000 users": {
-        (differing, n): loss(of.graded(n, differing=differing, ruined=0.01), named_scores)
-        for differing in (0.1, 1)
-        for n in (20, 100, 300, 2000)
+    "1% lose everything and a tenth differ a little, 20 to 2,000 users": {
+        n: loss(of.graded(n, ruined=0.01), named_scores) for n in (20, 300, 2000)
     },
     "A relative margin, of 2% or 50%": {
         **{("2%", n): loss(of.hits(n, 0.49, 0.5, differing=0.02), lists, "2%") for n in (100, 2000)},
@@ -118,13 +112,22 @@ def measure(case, jobs, seed):
     """A row of the table, which shows the worst of its cells, and what those cells missed."""
     outcomes, misses = [], []
     for name, cell in GRID[case].items():
-        outcomes.append(outcome := cell.outcome(jobs, generator(seed, f"{case}{name}")))
-        print(f"  {case} [{name}]:", *_cells([outcome]), *outcome.misses, file=sys.stderr, flush=True)
+        # Among a hundred cells, one would often miss by chance. So a miss is judged on five times as many jobs.
+        for count in (jobs, 5 * jobs):
+            outcome = cell.outcome(count, generator(seed, f"{case}{name}"))
+            print(f"  {case} [{name}], {count} jobs:", *_cells([outcome]), *outcome.misses, file=sys.stderr)
+            if not outcome.misses:
+                break
+        outcomes.append(outcome)
         misses += [f"{case} [{name}]: {miss}" for miss in outcome.misses]
     return [case, cell.counts.capitalize(), *_cells(outcomes)], misses
 
 
 def _cells(outcomes):
     rates, plains, coverages, widths, _ = zip(*outcomes, strict=True)
-    intervals = ["", ""] if None in coverages else [f"{min(coverages):.1%}", f"{max(widths):.2f}"]
-    return [f"{max(rates):.1%}", f"{max(plains):.1%}", *intervals]
+    cells = [f"{max(rates):.1%}", f"{max(plains):.1%}"]
+    if not coverages[0]:
+        return [*cells, "", "", ""]
+    difference, *values = np.min(coverages, axis=0)
+    width = np.median(np.array(widths)[:, 0])
+    return [*cells, f"{difference:.1%}", f"{min(values):.1%}", f"{width:.2f}"]

@@ -160,7 +160,7 @@ class Suites:
         row(f"{rows:,}", ours.seconds, ours.seconds / rows * 1e9, ours.peak_gib)
 
     def calibration(self):
-        header("Case", "Counted", "evaljob", "Plain t-test", "Coverage", "Width")
+        header("Case", "Counted", "evaljob", "Plain t-test", "Covers difference", "Covers value", "Width")
         misses, only = [], self.options.only or [""]
         for case in (case for case in calibration.GRID if any(word in case for word in only)):
             cells, missed = calibration.measure(case, self.options.jobs, self.options.seed)

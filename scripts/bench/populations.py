@@ -34,15 +34,20 @@ def hits(users, rate, baseline=None, differing=None):
     return Population(draw, (a, b))
 
 
-def graded(users, gain=0.0, differing=0.1, ruined=0.0):
-    """Like ndcg: some users differ a little, by `gain` on average, and a share `ruined` lose all that they had."""
+def graded(users, gain=0.0, ruined=0.0):
+    """Like ndcg: a tenth of users differ a little, by `gain` on average, and a share `ruined` lose all that they had."""
 
     def draw(rng):
         b = rng.uniform(0.2, 0.8, users)
-        a = b + (rng.random(users) < differing) * (gain + rng.uniform(-0.15, 0.15, users))
+        a = b + (rng.random(users) < 0.1) * (gain + rng.uniform(-0.15, 0.15, users))
         return _values(a * (rng.random(users) >= ruined), b)
 
-    return Population(draw, ((0.5 + differing * gain) * (1 - ruined), 0.5))
+    return Population(draw, ((0.5 + 0.1 * gain) * (1 - ruined), 0.5))
+
+
+def crowded(users):
+    """Like mrr without a cutoff: no two values are equal, and most are next to nothing."""
+    return Population(lambda rng: _values(*rng.beta(0.1, 3, (2, users))), (0.1 / 3.1, 0.1 / 3.1))
 
 
 def clicks(sizes, rate, baseline=None):

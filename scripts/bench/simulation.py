@@ -24,8 +24,8 @@ VALUES_AT_ONCE, JOBS_AT_ONCE = 2_000_000, 200
 class Outcome(NamedTuple):
     rate: float  # of what the cell counts
     plain: float  # the same by SciPy's t-test
-    coverage: float | None = None  # the lowest, among the intervals of the two values and of their difference
-    width: float | None = None  # of those intervals, over the plain ones: the ratio that is farthest from 1
+    coverages: tuple[float, ...] = ()  # of the intervals of the difference, the candidate and the baseline
+    widths: tuple[float, ...] = ()  # of the same, over those of the plain intervals
     misses: tuple[str, ...] = ()
 
 
@@ -75,10 +75,12 @@ class Cell:
 
     def _plain(self, jobs):
         a, b = (np.array([np.atleast_2d(job[at]["value"]).mean(axis=0) for job in jobs]) for at in (0, 1))
+        # CUPED narrows the difference, but not each model's own value.
+        own = ([job[at]["revenue"] for job in jobs] for at in (0, 1)) if self.pack is packing.cuped else (a, b)
         with warnings.catch_warnings(action="ignore"):  # of samples without variance
             is_arms = self.population.design == "arms"
             test = stats.ttest_ind(a, b, axis=1, equal_var=False) if is_arms else stats.ttest_rel(a, b, axis=1)
-            tests = {"": test, "candidate_": stats.ttest_1samp(a, 0, axis=1), "baseline_": stats.ttest_1samp(b, 0, 1)}
+            tests = {"": test} | {f"{m}_": stats.ttest_1samp(x, 0, axis=1) for m, x in zip(MODELS, own, strict=True)}
             widths = {f"plain_{name}width": np.ptp(one.confidence_interval(), axis=0) for name, one in tests.items()}
         columns = {"plain_difference": a.mean(axis=1) - b.mean(axis=1), "plain_baseline": b.mean(axis=1)}
         return pl.DataFrame(columns | widths | {"plain_p": np.nan_to_num(test.pvalue, nan=1)}).fill_nan(0)
@@ -96,16 +98,15 @@ class Cell:
             widths.append(np.mean(high - low) / (jobs[f"plain_{prefix}width"].mean() or np.nan))
             if self.population.is_rate and (bad := np.count_nonzero(~((least <= low) & (low < high) & (high <= 1)))):
                 misses.append(f"{bad} {prefix}intervals are out of bounds or have no width".replace("_", " "))
-        coverage, width = min(coverages), max(widths, key=lambda ratio: abs(ratio - 1))
         if self.counts.startswith("false") and rate > ALPHA + allowance(0.015, count):
             misses.append(f"too many {self.counts}")
-        if self.population.is_rate and coverage < 1 - ALPHA - allowance(0.02, count):
+        if self.population.is_rate and min(coverages) < 1 - ALPHA - allowance(0.02, count):
             misses.append("intervals cover {:.1%} (difference), {:.1%} and {:.1%} (values)".format(*coverages))
         if self.is_ordinary and rate < plain - allowance(0.03, count):
             misses.append("too little power")
-        if self.is_ordinary and not abs(width - 1) <= 0.03:
+        if self.is_ordinary and not np.allclose(widths, 1, rtol=0, atol=0.03):
             misses.append("widths are {:.3f} (difference), {:.3f} and {:.3f} (values) of the plain".format(*widths))
-        return Outcome(rate, plain, coverage, width, tuple(misses))
+        return Outcome(rate, plain, tuple(coverages), tuple(widths), tuple(misses))
 
     def _events(self):
         """What the cell counts: by evaljob, and by the plain test."""
