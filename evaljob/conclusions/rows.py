@@ -19,7 +19,10 @@ class Rows:
         self.blocks.append(columns)
 
     def frame(self) -> pl.DataFrame:
-        sizes = [max((len(value) for value in block.values() if np.ndim(value)), default=1) for block in self.blocks]
+        sizes = [
+            max((len(one) for one in block.values() if isinstance(one, np.ndarray | tuple | list)), default=1)
+            for block in self.blocks
+        ]
         columns = []
         for name, dtype in self.schema.items():
             values = np.empty(sum(sizes), np.float64 if dtype.is_numeric() else object)

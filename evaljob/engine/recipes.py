@@ -29,6 +29,7 @@ def recipe_of(job: Job, metric: Metric, family: Family, contents: dict[str, Cont
         metric.bounds,
         family.seeds,
         metric.covariate is not None,
+        bool(statistics.margins),
         family.table == "scores" and _units_are_seeds(job, contents["scores"]),
     )
 

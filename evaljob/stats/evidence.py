@@ -131,7 +131,7 @@ class Evidence:
         """Each model over all its users."""
         return estimate(self.summary.everyone, self.formula)
 
-    @property
+    @cached_property
     def present(self) -> Array:
         return np.flatnonzero(self.summary.everyone.n)
 

@@ -130,6 +130,14 @@ def differences(values: Array, pairs: Moments) -> Moments:
     return Moments(pairs.n, origin[..., None], offset[..., None], products[..., None, None])
 
 
+def cubed_differences(values: Array) -> Array:
+    """[a, b]: the sum of (a − b)³ over the units where neither row is NaN."""
+    shifted = np.nan_to_num(values - np.fmax.reduce(values, axis=0))  # which keeps the digits
+    squares = shifted * shifted
+    half: Array = (squares * shifted) @ (1.0 - np.isnan(values)).T - 3 * squares @ shifted.T
+    return half - half.T
+
+
 @dataclass(frozen=True)
 class Extremes:
     """[2, sample]: the highest value and the negated lowest, and how many units hold each."""

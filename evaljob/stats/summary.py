@@ -12,7 +12,7 @@ import polars as pl
 from evaljob.arrays import Array
 from evaljob.stats import duels
 from evaljob.stats.histogram import Histogram, axis_over, count
-from evaljob.stats.moments import Extremes, Moments, differences
+from evaljob.stats.moments import Extremes, Moments, cubed_differences, differences
 from evaljob.stats.ranks import Counts, Ranks, rounded
 
 Pair = tuple[int, int]
@@ -68,6 +68,7 @@ class Recipe:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     seeds: tuple[int, ...] = ()  # how many each model has, 0 if it has no seed; empty if none has
     has_covariate: bool = False
+    has_margin: bool = False
     units_are_seeds: bool = False  # one score for each training: a mean over users already, so no value is rare
 
 
@@ -105,6 +106,7 @@ class Summary(Additive):
     apart: Moments | None = None  # [a, b]: of a, the users whom it and others served, but not b
     trainings: Moments | None = None  # as `everyone`, for each seed of each model
     histogram: Histogram | None = None
+    cubes: Array | None = None  # [a, b]: the sum of (a − b)³, if there is a margin
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,7 @@ def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tup
         apart,
         None if sample.trainings is None else _defined(sample.trainings),
         _histogram(sample, recipe) if histogram else None,
+        cubed_differences(sample.values) if recipe.has_margin and is_ranked else None,
     )
     return summary, {number: counts for number, counts in tallies.items() if len(counts.value)}
 

@@ -95,6 +95,8 @@ def studentized_range(q: Any, groups: int, df: float) -> Array:
 
 
 def t_quantile(probability: float, df: Any) -> Array:
+    if np.size(df) < 16:  # finding the distinct ones would cost more than it saves
+        return np.asarray(special.stdtrit(df, probability))
     distinct, inverse = np.unique(df, return_inverse=True)
     quantiles: Array = special.stdtrit(distinct, probability)[inverse]
     return quantiles

@@ -8,6 +8,7 @@ import numpy as np
 
 from evaljob.arrays import Array
 from evaljob.stats import guard, omnibus, pairwise, tails
+from evaljob.stats.designs import DEFAULT_T
 from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs
 
@@ -90,7 +91,7 @@ class Differences:
         has_users = self.pairs.is_paired & (self.evidence.kind != "folds") & (not self.evidence.recipe.units_are_seeds)
         return np.where(has_users, np.minimum(2.0 ** (1 - self.pairs.higher - self.pairs.lower), 1), 0)
 
-    @property
+    @cached_property
     def p(self) -> Array:
         """Two-sided, and 1 where nothing can be said."""
         p = np.nan_to_num(2 * self.error.p_above(np.abs(self.pairs.difference)), nan=1)
@@ -111,11 +112,19 @@ class Differences:
             twice_covariance = np.where(pairs.is_paired, of_a - of_b - pairs.gap_variance / pairs.n[0], -2 * of_b)
             of_seeds = self.error.seeds[1]
             more = np.maximum(slope**2 * (of_b + of_seeds) - slope * (twice_covariance - 2 * of_seeds), 0)
-        # Johnson's correction for skew: rare differences that mostly lie on this side leave more room on it.
-        differing, error = np.nan_to_num(pairs.higher + pairs.lower), self.error_at_margins
-        skew = np.fmax(side * (pairs.higher - pairs.lower) / differing**1.5, 0) * (1 - differing / pairs.users)
-        distance = self.size_of(margin) - side * pairs.difference - skew * np.sqrt(error.sampled.sum(axis=0))
-        return error.p_above(distance, more)
+        # Johnson's correction: rare differences that are skewed to this side leave more room on it.
+        error = self.error_at_margins
+        room = np.fmax(side * self.skew, 0) * np.sqrt(error.sampled.sum(axis=0))
+        return error.p_above(self.size_of(margin) - side * pairs.difference - room, more)
+
+    @property
+    def skew(self) -> Array:
+        """Of each paired difference in means, times the share of users who tie. NaN where it is not known."""
+        pairs, cubes = self.pairs, self.evidence.summary.cubes
+        n, mean, squares = pairs.users, pairs.difference, (pairs.users - 1) * pairs.gap_variance
+        centred = (np.nan if cubes is None else cubes[tuple(pairs.models)]) - 3 * mean * squares - n * mean**3
+        skew: Array = np.clip(centred / squares**1.5, -1, 1) * (1 - (pairs.higher + pairs.lower) / n)
+        return skew
 
     def are_equivalent(self, margin: Margin, criteria: Criteria) -> tuple[Array, Array]:
         """By two one-sided tests: with the guard, and without."""
@@ -152,7 +161,8 @@ class Differences:
 def compare(differences: Differences, test: str | None, criteria: Criteria) -> dict[str, Array]:
     """The columns of `pairwise` for one family of comparisons. Without a test, each pair takes its design's t-test."""
     pairs, alpha, error = differences.pairs, criteria.alpha, differences.error
-    outcome = differences.plain if test is None else pairwise.TESTS[test](differences.evidence, pairs)
+    is_plain = test is None or (test == "paired_t" == DEFAULT_T[differences.evidence.kind])
+    outcome = differences.plain if is_plain else pairwise.TESTS[str(test)](differences.evidence, pairs)
     difference, (a, b) = pairs.difference, (pairs.higher, pairs.lower)
     log_p, statistic, effect_size = np.where(
         np.isnan(difference), np.nan, [outcome.log_p, outcome.statistic, outcome.effect_size]
@@ -177,6 +187,7 @@ def compare(differences: Differences, test: str | None, criteria: Criteria) -> d
         tails.t_quantile(at, means.df) * np.asarray(means.standard_error) for at in (1 - alpha / 2, guard.POWER)
     )
     low, high = differences.interval(alpha, own_reach)
+    is_withheld = is_claimed & (verdict == "inconclusive")
     wins, losses = (b, a) if criteria.direction == "lower" else (a, b)
     is_zero = np.abs(pairs.value[1]) <= 1e-14 * np.sqrt(np.nan_to_num(pairs.variance[1]))  # but for rounding
     return {
@@ -197,5 +208,5 @@ def compare(differences: Differences, test: str | None, criteria: Criteria) -> d
         "p_guarded": p_guarded,
         "log10_p": log_p / np.log(10),
         "verdict": verdict,
-        "reason": np.where(is_claimed & (verdict == "inconclusive"), differences.reasons, np.array(None)),
+        "reason": np.where(is_withheld, differences.reasons if is_withheld.any() else "", np.array(None)),
     }

@@ -28,7 +28,7 @@ def gate(frame, statistics=None, **condition):
 
 @np.errstate(all="ignore")
 def evidence_of(*values):
-    recipe = Recipe(2, ((0, 1),), frozenset(), bounds=(0, 1))
+    recipe = Recipe(2, ((0, 1),), frozenset(), bounds=(0, 1), has_margin=True)
     return Evidence(summarise(Sample(np.array(values)), recipe)[0], {}, recipe, "paired")
 
 
