@@ -10,7 +10,7 @@ from cluster.jobs import make_job
 from polars.testing import assert_frame_equal
 
 import evaljob
-from evaljob import arrays
+from evaljob.kernels import arrays, hashes
 from evaljob.engine import stretches, tallies
 from evaljob.inputs import pieces
 
@@ -22,7 +22,7 @@ IDS = {
 
 
 def shrink(monkeypatch):
-    monkeypatch.setattr(arrays, "_BLOCK", 7)
+    monkeypatch.setattr(arrays, "BLOCK", 7)
     monkeypatch.setattr(tallies, "_CHUNK", 30)
     monkeypatch.setattr(pieces, "_SMALL_GROUP", 20)
     monkeypatch.setattr(stretches, "_LEAST_ROWS", 1)
@@ -122,8 +122,8 @@ def test_row_groups_that_several_shards_share(tmp_path, monkeypatch, ids, as_lis
 @pytest.mark.parametrize("ids", IDS)
 @pytest.mark.parametrize("hash_bits", [0xFFFFFFFF, 0xC0000003], ids=["distinct hashes", "colliding hashes"])
 def test_users_with_hundreds_of_relevant_items(monkeypatch, ids, hash_bits):
-    hashes = arrays.hashes
-    monkeypatch.setattr(arrays, "hashes", lambda items: (hashes(items)[0] & np.uint32(hash_bits), False))
+    whole = hashes.hashes
+    monkeypatch.setattr(hashes, "hashes", lambda items: (whole(items)[0] & np.uint32(hash_bits), False))
     large, small = draw(0, 3000, users=3, items=2000), draw(1, 600, users=300, items=2000)
     truth, lists = (
         rows.unique().with_columns(item_id=IDS[ids](pl.col("item_id")))

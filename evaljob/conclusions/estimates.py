@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.conclusions.design import Pairing, cross_validated
 from evaljob.conclusions.exposure import over_all_lists
+from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
-from evaljob.scoring.sheet import formula_of
+from evaljob.scoring.formulas import formula_of
 from evaljob.scoring.study import Cell, Family, Measurements, RankSums, Study
 from evaljob.stats import designs, verdicts
 from evaljob.stats.duels import seeded_numbers

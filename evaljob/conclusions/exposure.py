@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
-from evaljob.scoring.describing import MODEL_BITS
+
+MODEL_BITS = 16
 from evaljob.stats.summary import Sums
 
 

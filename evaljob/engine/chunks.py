@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.arrays import stacked
+from evaljob.kernels.arrays import stacked
 
 
 @contextlib.contextmanager

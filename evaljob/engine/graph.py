@@ -22,7 +22,9 @@ from evaljob.inputs.listing import Contents
 from evaljob.inputs.pieces import Piece
 from evaljob.results.manifest import digest
 from evaljob.results.workspace import Checkpoint, Workspace
-from evaljob.scoring.catalogue import Catalogue, Census, build_catalogue, needs_census, take_census
+from evaljob.scoring.catalogue import Catalogue, ItemCounts, build_catalogue
+from evaljob.scoring.context import Context
+from evaljob.scoring.item_counts import count_items, needs_item_counts
 from evaljob.scoring.study import RankSums, Study
 
 
@@ -66,17 +68,17 @@ def resume(
     return checkpoints, set(itertools.compress(reusable, graph.compute(runner, "Resuming", adoptions)))
 
 
-def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> Census:
-    return take_census(sharding.study, ShardReader(sharding, assignment, splits))
+def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> ItemCounts:
+    return count_items(Context(sharding.study, ShardReader(sharding, assignment, splits), Catalogue.empty()))
 
 
-def _catalogue(sharding: Sharding, items: list[Piece], census: Census | None) -> Catalogue:
+def _catalogue(sharding: Sharding, items: list[Piece], census: ItemCounts | None) -> Catalogue:
     listed = read.read(items, sharding.study.layouts["items"]).frame() if items else None
     return build_catalogue(listed, census, items[0].source.name if items else "")
 
 
 def _listed(catalogue: Catalogue) -> pl.Series:
-    return catalogue.items.filter(catalogue.is_listed[:-1])
+    return catalogue.listed
 
 
 def build(
@@ -98,7 +100,7 @@ def build(
 
     @cache
     def catalogue(fold: int | None) -> TaskRef | None:
-        if needs_census(study):
+        if needs_item_counts(study):
             census = graph.total([graph.add(_census, sharding, one, splits()) for one in work if one.fold == fold])
             return graph.add(_catalogue, sharding, items, census)
         if fold is not None:

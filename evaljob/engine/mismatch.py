@@ -21,9 +21,9 @@ _FIX = "Check that both sides use the same ids, and that `columns` names the rig
 
 
 def _ids(piece: Piece, layout: Layout, model: int | None, column: str) -> Sums:
-    runs = read.read([piece], layout)
-    runs = runs if model is None else runs.filter(pl.col("model") == model)
-    ids = (runs.heads if column in runs.heads else runs.rows)[column]
+    groups = read.read([piece], layout)
+    groups = groups if model is None else groups.filter(pl.col("model") == model)
+    ids = (groups.keys if column in groups.keys else groups.rows)[column]
     ids = ids.head(1000) if column == "user_id" else ids
     return Sums(ids.unique().to_frame().with_columns(pieces=1), (column,))
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.inputs import read, scanning
 from evaljob.inputs.pieces import Piece
+from evaljob.kernels.arrays import Array
 
 _SAMPLE = 1 << 16
 _LEEWAY = 0.25  # how far a shard may be from its size, to end where a file does

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from evaljob import storage
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.scoring.study import Family, Scored, Study
 
 

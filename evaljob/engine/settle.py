@@ -21,8 +21,7 @@ from evaljob.job import Input, Job, Truth
 from evaljob.job.resolve import find_metric
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
-from evaljob.scoring.segments import ABSENT, ACTIVITY, NULL
-from evaljob.scoring.study import ALL, Family, Study
+from evaljob.scoring.study import ABSENT, ACTIVITY, ALL, NULL, Family, Study
 from evaljob.stats import designs
 
 _BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.engine import per_user, tallies
 from evaljob.engine.plan import Sharding
 from evaljob.engine.shards import Assignment, ShardReader
 from evaljob.engine.shuffle import Split
 from evaljob.engine.tallies import Fences
+from evaljob.kernels.arrays import Array
 from evaljob.results.workspace import Checkpoint
 from evaljob.scoring.catalogue import Catalogue
+from evaljob.scoring.context import Context
+from evaljob.scoring.formulas import formula_of
 from evaljob.scoring.log import score_log
 from evaljob.scoring.predictions import score_predictions
 from evaljob.scoring.recommendations import score_recommendations
 from evaljob.scoring.scores import line_up_scores
-from evaljob.scoring.segments import Population
-from evaljob.scoring.sheet import formula_of
 from evaljob.scoring.study import Audit, Cell, Family, Measurements, Scored, Study, Turnout
-from evaljob.scoring.truth import Truth
 from evaljob.stats.duels import seeded_numbers
 from evaljob.stats.residuals import Residuals
 from evaljob.stats.seeds import mean_over_seeds, over_seeds
-from evaljob.stats.summary import Additive, Sample, Summary, Sums, summarise
+from evaljob.stats.summary import Additive, Sample, Summary, Sums, add, summarise
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,78 @@ class Outcome(Additive):
     fences: Fences
 
 
-def _score(population: Population, audit: Audit) -> Iterator[tuple[Family, Scored]]:
-    truth = Truth.of(population.shard, audit) if "truth" in population.study.layouts else None
-    for family in population.study.families:
-        if family.table == "predictions":
-            yield family, score_predictions(family, population, truth, audit)
-        elif truth is not None:
-            yield family, score_recommendations(family, population, truth, audit)
-        else:
-            yield family, (score_log if family.table == "log" else line_up_scores)(family, population, audit)
+def _score(context, audit):
+    from evaljob.scoring.rules import Rule
+
+    for family in context.study.families:
+        f = {
+            "predictions": score_predictions,
+            "recommendations": score_recommendations,
+            "log": score_log,
+            "scores": line_up_scores,
+        }[family.table]
+        v = f(family, context)
+        T, n = len(family.trainings), len(v.users)
+        sh = lambda s: None if s is None else s.to_numpy().reshape(T, n)
+        vals = {
+            k: (
+                x.to_series().to_numpy().reshape(T, 1, n)
+                if x.width == 1
+                else x.to_numpy().T.reshape(x.width, T, n).swapaxes(0, 1)
+            )
+            for k, x in v.values.items()
+        }
+        ex, res = {}, {}
+        for t, r in zip(family.trainings, v.residuals):
+            res[t.model] = add(res.get(t.model), r)
+        cell = (pl.col("segment").cast(pl.Int32) * 65536 + pl.col("training")).alias("cell")
+        for k, e in v.exposure.items():
+            ex[k, "items"] = Sums(e.items.frame.select(cell, "item_id", "exposure"), ("cell", "item_id"))
+            ex[k, "lists"] = Sums(e.lists.frame.select(cell, "lists", "full_lists"), ("cell",))
+            ex[k, "users"] = Sums(e.lists.frame.select(cell, "users"), ("cell",))
+        yield (
+            family,
+            Scored(
+                v.users,
+                vals,
+                [s.to_numpy() for s in v.segments],
+                sh(v.served),
+                ex,
+                res,
+                None if v.listed is None else sh(v.listed) > 0,
+                sh(v.listed) if family.table == "recommendations" else None,
+                {k: e.to_numpy() for k, e in v.eligible.items()},
+                truth_digest=v.digest,
+            ),
+        )
+        audit[family.table, None, "evaluated"] += n
+    for (rule, table, model), c in context.audit.fired.items():
+        if rule != Rule.USERS_WITHOUT_LIST:
+            audit[table, model, rule.name.lower()] += c
+    for t, c in context.audit.inputs.items():
+        for a, b in {
+            "users_sought": "users sought",
+            "users_found": "users found",
+            "pairs": "pairs",
+            "pairs_in_train": "pairs in train",
+            "positive_ratings": "positive ratings",
+        }.items():
+            audit[t, None, b] += getattr(c, a)
+        for (m, col), x in c.nulls.items():
+            audit[t, m, f"nulls in {col}"] += x
+        for g in c.grades:
+            audit[t, None, f"grade {g}"] += 1
+        for a, b in {
+            "matched": "has users of truth",
+            "lists": "lists",
+            "short_lists": "short_lists",
+            "hits": "hits",
+            "top_items": "top items",
+            "seen_items": "seen items",
+            "rows": "rows",
+        }.items():
+            for m, x in getattr(c, a).items():
+                audit[t, m, b] += x
 
 
 @np.errstate(all="ignore")
@@ -54,7 +117,7 @@ def score_shard(
     checkpoint: Checkpoint,
 ) -> Outcome:
     study, fold, audit = sharding.study, assignment.fold or 0, Audit()
-    population = Population(study, ShardReader(sharding, assignment, splits), catalogue)
+    population = Context(study, ShardReader(sharding, assignment, splits), catalogue or Catalogue.empty())
     summaries: dict[Cell, Summary] = {}
     exposure: dict[tuple[int, int | None, str], Sums] = {}
     residuals: dict[tuple[int, str], Residuals] = {}

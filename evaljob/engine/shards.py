@@ -9,7 +9,7 @@ from evaljob.engine.plan import Sharding, Stream
 from evaljob.engine.shuffle import Split
 from evaljob.inputs import read
 from evaljob.inputs.pieces import Piece
-from evaljob.inputs.runs import Runs
+from evaljob.kernels.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class Assignment:
     pieces: list[Piece]
 
 
-def _lent(runs: Runs, owner: int, model: int) -> Runs:
-    """One training's runs, as if they were another's."""
-    own = runs.filter(pl.col("model") == owner)
-    return replace(own, heads=own.heads.with_columns(model=pl.lit(model, pl.Int32)))
+def _lent(groups: Groups, owner: int, model: int) -> Groups:
+    """One training's groups, as if they were another's."""
+    own = groups.filter(pl.col("model") == owner)
+    return replace(own, keys=own.keys.with_columns(model=pl.lit(model, pl.Int32)))
 
 
 class ShardReader:
@@ -46,7 +46,7 @@ class ShardReader:
         ]
         return pieces, [split for split in self.splits if is_wanted(split.stream)]
 
-    def _read_parts(self, table: str, models: range | None) -> list[Runs]:
+    def _read_parts(self, table: str, models: range | None) -> list[Groups]:
         layout, partition, shard = self.study.layouts[table], self.sharding.partition, self.assignment.shard
         pieces, splits = self._parts(table, models)
         parts = read.read_parts(pieces, layout, partition.span(shard))
@@ -60,23 +60,23 @@ class ShardReader:
         elif models is not None and any(stream.training is None for stream in streams):
             wanted.append(pl.col("model").is_between(models.start, models.stop - 1))
         parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
-        return [part for part in parts if part.heads.height]
+        return [part for part in parts if part.keys.height]
 
-    def read(self, table: str, models: range | None = None) -> Runs:
-        return Runs.concat(self._read_parts(table, models) or [self.study.layouts[table].no_rows()])
+    def read(self, table: str, models: range | None = None) -> Groups:
+        return Groups.concat(self._read_parts(table, models) or [self.study.layouts[table].no_rows()])
 
-    def read_by_model(self, table: str) -> list[Runs]:
+    def read_by_training(self, table: str) -> list[Groups]:
         """The rows of each training. Those of wide scores are the rows of its seed, with every model's column."""
         layout = self.study.layouts[table]
         if "model" not in layout.labels:
-            runs, seeds = self.read(table), {training.seed for training in layout.trainings}
-            of_seed = {seed: runs if seed is None else runs.filter(pl.col("seed") == seed) for seed in seeds}
+            groups, seeds = self.read(table), {training.seed for training in layout.trainings}
+            of_seed = {seed: groups if seed is None else groups.filter(pl.col("seed") == seed) for seed in seeds}
             return [of_seed[training.seed] for training in layout.trainings]
-        found: list[list[Runs]] = [[] for _ in layout.models]
+        found: list[list[Groups]] = [[] for _ in layout.models]
         for part in self._read_parts(table, None):
-            for model, own in part.by_model():
-                found[model].append(own)
-        return [Runs.concat(parts or [layout.no_rows()]) for parts in found]
+            for training, own in part.partition(part.keys["model"]).items():
+                found[training].append(own)
+        return [Groups.concat(parts or [layout.no_rows()]) for parts in found]
 
     @property
     def batches(self) -> list[range]:

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from evaljob import arrays, storage
-from evaljob.arrays import Array
+from evaljob import storage
 from evaljob.engine import chunks
+from evaljob.kernels import arrays
+from evaljob.kernels.arrays import Array
 from evaljob.scoring.study import Cell, RankSums, Study
 from evaljob.stats.ranks import Counts
 from evaljob.stats.summary import KINDS, rank
@@ -105,7 +106,7 @@ def _entries_between(file: pa.NativeFile, low: Bound, high: Bound) -> list[tuple
         tally, *columns = (column.to_numpy() for column in chunk)
         entries = Counts(*columns)
         first, end = (_place_of(bound, tally, entries.value) for bound in (low, high))
-        starts, lengths = arrays.runs(tally[first:end])
+        starts, lengths = arrays.equal_ranges(tally[first:end])
         for start, length in zip((starts + first).tolist(), lengths.tolist(), strict=True):
             found.append((int(tally[start]), entries.take(slice(start, start + length))))
     return found

@@ -1,4 +1,4 @@
-"""A piece to checked runs, with our column names and the job's id types."""
+"""A piece to checked groups, with our column names and the job's id types."""
 
 import contextlib
 import functools
@@ -12,9 +12,9 @@ from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker
 from evaljob.inputs.columns import is_text
 from evaljob.inputs.pieces import Piece, as_one, bundles
-from evaljob.inputs.runs import Runs, is_scattered
 from evaljob.inputs.scanning import Span, collect, rows_of, scan
 from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, VALUE, Training
+from evaljob.kernels.groups import Groups, is_scattered
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
@@ -54,7 +54,7 @@ class Layout:
     def _numbers(self) -> dict[Training, int]:
         return {training: at for at, training in reversed(list(enumerate(self.trainings)))}
 
-    def no_rows(self) -> Runs:
+    def no_rows(self) -> Groups:
         labels = {label: pl.Int32 if label in ("model", "fold") else pl.String for label in self.labels}
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else pl.Float64
@@ -68,7 +68,7 @@ class Layout:
                 else {"item_id": self.item_type}
             )
         heads = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
-        return Runs(heads, pl.DataFrame(schema=rows))
+        return Groups(heads, pl.DataFrame(schema=rows))
 
 
 def training_of(piece: Piece) -> Training | None:
@@ -137,12 +137,12 @@ def labelled(piece: Piece, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame
     ).select(names)
 
 
-def read(pieces: Sequence[Piece], layout: Layout) -> Runs:
-    """Pieces with the same columns, as one set of runs."""
-    return Runs.concat(read_parts(pieces, layout, (None, None)))
+def read(pieces: Sequence[Piece], layout: Layout) -> Groups:
+    """Pieces with the same columns, as one set of groups."""
+    return Groups.concat(read_parts(pieces, layout, (None, None)))
 
 
-def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Runs]:
+def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Groups]:
     parts = []
     for alike in bundles(pieces):
         if len(alike) > 1:
@@ -155,7 +155,7 @@ def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Runs
     return parts
 
 
-def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
+def _read(piece: Piece, layout: Layout, span: Span) -> Groups:
     source, constants = piece.source, piece.labels
     has_users = source.table != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
@@ -184,9 +184,9 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
     }
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
         typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
-    runs = Runs.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)
+    groups = Groups.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)
 
-    heads = runs.heads
+    heads = groups.keys
     if "list_id" in heads:
         check.unspoilt(heads, "list_id")
     columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
@@ -208,7 +208,7 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Runs:
         else:
             column = _places(text_of(label), layout.folds) if label == "fold" else text_of(label)
         columns.append(column.alias(label))
-    return replace(runs, heads=pl.DataFrame([*columns, heads["length"]]))
+    return replace(groups, keys=pl.DataFrame([*columns, heads["length"]]))
 
 
 def _places(labels: pl.Series, known: Sequence[str]) -> pl.Series:

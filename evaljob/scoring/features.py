@@ -1,14 +1,10 @@
 """Items' tags or vectors, however they are stored, as unit vectors."""
 
-from typing import Any
-
-import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.errors import InputError, examples
+from evaljob.kernels.similarity import UnitVectors
 
-_DENSE_TAGS = 64  # up to this many distinct tags, a dense matrix is faster
 _NUMBER = r"[-+]?\d*\.?\d+\.?(?:[eE][-+]?\d+)?"
 
 
@@ -47,9 +43,7 @@ def _from_text(features: pl.Series, files: str) -> pl.Series:
     return features.str.split(separator).list.eval(pl.element().str.strip_chars().replace("", None))
 
 
-def unit_vectors(features: pl.Series, places: Array, items: int, files: str) -> Any:
-    from scipy import sparse
-
+def unit_vectors(features: pl.Series, files: str) -> UnitVectors:
     if features.dtype == pl.String:
         features = _from_text(features, files)
     features = features.arr.to_list() if features.dtype == pl.Array else features
@@ -57,24 +51,16 @@ def unit_vectors(features: pl.Series, places: Array, items: int, files: str) -> 
         features = features.list.eval(pl.element().explode())
     if not isinstance(features.dtype, pl.List) or features.dtype.inner.is_nested():
         raise InputError(f"{files}: the features are {features.dtype}. Give a list of tags, a|b text, or a vector.")
-    lengths = features.list.len().fill_null(0).to_numpy().astype(np.int64)
-    values, widths = features.filter(lengths > 0).explode(), np.unique(lengths[lengths > 0])
+    items = features.to_frame("features").with_row_index("item").filter(pl.col("features").list.len() > 0)
+    values, widths = items["features"].explode(), items["features"].list.len().unique().sort()
     if values.dtype.is_float() or (values.dtype != pl.String and len(widths) == 1 and _are_vectors(values, files)):
-        numbers = values.cast(pl.Float64).to_numpy()
-        if len(widths) > 1 or not np.isfinite(numbers).all():
-            problem = f"have different lengths: {examples(widths.tolist())}" if len(widths) > 1 else "hold null or NaN"
+        numbers = values.cast(pl.Float64)
+        if len(widths) > 1 or not numbers.is_finite().all(ignore_nulls=False):
+            problem = f"have different lengths: {examples(widths)}" if len(widths) > 1 else "hold null or NaN"
             raise InputError(f"{files}: the feature vectors {problem}. Use null for an item without a vector.")
-        vectors = np.zeros((items, widths.max(initial=1)))
-        vectors[places[lengths > 0]] = numbers.reshape(-1, vectors.shape[1])
-        largest = np.abs(vectors).max(axis=1, keepdims=True)
-        np.divide(vectors, largest, out=vectors, where=largest > 0)  # so that no square overflows or vanishes
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.divide(vectors, norms, out=vectors, where=norms > 0)
-    tags = pl.DataFrame({"item": np.repeat(places, lengths), "tag": values.cast(pl.String)}).drop_nulls().unique()
-    item, tag = tags["item"].to_numpy(), tags["tag"].rank("dense").to_numpy().astype(np.int64) - 1
-    weights = 1 / np.sqrt(np.bincount(item)[item])
-    matrix = sparse.csr_array((weights, (item, tag)), (items, tag.max(initial=0) + 1))
-    return matrix.toarray() if matrix.shape[1] <= _DENSE_TAGS else matrix
+        return UnitVectors.of_vectors(items["item"], numbers, len(features))
+    tags = items.explode("features").cast({"features": pl.String}).drop_nulls().unique()
+    return UnitVectors.of_tags(tags["item"], tags["features"], len(features))
 
 
 def _are_vectors(values: pl.Series, files: str) -> bool:

@@ -1,97 +1,157 @@
 """Rows to ranked lists: best first, each item once, ties known."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NoReturn
 
-import numpy as np
 import polars as pl
 
-from evaljob import arrays, limits
-from evaljob.arrays import Array
-from evaljob.scoring.groups import Groups, locate
+from evaljob import limits
+from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.columns import NONE, mapping
+from evaljob.inputs.read import OPENS_LIST
+from evaljob.inputs.sources import RIVAL
+from evaljob.kernels.groups import Groups
+from evaljob.kernels.indexes import spread, sums_by, take
+from evaljob.kernels.ranking import Ranking
+from evaljob.scoring.audit import InputCounts
+from evaljob.scoring.catalogue import natural_order
+from evaljob.scoring.context import Context
+from evaljob.scoring.rules import Rule
+
+CHOOSE_ONE = (
+    "That means several lists for one user. Choose one with `where` or with {date} in the path, "
+    "or evaluate them all as a [log]."
+)
 
 
-def natural_order(ids: pl.Expr, dtype: pl.DataType) -> list[pl.Expr]:
-    """Sort keys under which 9 comes before 10 whether they are stored as integers or as text."""
-    return [ids.cast(pl.Int64, strict=False).fill_null(2**63 - 1), ids] if dtype == pl.String else [ids]
+@dataclass(frozen=True)
+class Batch:
+    """The lists that are scored together, with or without items. A list's row number is its `list_index`."""
+
+    context: Context
+    table: str  # the input that they come from
+    users: pl.Series
+    keys: pl.DataFrame  # `training`, `user_index` into `users`, and `truth_index` into the sets of relevant items
+
+    def __len__(self) -> int:
+        return self.keys.height
+
+    @property
+    def counts(self) -> InputCounts:
+        return self.context.audit.inputs[self.table]
+
+    def source_of(self, training: int) -> str:
+        """The files and the model, to open a message."""
+        model = self.context.study.layouts[self.table].models[training]
+        return f"{self.context.shard.files(self.table, training)}: model {model!r}"
+
+    def by_model(self, amounts: pl.Series, list_index: pl.Series | None = None) -> Counter[str]:
+        """The sum of the amounts of all lists, or of these."""
+        if not amounts.sum():
+            return Counter()
+        models = self.context.study.layouts[self.table].models
+        training = self.keys["training"] if list_index is None else take(self.keys["training"], list_index)
+        sums = sums_by(amounts.to_frame(), training, len(models)).to_series()
+        found = Counter[str]()
+        for model, amount in zip(models, sums, strict=True):
+            found[model] += int(amount)
+        return found
+
+    def fire(self, rule: Rule, amounts: pl.Series, list_index: pl.Series | None = None) -> None:
+        for model, amount in self.by_model(amounts, list_index).items():
+            self.context.audit.fired[rule, self.table, model] += amount
 
 
 @dataclass(frozen=True)
 class Lists:
-    """Positions are `ranks`, or else the rows' places, where `is_tied` joins a row to the one above."""
-
-    groups: Groups
-    last: Array  # each list's last position
-    repeats: Array  # the slot of each repeated item that was dropped
-    ranks: Array | None = None
-    is_tied: Array | None = None
-
-    @classmethod
-    def of(cls, groups: Groups, shifts: Array | None, refuse: Callable[[Array, Array], None]) -> Self:
-        """`shifts` are added to each list's ranks. `refuse` gets the slots and ranks of ranks that repeat."""
-        is_ranked = "rank" in groups.source
-        name = "rank" if is_ranked else "score"
-        values, is_tied = groups.column(name), None
-        if arrays.with_previous(np.less_equal if is_ranked else np.greater_equal, values, groups.starts).any():
-            if arrays.with_previous(np.less if is_ranked else np.greater, values, groups.starts).any():
-                rows = arrays.order_within(groups.lengths, values, descending=not is_ranked)
-                groups, values = groups.reordered(rows), values.take(rows)
-            is_tied = arrays.with_previous(np.equal, values, groups.starts)
-            if is_ranked and is_tied.any():
-                refuse(groups.slots[groups.group_of_row[is_tied]], values[is_tied])
-        if shifts is not None and is_ranked:
-            values = values + np.repeat(shifts, groups.lengths)
-        last = values.take(groups.starts + groups.lengths - 1)
-
-        repeats = groups.repeats()
-        repeat_slots = groups.slots[groups.group_of_row[repeats]] if len(repeats) else repeats
-        if len(repeats):
-            groups, values = groups.without(repeats), np.delete(values, repeats)
-            is_tied = arrays.with_previous(np.equal, values, groups.starts)
-        if is_ranked:
-            return cls(groups, last, repeat_slots, ranks=values)
-        limits.enforce("positions in a list", int(groups.lengths.max(initial=0)), "Cut the lists.")
-        return cls(
-            groups, groups.lengths, repeat_slots, is_tied=is_tied if is_tied is not None and is_tied.any() else None
-        )
-
-    def places(self, rows: Array, lists: Array) -> tuple[Array, Array | None]:
-        """For rows in the given lists: the first position of the row's tie, and that tie's size if there are ties."""
-        if self.ranks is not None:
-            return self.ranks.take(rows), None
-        starts = self.groups.starts.take(lists)
-        if self.is_tied is None:
-            return rows - starts + 1, None
-        edges = np.append(np.flatnonzero(~self.is_tied), len(self.is_tied))
-        ties = np.searchsorted(edges, rows, "right")
-        return edges[ties - 1] - starts + 1, edges[ties] - edges[ties - 1]
+    batch: Batch
+    ranking: Ranking  # of the lists that have items
+    last: pl.Series  # each list's last position, or 0
 
     @cached_property
-    def positions(self) -> Array:
-        return arrays.places(self.groups.lengths) + 1 if self.ranks is None else self.ranks
+    def lengths(self) -> pl.Series:
+        return lengths_of(self.ranking, len(self.batch))
 
-    def with_ties_cut(self, *, as_trec: bool = False) -> Self:
-        """Equal scores in the order of their item ids; as trec_eval does it, descending as text."""
-        if self.is_tied is None:
-            return self
-        rows = np.flatnonzero(self.is_tied | np.append(self.is_tied[1:], False))
-        items = self.groups.series("item_id", rows)
-        item = pl.col("item_id")
-        keys = [item.cast(pl.String)] if as_trec else natural_order(item, items.dtype)
-        ordered = items.unique().to_frame().sort(keys, descending=as_trec).to_series()
-        order, sizes = np.arange(len(self.is_tied)), arrays.lengths_of(np.flatnonzero(~self.is_tied[rows]), len(rows))
-        order[rows] = rows[arrays.order_within(sizes, locate(ordered, items))]
-        return replace(self, groups=self.groups.reordered(order), is_tied=None)
+    @cached_property
+    def without_ties(self) -> Ranking:
+        """What describes a list cuts equal scores by item id."""
+        return self.ranking.with_ties_cut(natural_order(self.ranking.groups.source["item_id"].dtype))
 
-    def top(self, k: int | None) -> tuple[Groups, Array, Array]:
-        """The first k positions: their rows as groups, their positions, and the list that each group is."""
-        if k is None or self.last.max(initial=0) <= k:
-            return self.groups, self.positions, np.arange(len(self.last))
-        rows = np.flatnonzero(self.positions <= k)
-        return (
-            self.groups.only(rows),
-            self.positions.take(rows),
-            np.flatnonzero(self.positions[self.groups.starts] <= k),
+    def cutoff(self, k: int | None) -> pl.Series:
+        return pl.Series([float(k)]).new_from_index(0, len(self.batch)) if k else self.last.clip(1)
+
+
+def lengths_of(ranking: Ranking, lists: int) -> pl.Series:
+    return spread(ranking.groups.keys["length"], ranking.groups.keys["list_index"], lists)
+
+
+def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
+    """`groups` have the key `list_index`; those where it is null are left out."""
+    study, groups = batch.context.study, groups.merged("list_index")
+    index = groups.keys["list_index"]
+    if OPENS_LIST in groups:
+        _refuse_several_rows(batch, groups)
+    given = Ranking.of(groups)
+    if given.is_ranked and given.is_tied is not None:
+        _refuse_repeated_ranks(batch, given.ties)
+    if RIVAL in groups:
+        _refuse_rival_order(batch, given.groups)
+    if given.is_ranked and (from_zero := study.layouts[batch.table].ranked_from_zero):
+        given = given.shifted(take(batch.keys["training"], index).is_in(from_zero))
+    ranking = given.without_repeats()
+    last = given.last if given.is_ranked else ranking.last  # a repeat wastes its rank, but scores close up
+    limits.enforce("positions in a list", int(last.max() or 0), "Cut the lists.")  # type: ignore[arg-type]
+    as_trec = study.job.ties == "trec"
+    if audited:
+        tied = ranking.ties["list_index"].unique()
+        batch.fire(Rule.TIED_SCORES_AS_TREC if as_trec else Rule.TIED_SCORES, tied.is_not_null(), tied)
+        batch.fire(Rule.REPEATED_ITEMS, groups.keys["length"] - ranking.groups.keys["length"], index)
+        batch.fire(Rule.RANK_GAPS, last > groups.keys["length"], index)
+    if as_trec:
+        ranking = ranking.with_ties_cut([pl.col("item_id").cast(pl.String)], descending=True)
+    return Lists(batch, ranking, spread(last, index, len(batch)))
+
+
+def _first_at_fault(batch: Batch, faults: pl.DataFrame) -> tuple[int, pl.DataFrame]:
+    """The first training among the faults, and its own, with their users in place of `list_index`."""
+    keys = batch.keys[faults["list_index"]]
+    faults = faults.with_columns(list_index=batch.users.gather(keys["user_index"]))
+    return keys["training"][0], faults.filter(keys["training"] == keys["training"][0])
+
+
+def _refuse_repeated_ranks(batch: Batch, ties: pl.DataFrame) -> NoReturn:
+    training, ties = _first_at_fault(batch, ties)
+    model = batch.context.study.layouts[batch.table].models[training]
+    fix = "Name the column that tells a user's lists apart as list_id." if batch.table == "log" else CHOOSE_ONE
+    raise InputError(
+        f"{batch.context.shard.files(batch.table, training)}: column 'rank' repeats for a user in at least "
+        f"{counted(ties.height, 'row')} of model {model!r}, such as (user, rank) {examples(ties.iter_rows())}. "
+        f"{fix} If the ranks are ties, give scores instead."
+    )
+
+
+def _refuse_lists(batch: Batch, list_index: pl.Series, problem: str, fix: str) -> None:
+    if len(list_index):
+        training, faults = _first_at_fault(batch, list_index.sort().to_frame("list_index"))
+        users = faults.to_series().unique().sort()
+        raise InputError(
+            f"{batch.source_of(training)} has {problem} for at least {counted(len(users), 'user')}, such as "
+            f"{examples(users)}. {fix}"
         )
+
+
+def _refuse_several_rows(batch: Batch, groups: Groups) -> None:
+    rows = sums_by(groups.frame(OPENS_LIST), groups.column("list_index"), len(batch)).to_series()
+    _refuse_lists(batch, (rows > 1).arg_true(), "several rows of items", CHOOSE_ONE)
+
+
+def _refuse_rival_order(batch: Batch, ordered: Groups) -> None:
+    index, score = pl.col("list_index"), pl.col(RIVAL)
+    rising = ordered.frame("list_index", RIVAL).drop_nulls().filter(index == index.shift(), score > score.shift())
+    fix = (
+        f"In [{batch.table}], set {mapping('rank', NONE)} to order by the scores, or {mapping('score', NONE)} to "
+        "order by the positions."
+    )
+    _refuse_lists(batch, rising["list_index"], "positions and scores in different orders", fix)

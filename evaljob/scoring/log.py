@@ -1,51 +1,57 @@
 """Scoring a log: each list on its own rows, then a user's lists averaged."""
 
-from typing import NoReturn
+import polars as pl
 
-import numpy as np
-
-from evaljob.scoring.groups import Groups, distinct, locate
-from evaljob.scoring.scorer import Scorer, Slots, by_threshold
-from evaljob.scoring.segments import Population
-from evaljob.scoring.study import Audit, Family, Scored
-from evaljob.scoring.truth import Relevant, relevant_rows, without_repeats
-
-
-def score_log(family: Family, population: Population, audit: Audit) -> Scored:
-    job, shard = population.study.job, population.shard
-    assert job.log is not None
-    runs = shard.read("log")
-    heads, models = runs.heads, len(family.trainings)
-    users = distinct([heads["user_id"]])
-    n = max(len(users), 1)
-    cell = heads["model"].to_numpy().astype(np.int64) * n + locate(users, heads["user_id"])
-    names = heads.get_column("list_id", default=None) if "list_id" in heads else heads.get_column("date", default=None)
-    name = 0 if names is None else locate(names.unique().sort(), names)
-    keys, slot = np.unique(cell << 32 | name, return_inverse=True)
-    cell_of_list = keys >> 32
-
-    groups = Groups.of(runs, slot)
-    rated = without_repeats(groups, job.log.repeats or "max", shard.files("log"))[0]
-    population.audit_leakage("log", users.gather(cell_of_list[rated.slots] % n), rated, audit)
-    slots = Slots(len(keys), lambda slots: cell_of_list[slots] // n, lambda slots: cell_of_list[slots] % n)
-    scorers = []
-    for threshold, own, counts in by_threshold(family, job.log.threshold, audit):
-        relevant = Relevant(relevant_rows(rated, threshold, "log", counts), len(keys))
-        scorers.append(scorer := Scorer(own, population, users, slots, relevant, counts))
-        scorer.count("lists_without_relevant", np.flatnonzero(relevant.counts == 0))
-        scorer.score(groups, range(1), _no_earlier_lists)
-        scorer.count_slots()
-
-    cells = models * len(users)
-    means = {}
-    for metric, by_list in (pair for scorer in scorers for pair in scorer.sheet.values.items()):
-        is_defined = ~np.isnan(by_list[0])
-        own = cell_of_list[is_defined]
-        sums = np.stack([np.bincount(own, term[is_defined], cells) for term in by_list])
-        means[metric] = (sums / np.bincount(own, minlength=cells)).reshape(len(sums), models, len(users)).swapaxes(0, 1)
-    served = (np.bincount(cell_of_list, minlength=cells) > 0).reshape(models, len(users))
-    return Scored(users, means, scorers[0].segments, served, scorers[0].exposure)
+from evaljob.kernels.indexes import distinct, index_in, number_pairs, sums_by, take
+from evaljob.scoring.accuracy import by_cutoff
+from evaljob.scoring.context import Context
+from evaljob.scoring.formulas import only_where
+from evaljob.scoring.interactions import once_each
+from evaljob.scoring.list_scorer import ListScorer, by_threshold
+from evaljob.scoring.lists import Batch, rank_lists
+from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
+from evaljob.scoring.rules import Rule
+from evaljob.scoring.segments import segments_of
+from evaljob.scoring.study import Family
+from evaljob.scoring.user_values import UserValues
 
 
-def _no_earlier_lists() -> NoReturn:
-    raise AssertionError("temporal metrics on a log are refused with the job")
+def score_log(family: Family, context: Context) -> UserValues:
+    log, groups = context.study.job.log, context.shard.read("log")
+    assert log is not None
+    keys, users = groups.keys, distinct([groups.keys["user_id"]])
+    # A list is told by its row of the result, which stands for a training and a user, and by its id or else its date.
+    row = keys["model"].cast(pl.Int64) * len(users) + index_in(users, keys["user_id"])
+    names = next((keys[name] for name in ("list_id", "date") if name in keys), keys["model"])
+    row, list_index = number_pairs(row, index_in(names.unique().sort(), names))
+    lists = pl.DataFrame({"training": row // len(users), "user_index": row % len(users)})
+    batch = Batch(context, "log", users, lists.with_columns(truth_index=pl.int_range(pl.len())))
+
+    groups = groups.with_keys(list_index=list_index).merged("list_index")
+    rated = once_each(groups, log.repeats or "max", context.shard.files("log"))
+    rated = rated.with_keys(truth_index=rated.keys["list_index"])
+    context.audit_leakage("log", rated, take(users, take(lists["user_index"], rated.keys["truth_index"])))
+    if "seen" in context.study.columns:
+        context.expect_in_train(users)
+    levels = []
+    for threshold, metrics in by_threshold(family.metrics, log.threshold).items():
+        levels.append((metrics, relevant := Relevant(relevant_rows(rated, threshold), len(batch))))
+        if threshold is None:
+            count_grades(relevant.groups, batch.counts)
+    batch.fire(Rule.LISTS_WITHOUT_RELEVANT, levels[0][1].counts == 0)
+
+    scorer = ListScorer(context, levels, segments_of(users, context))
+    values = scorer.score(rank_lists(batch, groups), everyone := row.is_not_null())
+    for metrics, relevant in levels:
+        for alike in by_cutoff(metrics, "hits").values():
+            values |= only_where(relevant.counts > 0, {one.name: values[one.name] for one in alike}, otherwise=0)
+    size = len(family.trainings) * len(users)
+    means = {name: mean_by(frame, row, size) for name, frame in values.items()}
+    served = sums_by(everyone.to_frame(), row, size).to_series() > 0
+    return UserValues(users, means, scorer.segments, served=served, exposure=scorer.exposure)
+
+
+def mean_by(values: pl.DataFrame, index: pl.Series, size: int) -> pl.DataFrame:
+    """Over the rows that are not null."""
+    sums = sums_by(values.fill_null(0).with_columns(lists=values.to_series().is_not_null()), index, size)
+    return sums.select(pl.when(pl.col("lists") > 0).then(pl.col(values.columns) / pl.col("lists")))

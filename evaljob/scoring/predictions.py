@@ -1,144 +1,131 @@
 """Scoring predicted ratings, with all models on the same rows."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NoReturn
 
-import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.runs import Runs
-from evaljob.scoring import concordance
-from evaljob.scoring.groups import Groups, locate
-from evaljob.scoring.matching import ItemSets
-from evaljob.scoring.segments import Population
-from evaljob.scoring.sheet import Sheet, Table
-from evaljob.scoring.study import Audit, Family, Scored, Shard
-from evaljob.scoring.truth import Truth, by_user
+from evaljob.kernels import concordance
+from evaljob.kernels.groups import Groups
+from evaljob.kernels.indexes import distinct, index_in, sums_by, take
+from evaljob.kernels.repeats import later_rows, without_repeats
+from evaljob.scoring.accuracy import joined
+from evaljob.scoring.context import Context
+from evaljob.scoring.formulas import MetricTable, evaluate, finite
+from evaljob.scoring.interactions import Interactions
+from evaljob.scoring.rules import Rule
+from evaljob.scoring.segments import segments_of
+from evaljob.scoring.study import Family
+from evaljob.scoring.user_values import UserValues
 from evaljob.stats.residuals import Residuals
-from evaljob.stats.summary import add
 
 
-@dataclass(frozen=True)
-class _Matcher:
-    """Places one model's rows among the rows to be predicted."""
+def score_predictions(family: Family, context: Context) -> UserValues:
+    study, parts = context.study, context.shard.read_by_training("predictions")
+    has_truth = "truth" in study.layouts
+    truth = context.truth("latest") if has_truth else _own_truth(parts)
+    context.audit_leakage("truth" if has_truth else "predictions", truth.groups, truth.user_of_group)
+    predictions = list(_in_order_of(truth, parts, context))
+    groups, predictions, covered = _without_missing(truth, predictions, context)
 
-    shard: Shard
-    family: Family
-    truth: Truth
-    keys: pl.DataFrame
-
-    def refuse(self, model: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
-        name = self.family.trainings[model].model
-        raise InputError(
-            f"{self.shard.files('predictions', model)}: model {name!r} {problem} for at least "
-            f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
-        )
-
-    @cached_property
-    def _sets(self) -> ItemSets:
-        return ItemSets(self.truth.groups, len(self.truth.users))
-
-    def _locate(self, runs: Runs, keys: pl.DataFrame) -> Array:
-        if "item_id" not in keys or keys.equals(self.keys):
-            return locate(self.keys, keys)
-        groups = Groups.of(runs, locate(self.truth.users, runs.heads["user_id"]))
-        rows, matches = self._sets.find(groups, groups.slots)
-        places = np.full(keys.height, -1)
-        places[rows if groups.source_rows is None else groups.source_rows.take(rows)] = matches
-        return places
-
-    def place(self, model: int, runs: Runs, keys: pl.DataFrame) -> Array:
-        places = self._locate(runs, keys)
-        if np.bincount(places + 1)[1:].max(initial=0) > 1 or keys.filter(places < 0).is_duplicated().any():
-            repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
-            self.refuse(model, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
-        return places
-
-
-def _keys(runs: Runs) -> pl.DataFrame:
-    return Runs(runs.heads.select("user_id", "length"), runs.rows.select(pl.col("^item_id$"))).frame()
-
-
-def _own_truth(parts: list[Runs], keys: list[pl.DataFrame]) -> Truth:
-    """Every row that some model predicts, with its `actual`."""
-    runs = Runs.concat([part for at, part in enumerate(parts) if not at or not keys[at].equals(keys[at - 1])])
-    users, groups = by_user(Runs(runs.heads, runs.rows.rename({"actual": "rating"})))
-    if "item_id" in runs.rows:
-        return Truth(users, groups.without(groups.repeats()))
-    return Truth(users, groups.only(groups.starts) if len(users) < runs.rows.height else groups)
-
-
-def score_predictions(family: Family, population: Population, truth: Truth | None, audit: Audit) -> Scored:
-    study, shard, models = population.study, population.shard, [one.model for one in family.trainings]
-    assert study.job.predictions is not None
-    parts = shard.read_by_model("predictions")
-    keys = [_keys(part) for part in parts]
-    has_own_truth = truth is None
-    if truth is None:
-        truth = _own_truth(parts, keys)
-    else:
-        assert study.job.truth is not None
-        truth = truth.deduplicated(study.job.truth.repeats or "latest", shard.files("truth"), audit)
-    groups, table = truth.groups, "predictions" if has_own_truth else "truth"
-    population.audit_leakage(table, truth.users.gather(groups.slots), groups, audit)
-    wanted = pl.DataFrame([truth.users.gather(np.repeat(groups.slots, groups.lengths))])
-    wanted = wanted.with_columns(groups.series("item_id")) if "item_id" in keys[0] else wanted
-    matcher, actual = _Matcher(shard, family, truth, wanted), groups.column("rating")
-
-    predictions = np.full((len(models), wanted.height + 1), np.nan)  # the last takes the rows that truth lacks
-    for model, part in enumerate(parts):
-        if not model or not keys[model].equals(keys[model - 1]):
-            places = matcher.place(model, part, keys[model])
-        predictions[model][places] = part.rows["prediction"].to_numpy()
-        audit["predictions", models[model], "predictions_not_in_truth"] += int(np.count_nonzero(places < 0))
-        audit["predictions", models[model], "has users of truth"] += bool((places >= 0).any())
-        if has_own_truth and (differs := actual.take(places) != part.rows["actual"].to_numpy()).any():
-            fix = "Models are compared on the same rows, so the ids must mean the same in every file."
-            matcher.refuse(model, "has another 'actual' than other models", keys[model].filter(differs), fix)
-    groups, predictions, covered = _settle_missing(matcher, predictions[:, :-1], study.job.predictions.missing, audit)
-
-    actual, users = groups.column("rating"), truth.users.gather(groups.slots)
+    users, actual = take(truth.users, groups.keys["user_index"]), groups.column("rating").alias("actual")
     if any(metric.name == "mape" for metric in family.metrics):
-        audit["truth", None, "zero_actual"] += int(np.count_nonzero(actual == 0))
-    sheet = Sheet(family.metrics, len(models) * len(users))
-    residuals: dict[str, Residuals] = {}
-    ordering = concordance.Concordance(actual, groups.lengths) if study.columns & concordance.COLUMNS else None
-    for model, prediction in enumerate(predictions if len(users) else []):
-        residuals[models[model]] = add(residuals.get(models[model]), Residuals.of(actual, prediction))
-        rows, columns = ordering.columns(prediction) if ordering else (slice(None), {})
-        columns |= {"actual": actual[rows], "prediction": prediction[rows]}
-        getters = {name: column.view for name, column in columns.items()}
-        getters["centred_actual"] = lambda rated=columns["actual"]: rated - study.typical_rating  # type: ignore[assignment]
-        slots = np.arange(model * len(users), (model + 1) * len(users))
-        sheet.fill(family.metrics, Table(slots, groups.lengths, getters, {"rated": lambda: groups.lengths}))
-    segments = population.segments(users, audit)
-    values, digest = sheet.by_model(len(models)), truth.digest() if study.folds else 0
-    return Scored(users, values, segments, residuals=residuals, covered=covered, truth_digest=digest)
+        context.audit.fired[Rule.ZERO_ACTUAL, "truth", None] += int((actual == 0).sum())
+    lists = pl.DataFrame({"rated": groups.keys["length"]})
+    list_index = groups.with_keys(list_index=pl.int_range(len(users), eager=True)).column("list_index")
+    ordering = concordance.Concordance(groups) if study.columns & concordance.COLUMNS else None
+    values, residuals = [], []
+    for prediction in predictions:
+        rows = pl.DataFrame([actual, prediction])
+        rows = (ordering.columns(rows) if ordering else rows).hstack([list_index]).lazy()
+        rows = rows.with_columns_seq(centred_actual=pl.col("actual") - study.typical_rating)
+        values.append(evaluate(family.metrics, MetricTable(rows, lists)))
+        residuals += [Residuals.of(actual.to_numpy(), prediction.to_numpy())] if len(users) else []
+    segments, digest = segments_of(users, context), truth.digest() if study.folds else 0
+    return UserValues(users, joined(values), segments, listed=covered, residuals=residuals, digest=digest)
 
 
-def _settle_missing(
-    matcher: _Matcher, predictions: Array, missing: str | float, audit: Audit
-) -> tuple[Groups, Array, Array | None]:
-    """The rows to score, their predictions and, if some are filled in, which users have any of each model's own."""
-    groups, is_missing = matcher.truth.groups, np.isnan(predictions)
-    covered = np.logical_or.reduceat(~is_missing, groups.starts, axis=1) if is_missing.any() else None
-    for model, ((name, _), absent) in enumerate(zip(matcher.family.trainings, is_missing, strict=True)):
-        if absent.any():
-            if missing == "refuse":
-                fix = (
-                    'In [predictions], set missing = "common" to use the rows that all models predict, '
-                    "or a number to fill in."
-                )
-                matcher.refuse(model, "has no 'prediction'", matcher.keys.filter(absent), fix)
-            rule = "missing_predictions_dropped" if missing == "common" else "missing_predictions_filled"
-            audit["predictions", name, rule] += int(absent.sum())
-        audit["predictions", name, "lists"] += len(groups.lengths) if covered is None else int(covered[model].sum())
-    if covered is None:
+def _have_same_rows(first: Groups, second: Groups) -> bool:
+    if "item_id" in first and not first.column("item_id").equals(second.column("item_id")):
+        return False
+    return all(first.keys[name].equals(second.keys[name]) for name in ("user_id", "length"))
+
+
+def _own_truth(parts: list[Groups]) -> Interactions:
+    """Every row that some model predicts, with its `actual`."""
+    groups = Groups.concat([one for at, one in enumerate(parts) if not at or not _have_same_rows(one, parts[at - 1])])
+    truth = Interactions.of(replace(groups, source=groups.source.rename({"actual": "rating"})))
+    return replace(truth, groups=without_repeats(truth.groups) if "item_id" in groups else truth.groups.first_rows())
+
+
+def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> Iterator[pl.Series]:
+    """Each training's prediction for each row of truth, or null."""
+    models, rows = context.study.layouts["predictions"].models, None
+    wanted = truth.groups.with_keys(user_id=truth.user_of_group)
+    for training, part in enumerate(parts):
+        if not training or not _have_same_rows(part, parts[training - 1]):
+            rows = None if _have_same_rows(part, wanted) else _rows_for(truth, part, training, context)
+        columns = {one.name: one if rows is None else take(one, rows) for one in part.rows if one.name != "item_id"}
+        matched = part.height if rows is None else rows.count()
+        context.audit.inputs["predictions"].matched[models[training]] += matched
+        context.audit.fired[Rule.PREDICTIONS_NOT_IN_TRUTH, "predictions", models[training]] += part.height - matched
+        if "truth" not in context.study.layouts and (differs := columns["actual"] != wanted.column("rating")).any():
+            fix = "Models are compared on the same rows, so the ids must mean the same in every file."
+            shown = truth.frame("item_id").filter(differs)
+            _refuse(context, training, "has another 'actual' than other models", shown, fix)
+        yield finite(columns["prediction"])  # NaN is missing too
+
+
+def _rows_for(truth: Interactions, part: Groups, training: int, context: Context) -> pl.Series:
+    if "item_id" not in part:
+        users = part.column("user_id")
+        if len(distinct([users])) == len(users):
+            return index_in(users, truth.user_of_group)
+    elif not len(later_rows((own := Interactions.of(Groups(part.keys, part.rows))).groups)):
+        return truth.sets.rows_in(own.groups, index_in(truth.users, own.user_of_group))
+    keys = part.frame(*(name for name in ("user_id", "item_id") if name in part))
+    repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
+    _refuse(context, training, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
+
+
+def _without_missing(
+    truth: Interactions, predictions: list[pl.Series], context: Context
+) -> tuple[Groups, list[pl.Series], pl.Series | None]:
+    """The rows to score, their predictions and, if some are filled in, how many of each user's are the model's own."""
+    assert context.study.job.predictions is not None
+    groups, missing = truth.groups, context.study.job.predictions.missing
+    user = groups.with_keys(user=pl.int_range(len(groups), eager=True))
+    own = []
+    for training, (model, column) in enumerate(
+        zip(context.study.layouts["predictions"].models, predictions, strict=True)
+    ):
+        if column.has_nulls() and missing == "refuse":
+            fix = (
+                'In [predictions], set missing = "common" to use the rows that all models predict, '
+                "or a number to fill in."
+            )
+            _refuse(context, training, "has no 'prediction'", truth.frame("item_id").filter(column.is_null()), fix)
+        rule = Rule.MISSING_PREDICTIONS_DROPPED if missing == "common" else Rule.MISSING_PREDICTIONS_FILLED
+        context.audit.fired[rule, "predictions", model] += column.null_count()
+        own.append(groups.keys["length"])
+        if column.has_nulls():
+            own[-1] = (
+                sums_by(column.is_not_null().to_frame(), user.column("user"), len(groups)).to_series().cast(pl.Int64)
+            )
+        context.audit.inputs["predictions"].lists[model] += int((own[-1] > 0).sum())
+    if not any(column.has_nulls() for column in predictions):
         return groups, predictions, None
     if missing != "common":
-        return groups, np.where(is_missing, float(missing), predictions), covered
-    common = np.flatnonzero(~is_missing.any(axis=0))
-    return groups.only(common), predictions[:, common], None
+        return groups, [column.fill_null(float(missing)) for column in predictions], pl.concat(own)
+    is_common = pl.select(pl.all_horizontal(column.is_not_null() for column in predictions)).to_series()
+    return groups.filter_rows(is_common), [column.filter(is_common) for column in predictions], None
+
+
+def _refuse(context: Context, training: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
+    model = context.study.layouts["predictions"].models[training]
+    raise InputError(
+        f"{context.shard.files('predictions', training)}: model {model!r} {problem} for at least "
+        f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"
+    )

@@ -1,121 +1,100 @@
 """Scoring each model's one list for each user, against truth."""
 
-from dataclasses import replace
-from functools import cache, partial
-
-import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs import times
 from evaljob.inputs.columns import NONE, mapping
-from evaljob.scoring.describing import Earlier
-from evaljob.scoring.groups import Groups, locate
-from evaljob.scoring.scorer import CHOOSE_ONE, Scorer, Slots, by_threshold
-from evaljob.scoring.segments import Population
-from evaljob.scoring.study import Audit, Family, Scored
-from evaljob.scoring.truth import Relevant, Truth, relevant_rows
+from evaljob.kernels.arrays import stacked
+from evaljob.kernels.groups import Groups
+from evaljob.kernels.indexes import grid, index_in, take
+from evaljob.scoring.accuracy import joined
+from evaljob.scoring.context import Context
+from evaljob.scoring.earlier import Earlier
+from evaljob.scoring.list_scorer import ListScorer, by_threshold
+from evaljob.scoring.lists import CHOOSE_ONE, Batch, rank_lists
+from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
+from evaljob.scoring.rules import Rule
+from evaljob.scoring.segments import segments_of
+from evaljob.scoring.study import Family
+from evaljob.scoring.user_values import UserValues
 
 
-def score_recommendations(family: Family, population: Population, truth: Truth, audit: Audit) -> Scored:
-    job, shard = population.study.job, population.shard
-    assert job.truth is not None
-    truth = truth.deduplicated(job.truth.repeats or "max", shard.files("truth"), audit)
-    population.audit_leakage("truth", truth.users.gather(truth.groups.slots), truth.groups, audit)
-    levels = by_threshold(family, job.truth.threshold, audit)
-    parts = [_score(own, population, truth, threshold, counts) for threshold, own, counts in levels]
-    scored = parts[0] if len(parts) == 1 else _united(parts)
-    audit["truth", None, "users_without_relevant"] += len(truth.users) - len(parts[0].users)
-    return replace(scored, truth_digest=truth.digest()) if population.study.folds else scored
+def score_recommendations(family: Family, context: Context) -> UserValues:
+    study, shard, truth = context.study, context.shard, context.truth("max")
+    assert study.job.truth is not None
+    context.audit_leakage("truth", truth.groups, truth.user_of_group)
+    metrics = by_threshold(family.metrics, study.job.truth.threshold)
+    rows = {threshold: relevant_rows(truth.groups, threshold) for threshold in metrics}
+    if None in rows:
+        count_grades(rows[None], context.audit.inputs["truth"])
 
-
-def _united(parts: list[Scored]) -> Scored:
-    """Over the users of the lowest threshold, who include the others. Those are null on the higher ones' metrics."""
-    widest, values, eligible = max(parts, key=lambda part: len(part.users)), {}, {}
-    for part in parts:
-        is_own = widest.users.is_in(part.users.implode()).to_numpy()
-        for name, own in part.values.items():
-            values[name], eligible[name] = np.full((*own.shape[:2], len(is_own)), np.nan), is_own
-            values[name][..., is_own] = own
-    return replace(widest, values=values, eligible=eligible, exposure=parts[0].exposure)
-
-
-def _score(family: Family, population: Population, truth: Truth, threshold: float | None, audit: Audit) -> Scored:
-    shard, relevant = population.shard, relevant_rows(truth.groups, threshold, "truth", audit)
-    is_evaluated = np.bincount(relevant.slots, minlength=len(truth.users)) > 0
-    users = truth.users.filter(is_evaluated)
-    audit["recommendations", None, "evaluated"] += len(users)
-    user_of_truth = np.append(np.where(is_evaluated, is_evaluated.cumsum() - 1, -1), -1)
-
-    n = max(len(users), 1)
-    slots = Slots(len(family.trainings) * len(users), lambda slots: slots // n, lambda slots: slots % n)
-    relevant = replace(relevant, slots=user_of_truth[relevant.slots])
-    scorer = Scorer(family, population, users, slots, Relevant(relevant, len(users)), audit)
-    listed = np.zeros(slots.size, np.int32)
-    for models in shard.batches:
-        runs = shard.read("recommendations", models)
-        model, in_truth = runs.heads["model"].to_numpy().astype(np.int64), locate(truth.users, runs.heads["user_id"])
-        for label in ("date", "list_id"):
-            _refuse_several_lists(scorer, runs.heads, label)
-        _count_users(scorer, runs.heads, model, in_truth)
-        user = user_of_truth[in_truth]
-        slot = np.where(user < 0, -1, model * n + user)
-        groups = Groups.of(runs, slot)
-        listed[groups.slots] = groups.lengths
-        earlier = cache(partial(_earlier, scorer, models, runs.heads, slot))
-        scorer.score(groups, range(models.start * n, models.stop * n, n), earlier)
-    scorer.count_slots()
-    values, listed = scorer.sheet.by_model(len(family.trainings)), listed.reshape(len(family.trainings), len(users))
-    return Scored(users, values, scorer.segments, exposure=scorer.exposure, covered=listed > 0, listed=listed)
-
-
-def _count_users(scorer: Scorer, heads: pl.DataFrame, model: Array, in_truth: Array) -> None:
-    names, is_known = [one.model for one in scorer.family.trainings], in_truth >= 0
-    for at in np.flatnonzero(np.bincount(model if is_known.all() else model[is_known])):
-        scorer.audit["recommendations", names[at], "has users of truth"] += 1
-    if not is_known.all():
-        for at, count in heads.filter(~is_known).group_by("model").agg(pl.col("user_id").n_unique()).iter_rows():
-            scorer.audit["recommendations", names[at], "users_not_in_truth"] += count
-
-
-def _refuse_several_lists(scorer: Scorer, heads: pl.DataFrame, label: str) -> None:
-    if label not in heads or heads.is_empty() or (heads[label] == heads[label].first()).all():
-        return
-    values = heads.group_by("model", "user_id").agg(pl.col(label).unique().sort().head(3))
-    if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", "user_id")):
-        model = several["model"][0]
-        several = several.filter(model=model).drop("model")
-        raise InputError(
-            f"{scorer.shard.files('recommendations', model)}: model {scorer.family.trainings[model].model!r} "
-            f"has at least {counted(several.height, 'user')} under several values of {label!r}, such as "
-            f"{examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set {mapping(label, NONE)}."
+    # The users of the lowest threshold include those of the others.
+    evaluated = max(rows.values(), key=len).keys["user_index"].sort()
+    users, user_of_truth = take(truth.users, evaluated), index_in(evaluated, pl.int_range(len(truth.users), eager=True))
+    context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = len(truth.users) - len(users)
+    if "seen" in study.columns:
+        context.expect_in_train(users)
+    levels = [
+        (
+            metrics[threshold],
+            Relevant(own.with_keys(truth_index=take(user_of_truth, own.keys["user_index"])), len(users)),
         )
+        for threshold, own in rows.items()
+    ]
+    scorer, values, lengths = ListScorer(context, levels, segments_of(users, context)), [], []
+
+    def with_list_index(groups: Groups, in_truth: pl.Series, trainings: range) -> pl.DataFrame:
+        first = (groups.keys["model"].cast(pl.Int64) - trainings.start) * len(users)
+        return groups.keys.with_columns(list_index=first + take(user_of_truth, in_truth))
+
+    for trainings in shard.batches:
+        training, user = grid(trainings, len(users))
+        keys = pl.DataFrame({"training": training, "user_index": user, "truth_index": user})
+        batch, groups = Batch(context, "recommendations", users, keys), shard.read("recommendations", trainings)
+        in_truth = index_in(truth.users, groups.keys["user_id"])
+        for label in ("date", "list_id"):
+            _refuse_several_lists(batch, groups.keys, label)
+        _count_users(batch, groups.keys, in_truth.is_not_null())
+        current = with_list_index(groups, in_truth, trainings)
+        lists, earlier = rank_lists(batch, groups.with_keys(list_index=current["list_index"])), None
+        if "previous" in study.layouts:
+            previous = shard.read("previous", trainings)
+            keys = with_list_index(previous, index_in(truth.users, previous.keys["user_id"]), trainings)
+            earlier = Earlier.of(lists, current, Groups(keys, previous.source, previous.order))
+        values.append(scorer.score(lists, take(levels[0][1].counts, user) > 0, earlier))
+        lengths.append(lists.lengths.to_frame())
+
+    listed = stacked(lengths).to_series()
+    eligible = {metric.name: relevant.counts > 0 for own, relevant in levels for metric in own if len(levels) > 1}
+    digest = truth.digest() if study.folds else 0
+    return UserValues(
+        users,
+        joined(values),
+        scorer.segments,
+        listed=listed,
+        eligible=eligible,
+        exposure=scorer.exposure,
+        digest=digest,
+    )
 
 
-def _earlier(scorer: Scorer, models: range, heads: pl.DataFrame, slot: Array) -> Earlier:
-    """The same models' lists from before the evaluated ones."""
+def _count_users(batch: Batch, keys: pl.DataFrame, is_known: pl.Series) -> None:
+    models = batch.context.study.layouts[batch.table].models
+    batch.counts.matched.update(models[training] for training in keys["model"].filter(is_known).unique())
+    if not is_known.all():
+        for training, count in keys.filter(~is_known).group_by("model").agg(pl.col("user_id").n_unique()).iter_rows():
+            batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.table, models[training]] += count
 
-    def days(table: str, heads: pl.DataFrame) -> Array:
-        spelt = heads["date"].unique()
-        numbers = times.days(spelt, column="date", source=scorer.shard.files(table)).to_physical().to_numpy()
-        return numbers[locate(spelt, heads["date"])].astype(np.int64)
 
-    n = len(scorer.users)
-    first, size = models.start * n, len(models) * n
-    today = np.full(size + 1, np.datetime64(scorer.study.date, "D").astype(np.int64))
-    if "date" in heads:
-        today[np.where(slot < 0, size, slot - first)] = days("recommendations", heads)
-    runs = scorer.shard.read("previous", models)
-    user, day = locate(scorer.users, runs.heads["user_id"]), days("previous", runs.heads)
-    owner = np.where(user < 0, size, runs.heads["model"].to_numpy().astype(np.int64) * n + user - first)
-    is_earlier = (user >= 0) & (day < today[owner])
-    dates, date = np.unique(day, return_inverse=True)
-    keys, number = np.unique((owner * len(dates) + date)[is_earlier], return_inverse=True)
-    owners = keys // max(len(dates), 1)
-    numbers = np.full(len(owner), -1)
-    numbers[is_earlier] = number
-    lists = scorer.arrange("previous", Groups.of(runs, numbers), lambda lists: owners[lists] + first).with_ties_cut()
-    is_latest = np.append(owners[1:] != owners[:-1], True)
-    scorer.count("no_earlier_list", np.setdiff1d(slot[slot >= 0], owners + first))
-    return Earlier(lists, owners[lists.groups.slots], is_latest[lists.groups.slots], first, size)
+def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, label: str) -> None:
+    if label not in keys or keys.is_empty() or (keys[label] == keys[label].first()).all():
+        return
+    values = keys.group_by("model", "user_id").agg(pl.col(label).unique().sort().head(3))
+    if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", "user_id")):
+        training = several["model"][0]
+        several = several.filter(model=training).drop("model")
+        raise InputError(
+            f"{batch.source_of(training)} has at least {counted(several.height, 'user')} under several values of "
+            f"{label!r}, such as {examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set "
+            f"{mapping(label, NONE)}."
+        )

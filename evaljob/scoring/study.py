@@ -5,15 +5,13 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 import polars as pl
 
-from evaljob.arrays import Array
 from evaljob.inputs.read import Layout
-from evaljob.inputs.runs import Runs
 from evaljob.inputs.sources import Training
 from evaljob.job import Job
+from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 from evaljob.stats.ranks import Ranks
@@ -21,6 +19,8 @@ from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import Additive, Pair, Recipe, Summary, Sums
 
 ALL = "all"
+ABSENT, NULL = "(not in users)", "(null)"
+ACTIVITY = ("new", "light", "heavy")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,10 @@ class Study:
         return next(iter(self.layouts.values())).user_type
 
     @property
+    def item_type(self) -> pl.DataType:
+        return next(iter(self.layouts.values())).item_type
+
+    @property
     def columns(self) -> set[str]:
         return {column for metric in self.metrics for column in metric.columns}
 
@@ -85,21 +89,6 @@ class Study:
         if not self.folds:
             return segment
         return f"fold={self.folds[fold]}" + ("" if segment == ALL else f"/{segment}")
-
-
-class Shard(Protocol):
-    """All rows of some users, in one fold."""
-
-    def read(self, table: str, models: range | None = None) -> Runs: ...
-
-    def read_by_model(self, table: str) -> list[Runs]: ...
-
-    @property
-    def batches(self) -> list[range]:
-        """Consecutive models whose recommendations fit in memory together."""
-
-    def files(self, table: str, model: int | None = None) -> str:
-        """Where the rows come from, for a message."""
 
 
 # Counts by (input, model or None, rule).

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats.ranks import rounded
 
 _BLOCK_BYTES = 1 << 21  # of users at a time, so that they stay in the cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats.designs import Kind
 from evaljob.stats.moments import Moments
 from evaljob.stats.ranks import Ranks

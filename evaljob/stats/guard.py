@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats import tails
 from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs, pairs_of

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 
 _CELLS = 1 << 18  # centred at a time, so that they stay in the cache
 

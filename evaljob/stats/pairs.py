@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats.evidence import Estimates, Evidence, cuped, estimate, variance_of_gap, without_noise
 from evaljob.stats.moments import Moments
 from evaljob.stats.summary import Pair, add

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats import tails
 from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs

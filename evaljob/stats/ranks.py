@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from evaljob.arrays import Array, lengths_of, order, runs, with_previous
+from evaljob.kernels.arrays import Array, equal_ranges, lengths_of, with_previous
+from evaljob.kernels.order import order
 
 
 class Counts(NamedTuple):
@@ -74,7 +75,7 @@ class Ranks:
     @classmethod
     def of(cls, counts: Counts, groups: int) -> Self:
         """From counts in ascending order of value."""
-        starts, lengths = runs(counts.value)
+        starts, lengths = equal_ranges(counts.value)
         group, times = counts.group.astype(np.int64), counts.times.astype(np.float64)
         up_to = counts.times.cumsum(dtype=np.int64).take(starts + lengths - 1)
         tied = np.diff(up_to, prepend=0)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats.histogram import Histogram, axis_over, count
 from evaljob.stats.moments import Moments
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 
 
 def over_seeds(reduction: np.ufunc, values: Array, seeds: Sequence[int]) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats import duels
 from evaljob.stats.histogram import Histogram, axis_over, count
 from evaljob.stats.moments import Extremes, Moments, cubed_differences, differences

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 
 _TINY = 1e-280
 _DEPTH = 40  # that far out, a continued fraction converges within a few terms

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaljob.arrays import Array
+from evaljob.kernels.arrays import Array
 from evaljob.stats import guard, omnibus, pairwise, tails
 from evaljob.stats.designs import DEFAULT_T
 from evaljob.stats.evidence import Evidence, ratio

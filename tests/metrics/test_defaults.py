@@ -69,7 +69,7 @@ def test_a_metrics_threshold_is_a_job_of_its_own(seed, by, memory):
         (own[1], model): value for (_, model), value in summary_of(evaluate(["map"], threshold=1, **inputs)).items()
     }
     assert_same(summary_of(jobs[1]), renamed)
-    assert audit_of(results).get("users_without_list") == audit_of(jobs[0]).get("users_without_list")
+    assert audit_of(results).get("users_without_list") == audit_of(jobs[1]).get("users_without_list")
 
 
 def test_the_trec_deep_learning_convention():

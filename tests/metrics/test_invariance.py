@@ -6,7 +6,7 @@ import pytest
 from metrics.worlds import EVERY_METRIC, assert_same, audit_of, evaluate, frames, per_user_of, random_world, summary_of
 from numpy.testing import assert_allclose
 
-from evaljob import arrays
+from evaljob import kernels
 
 IDS = pl.col("^(user|item)_id$")
 
@@ -58,7 +58,7 @@ def test_colliding_hashes(job, monkeypatch, distinct):
     def hashes(ids):
         return (ids.hash().to_numpy() % distinct * 0x7FFFFFFF).astype(np.uint32), False
 
-    monkeypatch.setattr(arrays, "hashes", hashes)
+    monkeypatch.setattr("evaljob.kernels.hashes.hashes", hashes)
     assert_unchanged(job)
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
-from evaljob import arrays
-from evaljob.arrays import Array
-from evaljob.scoring.groups import Groups
+from evaljob.kernels import arrays
+from evaljob.kernels.arrays import Array
+from evaljob.kernels.groups import Groups
+from evaljob.kernels.order import order_within
 
 _CELLS_PER_ITEM = 24  # at most about one in this many other items finds its cell taken
 
@@ -17,29 +19,30 @@ class ItemSets:
     The sets' items lie sorted by set and hash. A cell holds 0, or 1 + the place in its set of the cell's first item.
     """
 
-    def __init__(self, sets: Groups, owners: int) -> None:
-        self.sets, count = sets, len(sets.slots)
+    def __init__(self, sets: Groups, owners: pl.Series, size: int) -> None:
+        """`owners` has each set's owner, from 0 up to `size`."""
+        self.sets, count, hashed = sets, len(sets), sets.item_hashes[0]
         self._before = sets.starts - 1
-        self.set_of_owner = np.full(owners, count)  # one more set, which is empty
-        self.set_of_owner[sets.slots] = np.arange(count)
-        self.rows = arrays.order_within(sets.lengths, sets.hashed)
-        keys = np.repeat(np.arange(count) << 32, sets.lengths) | sets.hashed.take(self.rows)
+        self.set_of_owner = np.full(size + 1, count)  # one more set, which is empty
+        self.set_of_owner[owners.to_numpy()] = np.arange(count)
+        self.rows = order_within(sets.lengths, hashed)
+        keys = np.repeat(np.arange(count) << 32, sets.lengths) | hashed.take(self.rows)
         self.keys = np.append(keys, np.iinfo(np.int64).max)
         self.bits = max(_CELLS_PER_ITEM * len(keys) // max(count, 1), 1).bit_length()
         self.cells = np.zeros(count + 1 << self.bits, np.uint8)
         cell = keys >> (32 - self.bits)
-        firsts = arrays.runs(cell)[0]
+        firsts = arrays.equal_ranges(cell)[0]
         self.cells[cell.take(firsts)] = np.minimum(arrays.places(sets.lengths).take(firsts) + 1, 255)
 
     def _candidates(self, lists: Groups, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Block by block, the rows whose cell is taken: the row, its key, and where the cell's first item lies."""
         index_type = np.uint32 if len(self.cells) <= 2**32 else np.int64
         for groups, block in arrays.blocks(lists.lengths):
-            hashed = lists.hashed[block]
+            hashed = lists.item_hashes[0][block]
             cells: Array = (hashed >> 32 - self.bits).astype(index_type, copy=False)
-            arrays.add_to_groups(cells, (sets[groups] << self.bits).astype(index_type), lists.lengths[groups])
+            _add_to_groups(cells, (sets[groups] << self.bits).astype(index_type), lists.lengths[groups])
             places = self.cells.take(cells)
-            rows = arrays.nonzero(places)
+            rows = _nonzero(places)
             own = np.right_shift(cells.take(rows), self.bits, dtype=np.int64, casting="unsafe")
             yield rows + block.start, own << 32 | hashed.take(rows), self._before.take(own) + places.take(rows)
 
@@ -54,15 +57,15 @@ class ItemSets:
         found = np.flatnonzero(is_found)
         return rows.take(found), at.take(found)
 
-    def find(self, lists: Groups, owners: Array) -> tuple[Array, Array]:
+    def find(self, lists: Groups, owners: pl.Series) -> tuple[Array, Array]:
         """The rows of the lists that match, in ascending order, and the rows of the sets that they match."""
-        rows, at = self._with_equal_hash(lists, self.set_of_owner.take(owners))
-        if lists.has_exact_hashes and self.sets.has_exact_hashes:
+        rows, at = self._with_equal_hash(lists, self.set_of_owner.take(owners.fill_null(-1).to_numpy()))
+        if lists.item_hashes[1] and self.sets.item_hashes[1]:
             return rows, self.rows.take(at)
 
         def is_other_item(some: Array | slice) -> Array:
-            ours = self.sets.series("item_id", self.rows.take(at[some]))
-            return (lists.series("item_id", rows[some]) != ours).to_numpy()
+            ours = self.sets.column("item_id", self.rows.take(at[some]))
+            return (lists.column("item_id", rows[some]) != ours).to_numpy()
 
         # Equal hashes are confirmed on the ids. A set may hold several items of one hash, hence the loop.
         doubtful, false = np.flatnonzero(is_other_item(slice(None))), []
@@ -76,7 +79,31 @@ class ItemSets:
             rows, at = (np.delete(column, arrays.joined(false)) for column in (rows, at))
         return rows, self.rows.take(at)
 
-    def holds(self, lists: Groups, owners: Array) -> Array:
+    def holds(self, lists: Groups, owners: pl.Series) -> pl.Series:
+        """For each row of the lists. `owners` has each list's, or null."""
         is_held = np.zeros(lists.lengths.sum(), bool)
         is_held[self.find(lists, owners)[0]] = True
-        return is_held
+        return pl.Series(is_held)
+
+    def rows_in(self, lists: Groups, owners: pl.Series) -> pl.Series:
+        """For each row of the sets, a row of `lists.source` that holds it, or null."""
+        rows, matches = self.find(lists, owners)
+        found = np.full(len(self.rows), -1)
+        found[matches] = rows if lists.order is None else lists.order.take(rows)
+        return pl.Series(found).set(pl.Series(found < 0), None)
+
+
+def _nonzero(values: Array) -> Array:
+    """np.flatnonzero, for a few in a hundred. Up to a tenth it takes a path three times as slow, so pad past that."""
+    padding = len(values) // 9 + 1
+    flags = np.ones(len(values) + padding, bool)
+    np.not_equal(values, 0, out=flags[:-padding])
+    return flags.nonzero()[0][:-padding]
+
+
+def _add_to_groups(values: Array, amounts: Array, lengths: Array) -> None:
+    """Add each group's amount to its rows, in place."""
+    if (width := arrays.common_length(lengths) or 0) >= 32:
+        values.reshape(-1, width)[:] += amounts[:, None]
+    else:
+        values += np.repeat(amounts, lengths)

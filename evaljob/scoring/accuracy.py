@@ -1,0 +1,76 @@
+"""The metrics that set lists against their relevant items: those of the `hits` and `relevant` tables."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import polars as pl
+
+from evaljob.kernels.arrays import stacked
+from evaljob.kernels.indexes import take
+from evaljob.metrics import Metric
+from evaljob.scoring.catalogue import Catalogue
+from evaljob.scoring.formulas import MetricValues, evaluate, totals
+from evaljob.scoring.hits import best_hits, hits_table, refuse_overflow
+from evaljob.scoring.lists import Lists, lengths_of
+from evaljob.scoring.relevant import Relevant, relevant_tables
+
+
+def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Metric]]:
+    """Those that read this table. Metrics of one cutoff share its rows."""
+    found: dict[int | None, list[Metric]] = {}
+    for metric in metrics:
+        if metric.table == table:
+            found.setdefault(metric.k, []).append(metric)
+    return found
+
+
+def joined(parts: Sequence[MetricValues]) -> MetricValues:
+    """The values of consecutive lists."""
+    return {name: stacked(part[name] for part in parts) for name in parts[0]}
+
+
+class Accuracy:
+    """For metrics that agree on what is relevant. What depends on truth alone is worked out once, for all batches."""
+
+    def __init__(self, metrics: Sequence[Metric], relevant: Relevant, catalogue: Catalogue) -> None:
+        self.metrics, self.relevant, self.catalogue = metrics, relevant, catalogue
+
+    def score(self, lists: Lists, hits: pl.DataFrame) -> MetricValues:
+        truth_index, values = lists.batch.keys["truth_index"], MetricValues()
+        relevant = take(self.relevant.counts, truth_index)
+        for k, metrics in by_cutoff(self.metrics, "hits").items():
+            ideals = {sums.name: take(sums, truth_index) for sums in self._ideals[k]}
+            columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
+            values |= evaluate(metrics, hits_table(hits, self._items, columns, k))
+        for k, metrics in by_cutoff(self.metrics, "relevant").items():
+            if lists.batch.table == "log":  # each list is ranked among its own rows
+                hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
+                shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
+            else:
+                shown, catalogue = lists.last.clip(0, k), pl.lit(len(self.catalogue.ids))
+            columns = pl.DataFrame({"truth_index": truth_index, "shown": shown}).with_columns(catalogue=catalogue)
+            values |= joined([evaluate(metrics, table) for table in relevant_tables(self.relevant, hits, columns)])
+        return values
+
+    @cached_property
+    def _items(self) -> pl.DataFrame:
+        """What the metrics read of each relevant item."""
+        items, wanted = self.relevant.gains.to_frame(), {name for metric in self.metrics for name in metric.columns}
+        if "exponential_gain" in wanted:
+            refuse_overflow(items["gain"])
+        if "unexpected_hit" in wanted:
+            index = self.catalogue.index_of(self.relevant.groups.column("item_id"))
+            return items.with_columns(self.catalogue.column("popularity_rank", index))
+        return items
+
+    @cached_property
+    def _ideals(self) -> dict[int | None, pl.DataFrame]:
+        """By cutoff, the sums of the `ideal` terms for each set of relevant items."""
+        counts, best, found = self.relevant.counts, None, {}
+        for k, metrics in by_cutoff(self.metrics, "hits").items():
+            found[k] = pl.DataFrame()
+            if terms := {name: term for one in metrics for name, term in one.terms.items() if term.scope == "ideal"}:
+                best = best_hits(self.relevant) if best is None else best
+                lists = counts.to_frame("relevant").with_columns(k=k or counts)
+                found[k] = totals(terms, hits_table(best, self._items, lists, k))
+        return found

@@ -1,0 +1,78 @@
+"""All the metrics of lists, whether these come from recommendations or from a log."""
+
+from functools import cache
+
+import polars as pl
+
+from evaljob.kernels.indexes import take
+from evaljob.metrics import Metric
+from evaljob.scoring.accuracy import Accuracy, by_cutoff
+from evaljob.scoring.context import Context
+from evaljob.scoring.earlier import Earlier
+from evaljob.scoring.exposure import Exposure, count_exposure
+from evaljob.scoring.formulas import MetricValues, evaluate
+from evaljob.scoring.lists import Lists, lengths_of
+from evaljob.scoring.relevant import Relevant
+from evaljob.scoring.rules import Rule
+from evaljob.scoring.top import list_table, seen
+from evaljob.stats.summary import add
+
+
+def by_threshold(metrics: tuple[Metric, ...], default: float | None) -> dict[float | None, list[Metric]]:
+    """The input's own threshold comes first, if any metric has it."""
+    levels: dict[float | None, list[Metric]] = {default: []}
+    for metric in metrics:
+        levels.setdefault(default if metric.threshold is None else metric.threshold, []).append(metric)
+    return {threshold: own for threshold, own in levels.items() if own}
+
+
+class ListScorer:
+    """Scores batch after batch. The metrics that describe lists are among those of the first level."""
+
+    def __init__(
+        self, context: Context, levels: list[tuple[list[Metric], Relevant]], segments: list[pl.Series]
+    ) -> None:
+        self.segments = segments
+        self.levels = [Accuracy(metrics, relevant, context.catalogue) for metrics, relevant in levels]
+        self.metrics = [metric for metrics, _ in levels for metric in metrics]
+        self.exposure: dict[int | None, Exposure] = {}  # by cutoff
+
+    def score(self, lists: Lists, is_described: pl.Series, earlier: Earlier | None = None) -> MetricValues:
+        batch, values = lists.batch, MetricValues()
+        for level in self.levels:
+            hits = level.relevant.hits(lists.ranking, batch.keys["truth_index"])
+            values |= level.score(lists, hits)
+            batch.counts.hits += batch.by_model(hits["list_index"].is_not_null(), hits["list_index"])
+
+        is_kept = take(is_described, lists.ranking.groups.keys["list_index"])
+        top = cache(lambda k: lists.without_ties.filter(is_kept).top(k))
+        for k, metrics in by_cutoff(self.metrics, "list").items():
+            wanted = {name for metric in metrics for name in metric.columns}
+            values |= evaluate(metrics, list_table(lists, top(k), k, earlier, wanted))
+        for k in by_cutoff(self.metrics, "exposure"):
+            self.exposure[k] = add(self.exposure.get(k), count_exposure(batch, top(k), k, self.segments, is_described))
+        _audit_lists(lists, max((metric.k for metric in self.metrics if metric.k), default=None))
+        _audit_items(lists)
+        return values
+
+
+def _audit_lists(lists: Lists, deepest: int | None) -> None:
+    batch, has_items = lists.batch, lists.last > 0
+    batch.counts.lists += batch.by_model(has_items)
+    batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
+    batch.fire(Rule.USERS_WITHOUT_LIST, ~has_items)
+    if "train" in batch.context.study.layouts:
+        top = lists.without_ties.top(deepest)
+        batch.counts.top_items += batch.by_model(lengths_of(top, len(batch)))
+        batch.counts.seen_items += batch.by_model(seen(batch, top), top.groups.column("list_index"))
+
+
+def _audit_items(lists: Lists) -> None:
+    batch, groups, catalogue = lists.batch, lists.ranking.groups, lists.batch.context.catalogue
+    lacking = {Rule.ITEMS_WITHOUT_FEATURES: "has_features"} if catalogue.features else {}
+    if "in_catalogue" in batch.context.study.columns:
+        lacking[Rule.ITEMS_OUTSIDE_CATALOGUE] = "in_catalogue"
+    index = catalogue.index_of(groups.column("item_id")) if lacking else pl.Series()
+    for rule, column in lacking.items():
+        if (is_lacking := ~catalogue.column(column, index)).any():
+            batch.fire(rule, is_lacking, groups.column("list_index"))

@@ -1,0 +1,53 @@
+"""The rules for the awkward parts of real data. One that fires becomes a row of the `audit` table."""
+
+from enum import Enum
+
+
+class Rule(Enum):
+    """Each is stored under its name in lower case, with this level and message."""
+
+    EMPTY_MODEL = "warning", "The model's files hold no rows for these users: it is scored on empty lists."
+    GRADED_WITHOUT_THRESHOLD = (
+        "warning",
+        "Ratings are graded, yet every rating above 0 counts as relevant. Set `threshold` to say what is good.",
+    )
+    USERS_WITHOUT_LIST = "warning", "Evaluated users without a list are scored on an empty one."
+    SHORT_LISTS = (
+        "warning",
+        "Most of the model's lists end before the largest cutoff, so it scores low there. Lower k, or list more items.",
+    )
+    REPEATED_ITEMS = "warning", "An item repeated in a list counts once, at its best place."
+    MISSING_PREDICTIONS_DROPPED = "warning", "Rows without a prediction are left out, for all models."
+    MISSING_PREDICTIONS_FILLED = "warning", "Rows without a prediction take the value of `missing`."
+    ITEMS_OUTSIDE_CATALOGUE = (
+        "warning",
+        "Listed items that the catalogue lacks keep their positions, but add nothing to coverage or gini.",
+    )
+    STRAY_USERS = (
+        "warning",
+        "Users served by several models count in the summary, but not in the tests between those models.",
+    )
+    HOLDOUT_DIFFERS = "warning", "On some metrics, the holdout differs from the mean over folds by more than 5%."
+    NO_ITEM_IN_PREVIOUS = (
+        "warning",
+        "No listed item is in any earlier list, so all count as new. Check that both use the same item ids.",
+    )
+    BASELINE_ABSENT = "warning", "The baseline is not among the models, so all pairs are tested."
+    USERS_MISSING_A_MODEL = ("note", "Users who lack some model are left out of its tests, and of those of all models.")
+    USERS_WITHOUT_RELEVANT = "note", "Users without a relevant item are not evaluated on lists."
+    USERS_NOT_IN_TRUTH = "note", "The lists of users who are not in truth are not evaluated."
+    LISTS_WITHOUT_RELEVANT = "note", "Lists with nothing relevant score 0."
+    REPEATED_TRUTH = (
+        "note",
+        "A repeated pair counts once, as `repeats` says: by default its highest rating, and its latest for errors.",
+    )
+    TIED_SCORES = "note", "Lists with equal scores: accuracy is the mean over all their orders."
+    TIED_SCORES_AS_TREC = "note", "Lists with equal scores: those are ordered by item id, descending as text."
+    RANKS_FROM_ZERO = "note", "Ranks start at 0, and are shifted by one."
+    RANK_GAPS = "note", "Lists whose ranks skip positions: the gaps stay empty."
+    NO_EARLIER_LIST = "note", "Users without an earlier list have null temporal metrics."
+    ITEMS_WITHOUT_FEATURES = "note", "Listed items without features are like no other item."
+    PREDICTIONS_NOT_IN_TRUTH = "note", "Predictions for rows that truth lacks are not evaluated."
+    MISSING_SCORES_FILLED = "note", "Null scores take the value of `missing`."
+    ZERO_ACTUAL = "note", "Rows whose actual value is 0 are left out of mape."
+    USERS_WITHOUT_ATTRIBUTES = "note", "Users missing from [users] form the segment (not in users)."

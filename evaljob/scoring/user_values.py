@@ -1,0 +1,24 @@
+"""What scoring gives for one family of metrics in one shard."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from evaljob.scoring.exposure import Exposure
+from evaljob.scoring.formulas import MetricValues
+from evaljob.stats.residuals import Residuals
+
+
+@dataclass(frozen=True)
+class UserValues:
+    """`values`, `served` and `listed` have a row for each user under the first training, then under the next."""
+
+    users: pl.Series
+    values: MetricValues
+    segments: list[pl.Series]  # for each way of segmenting, each user's segment
+    served: pl.Series | None = None  # where models need not share their users
+    listed: pl.Series | None = None  # how many items the model gave, where a user without any is scored too
+    eligible: dict[str, pl.Series] = field(default_factory=dict)  # by metric, its users, if thresholds differ
+    exposure: dict[int | None, Exposure] = field(default_factory=dict)  # by cutoff
+    residuals: list[Residuals] = field(default_factory=list)  # for each training
+    digest: int = 0  # of truth
