@@ -33,7 +33,7 @@ class Concordance:
         self.harmonic = np.append(0, np.cumsum(1 / np.arange(1, lengths.max(initial=0) + 1, dtype=np.longdouble)))
 
     def columns(self, ratings: pl.DataFrame) -> pl.DataFrame:
-        """`ratings` are truth's rows with a `prediction`. They come back from each user's highest down, with COLUMNS."""
+        """Truth's rows with a `prediction` come back from each user's highest down, with COLUMNS."""
         prediction = ratings["prediction"].to_numpy()[self.by_actual]
         rows = order_within(self.lengths, prediction, descending=True)  # stable: ties stay highest rating first
         prediction, level = prediction[rows], self.level[rows]

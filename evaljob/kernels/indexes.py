@@ -38,7 +38,7 @@ def grid(first: range, second: int) -> tuple[pl.Series, pl.Series]:
 
 
 def number_pairs(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Numbers the distinct pairs of two indexes in sorted order. Gives each number's `first`, and each pair's number."""
+    """Numbers the distinct pairs of two indexes in sorted order. Gives each number's `first`, and each pair's."""
     codes = first.cast(pl.Int64) * 2**32 + second
     known = distinct([codes.drop_nulls()])
     return known // 2**32, index_in(known, codes)

@@ -25,8 +25,8 @@ def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Me
 
 
 def joined(parts: Sequence[MetricValues]) -> MetricValues:
-    """The values of consecutive lists."""
-    return {name: stacked(part[name] for part in parts) for name in parts[0]}
+    """The values of consecutive lists. The parts are emptied on the way, so that memory holds no second copy."""
+    return {name: stacked(part.pop(name) for part in parts).rechunk() for name in list(parts[0])}
 
 
 class Accuracy:

@@ -9,7 +9,7 @@ import polars as pl
 from evaljob.errors import InputError, counted, examples
 from evaljob.kernels import concordance
 from evaljob.kernels.groups import Groups
-from evaljob.kernels.indexes import distinct, index_in, sums_by, take
+from evaljob.kernels.indexes import index_in, sums_by, take
 from evaljob.kernels.repeats import later_rows, without_repeats
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.context import Context
@@ -36,12 +36,13 @@ def score_predictions(family: Family, context: Context) -> UserValues:
     lists = pl.DataFrame({"rated": groups.keys["length"]})
     list_index = groups.with_keys(list_index=pl.int_range(len(users), eager=True)).column("list_index")
     ordering = concordance.Concordance(groups) if study.columns & concordance.COLUMNS else None
-    values, residuals = [], []
+    values, residuals, centred = [], [], pl.col("actual") - study.typical_rating
     for prediction in predictions:
         rows = pl.DataFrame([actual, prediction])
-        rows = (ordering.columns(rows) if ordering else rows).hstack([list_index]).lazy()
-        rows = rows.with_columns_seq(centred_actual=pl.col("actual") - study.typical_rating)
-        values.append(evaluate(family.metrics, MetricTable(rows, lists)))
+        rows = (ordering.columns(rows) if ordering else rows).hstack([list_index])
+        values.append(
+            evaluate(family.metrics, MetricTable(rows.lazy().with_columns_seq(centred_actual=centred), lists))
+        )
         residuals += [Residuals.of(actual.to_numpy(), prediction.to_numpy())] if len(users) else []
     segments, digest = segments_of(users, context), truth.digest() if study.folds else 0
     return UserValues(users, joined(values), segments, listed=covered, residuals=residuals, digest=digest)
@@ -79,15 +80,15 @@ def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> 
 
 
 def _rows_for(truth: Interactions, part: Groups, training: int, context: Context) -> pl.Series:
+    """For each row of truth, the row of `part` that predicts it, or null."""
+    own = Interactions.of(Groups(part.keys, part.rows))
+    if len(later_rows(own.groups)) if "item_id" in part else len(own.users) < part.height:
+        keys = part.frame(*(name for name in ("user_id", "item_id") if name in part))
+        repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
+        _refuse(context, training, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
     if "item_id" not in part:
-        users = part.column("user_id")
-        if len(distinct([users])) == len(users):
-            return index_in(users, truth.user_of_group)
-    elif not len(later_rows((own := Interactions.of(Groups(part.keys, part.rows))).groups)):
-        return truth.sets.rows_in(own.groups, index_in(truth.users, own.user_of_group))
-    keys = part.frame(*(name for name in ("user_id", "item_id") if name in part))
-    repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
-    _refuse(context, training, "has several values in column 'prediction'", repeated, "Choose one with `where`.")
+        return index_in(part.column("user_id"), truth.user_of_group)
+    return truth.sets.rows_in(own.groups, index_in(truth.users, own.user_of_group))
 
 
 def _without_missing(

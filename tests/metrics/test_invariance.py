@@ -6,7 +6,6 @@ import pytest
 from metrics.worlds import EVERY_METRIC, assert_same, audit_of, evaluate, frames, per_user_of, random_world, summary_of
 from numpy.testing import assert_allclose
 
-from evaljob import kernels
 
 IDS = pl.col("^(user|item)_id$")
 
