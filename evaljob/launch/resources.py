@@ -1,4 +1,9 @@
-"""What one worker needs of a machine."""
+"""How many workers there are, and what each needs of a machine."""
+
+import contextlib
+
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
 
 from evaljob.errors import InputError
 from evaljob.job import Cluster
@@ -8,28 +13,30 @@ TASK_MEMORY = 512 * 2**20
 HEADROOM = 2**30  # Python, its libraries and Dask's nanny
 
 
-def memory(cluster: Cluster) -> int:
-    """The bytes that the running tasks of one worker share."""
-    return TASK_MEMORY * cluster.cores if cluster.memory is None else size("cluster.memory", cluster.memory)
+def worker_count(cluster: Cluster) -> int:
+    is_local = cluster.kind in ("threads", "processes")
+    return cluster.workers or (max(1, CPU_COUNT // cluster.cores) if is_local else WORKERS)
+
+
+def workers_of(cluster: Cluster) -> int:
+    """How many tasks the cluster is expected to run at once: each worker runs one for each of its cores."""
+    return worker_count(cluster) * cluster.cores
 
 
 def memory_per_task(cluster: Cluster) -> int:
-    return memory(cluster) // cluster.cores
+    return TASK_MEMORY if cluster.memory is None else size("cluster.memory", cluster.memory) // cluster.cores
 
 
 def request(cluster: Cluster) -> int:
     """The bytes to ask of Slurm for one worker."""
-    return memory(cluster) + HEADROOM
+    processes = cluster.cores if cluster.kind == "processes" else 1
+    return memory_per_task(cluster) * cluster.cores + HEADROOM * processes
 
 
 def size(key: str, amount: str | int) -> int:
-    from dask.utils import parse_bytes  # slow to import, and most jobs name no size
-
-    try:
+    with contextlib.suppress(ValueError, OverflowError):
         if (count := parse_bytes(amount)) > 0:
             return count
-    except (ValueError, OverflowError):
-        pass
     raise InputError(f'{key} is {amount!r}, which is no size. Write it as in "4GB" or "512MiB".')
 
 

@@ -39,6 +39,10 @@ def own_options(cluster: Cluster) -> dict[str, str]:
     return options
 
 
+def job_name(cluster: Cluster) -> str:
+    return own_options(cluster).get("job-name", "evaljob")
+
+
 def log_folder(wanted: str) -> str:
     """Slurm, cron and locks need a disk."""
     return os.path.abspath("evaljob-logs") if storage.is_remote(wanted) else wanted

@@ -12,7 +12,6 @@ from evaljob.errors import RunError
 from evaljob.job import Job
 from evaljob.launch import resources, sbatch
 
-NAME = "evaljob"
 ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT")
 
 
@@ -31,15 +30,16 @@ def submit(job_file: str, job: Job, date: datetime.date, overrides: list[str], *
         overrides = [*overrides, f"cluster.workers={workers}"]
         cores, memory = workers * cluster.cores, memory + workers * resources.request(cluster)
     run = [*command("run", job_file, overrides), "--date", date.isoformat()]
-    own = sbatch.own_options(cluster)
-    name = own.get("job-name", NAME)
+    name = sbatch.job_name(cluster)
     script = sbatch.script(cluster, run, name=name, logs=logs, cores=cores, memory=memory)
     if dry_run:
         print(script, end="")
         return 0
     os.makedirs(logs, exist_ok=True)
     queued = sbatch.queue(script)
-    log = Path(own.get("output", "").replace("%j", queued.id) or f"{logs}/{name}-{queued.id}.log")
+    log = Path(
+        sbatch.own_options(cluster).get("output", "").replace("%j", queued.id) or f"{logs}/{name}-{queued.id}.log"
+    )
     try:
         print(queued.id, flush=True)
         print(f"Slurm job {queued.id}{queued.cluster and f' on {queued.cluster}'} logs to {log}", file=sys.stderr)

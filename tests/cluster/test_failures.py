@@ -164,7 +164,9 @@ def test_a_killed_worker_changes_nothing(job, output, expected, kind, request):
         dask_cluster = request.getfixturevalue("dask_cluster")
         settings, victims = dask_cluster.settings, [dask_cluster.add_worker() for _ in range(2)]
     driver = held_mid_run(job, cluster=settings)
-    (victims if kind == "scheduler" else psutil.Process(driver.pid).children())[0].kill()
+    if kind == "processes":  # loky's other children only track its semaphores
+        victims = [child for child in psutil.Process(driver.pid).children() if "--process-name" in child.cmdline()]
+    victims[0].kill()
     # What a worker leaves if it dies as it writes.
     (next(output.glob("_work/*/run/per_user")) / ".0.partial").touch()
     driver.send_signal(signal.SIGCONT)

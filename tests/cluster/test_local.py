@@ -1,5 +1,6 @@
 """Threads and processes."""
 
+import multiprocessing.connection
 import os
 import signal
 import subprocess
@@ -52,17 +53,36 @@ def test_each_core_runs_a_task():
     assert workers_of(Cluster(kind="slurm", cores=8)) == 16
 
 
-def test_processes_follow_cores_open_no_port_and_end():
+def test_processes_follow_cores_open_no_port_and_end(tmp_path, capfd):
     def task(i):
         import polars
 
         print("a plug-in's chatter")
+        (tmp_path / str(os.getpid())).touch()
+        while len(os.listdir(tmp_path)) < 3:
+            time.sleep(0.01)
         return os.getpid(), polars.thread_pool_size()
 
     with local("processes", workers=1, cores=3) as runner:
-        [(pid, threads)] = set(run(runner, task, 6))
-        assert (runner.workers, threads, listening(pid)) == (3, 3, set())
-    assert is_gone(pid)
+        threads = dict(run(runner, task, 6))
+        assert (runner.workers, [*threads.values()], listening(*threads)) == (3, [1, 1, 1], set())
+    assert all(map(is_gone, threads))
+    assert capfd.readouterr().out == ""
+
+
+def test_a_process_killed_halfway_through_its_answer_is_replaced(tmp_path):
+    def task(i):
+        def die_after_the_header(self, content):
+            os.write(self.fileno(), bytes(content)[:10])
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        if not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            multiprocessing.connection.Connection._send = die_after_the_header
+        return i
+
+    with local("processes", workers=1) as runner:
+        assert run(runner, task, 2) == [0, 1]
 
 
 def test_a_killed_process_is_replaced(tmp_path):

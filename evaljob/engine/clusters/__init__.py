@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from evaljob.engine.clusters.runner import Runner, workers_of
-from evaljob.engine.clusters.threads import Threads
+from evaljob.engine.clusters.runner import Local, Runner
 from evaljob.job import Cluster
+from evaljob.launch.resources import workers_of
 
 __all__ = ["Runner", "connect", "workers_of"]
 
@@ -27,5 +27,5 @@ def connect(
     if cluster.kind == "processes":
         from evaljob.engine.clusters import processes
 
-        return processes.start(cluster)
-    return nullcontext(Threads(workers_of(cluster)))
+        return processes.start(workers_of(cluster))
+    return nullcontext(Local(workers_of(cluster)))

@@ -1,131 +1,92 @@
-"""Tasks in child processes, reached through pipes: there is no port that others could use.
+"""Worker processes from loky, which opens no port and does not run the caller's script again.
 
-`multiprocessing` would run the caller's script again in each child, and one death breaks its whole pool.
+Each has a pool to itself, since a death breaks the whole pool.
 """
 
 import contextlib
-import logging
+import multiprocessing
 import os
 import pickle
 import queue
-import subprocess
+import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from typing import IO, Any, cast
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
+import loky
 from dask.task_spec import Task
 
 from evaljob import tuning
-from evaljob.engine.clusters.runner import Inputs, Key, Tasks, deadly, routed, worker_count
-from evaljob.engine.clusters.threads import Threads
-from evaljob.job import Cluster
-from evaljob.launch import resources
+from evaljob.engine.clusters.runner import Inputs, Local, deadly
+from evaljob.launch.resources import thread_limits
+from evaljob.progress import log
 
 ATTEMPTS = 3
-log = logging.getLogger(__name__)
-
-
-class _Child:
-    """One life of a worker process. Several threads may call it at once."""
-
-    def __init__(self, cores: int) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "evaljob.engine.clusters.child", str(cores)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ
-            | tuning.ENVIRONMENT
-            | resources.thread_limits(cores)
-            | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the driver, which then ends its children
-        )
-        self._requests = cast(IO[bytes], self._process.stdin)
-        self._waiting: dict[int, Future[bytes | None]] = {}
-        self._lock = threading.Lock()
-        self.alive = True
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-
-    def call(self, request: bytes) -> bytes | None:
-        """The answer, or None if the process died first."""
-        answer: Future[bytes | None] = Future()
-        with self._lock:
-            if not self.alive:
-                return None
-            self._waiting[id(answer)] = answer
-            with contextlib.suppress(OSError):  # a death is the listener's to report
-                pickle.dump((id(answer), request), self._requests)
-                self._requests.flush()
-        return answer.result()
-
-    def _listen(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as answers, contextlib.suppress(Exception):
-            while True:
-                number, content = pickle.load(answers)
-                self._waiting.pop(number).set_result(content)
-        self._process.kill()
-        self._process.wait()
-        with self._lock, contextlib.suppress(OSError), self._requests:
-            self.alive = False
-            for answer in self._waiting.values():
-                answer.set_result(None)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._listener.join()
-
-
-class Processes:
-    """Threads schedule the graph, and each hands its task to a child."""
-
-    def __init__(self, count: int, cores: int) -> None:
-        self.workers = count * cores
-        self._cores = cores
-        self._children = [_Child(cores) for _ in range(count)]
-        self._lock = threading.Lock()
-        self._stopped = False
-        self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for slot in range(self.workers):
-            self._free.put(slot % count)
-
-    def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
-        return Threads(self.workers).compute(routed(graph, self._run), keys, on_done)
-
-    def _run(self, task: Task, inputs: Inputs) -> Any:
-        request = cloudpickle.dumps((task, inputs))
-        index = self._free.get()
-        try:
-            for _ in range(ATTEMPTS):
-                if answer := self._living(index).call(request):
-                    value, error = pickle.loads(answer)
-                    if error is not None:
-                        raise error
-                    return value
-            raise deadly(task.key)
-        finally:
-            self._free.put(index)
-
-    def _living(self, index: int) -> _Child:
-        with self._lock:
-            if not self._children[index].alive and not self._stopped:
-                log.warning("A worker process died. Starting another.")
-                self._children[index] = _Child(self._cores)
-            return self._children[index]
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-        for child in self._children:
-            child.stop()
+_ENVIRONMENT = {
+    **tuning.ENVIRONMENT,
+    **thread_limits(1),
+    "PYTHONSAFEPATH": "1",  # or a random.py in the working folder would hide Python's
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # what the allocators keep for the next task is no leak
+}
 
 
 @contextlib.contextmanager
-def start(cluster: Cluster) -> Iterator[Processes]:
-    runner = Processes(worker_count(cluster), cluster.cores)
+def start(count: int) -> Iterator[Local]:
+    idle: queue.SimpleQueue[loky.Executor] = queue.SimpleQueue()
+    lifeline, drivers_end = multiprocessing.Pipe(duplex=False)  # the system closes it, however the driver ends
+
+    def new_worker() -> loky.Executor:
+        worker = loky.ProcessPoolExecutor(1, initializer=_prepare, initargs=(lifeline,), env=_ENVIRONMENT)
+        stack.callback(worker.shutdown, kill_workers=True)
+        worker.submit(int)  # starts the process now
+        worker._result_queue._writer.close()  # or loky waits for ever if it dies halfway through an answer
+        return worker
+
+    def call(task: Task, inputs: Inputs) -> Any:
+        request, worker = cloudpickle.dumps((task, inputs)), idle.get()
+        try:
+            for _ in range(ATTEMPTS):
+                try:
+                    return worker.submit(_answer, request).result()
+                except loky.BrokenProcessPool:
+                    log.warning("A worker process died. Starting another.")
+                    worker = new_worker()
+            raise deadly(task.key)
+        finally:
+            idle.put(worker)
+
+    with lifeline, drivers_end, contextlib.ExitStack() as stack:
+        for _ in range(count):
+            idle.put(new_worker())
+        yield Local(count, call)
+
+
+def _prepare(lifeline: Connection) -> None:
+    def end_with_driver() -> None:
+        with contextlib.suppress(EOFError):
+            lifeline.recv()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which then ends its workers
+    threading.Thread(target=end_with_driver, daemon=True).start()
+    os.dup2(2, 1)  # what a plug-in prints must stay out of the command's output
+    sys.stdout = sys.stderr
+    tuning.tune_process()
+    with tuning.uncollected():
+        import evaljob.engine.graph  # noqa: F401
+
+
+def _answer(request: bytes) -> Any:
+    """Loky would take a task or an error that cannot be unpickled for a death."""
     try:
-        yield runner
-    finally:
-        runner.stop()
+        task, inputs = pickle.loads(request)
+        return task(inputs)
+    except BaseException as error:  # a panic in Polars is no Exception
+        try:
+            pickle.loads(cloudpickle.dumps(error))
+        except Exception:
+            raise RuntimeError(repr(error)) from error
+        raise

@@ -1,15 +1,15 @@
-"""What every kind of cluster offers, and how large it is."""
+"""What every kind of cluster offers, and the kind that is scheduled in this process."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from dask.system import CPU_COUNT
+import dask.threaded
 from dask.task_spec import Task, TaskRef
 
 from evaljob.errors import RunError
-from evaljob.job import Cluster
-from evaljob.launch import resources
 
 Key = tuple[str, int]
 Tasks = dict[Key, Any]
@@ -25,26 +25,31 @@ class Runner(Protocol):
         """The values of `keys`. `on_done` hears once of each task that finishes."""
 
 
-def worker_count(cluster: Cluster) -> int:
-    is_local = cluster.kind in ("threads", "processes")
-    return cluster.workers or (max(1, CPU_COUNT // cluster.cores) if is_local else resources.WORKERS)
+@dataclass(frozen=True)
+class Local:
+    """Dask's threads. Each does its task itself, unless `call` hands that to a process."""
+
+    workers: int
+    call: Callable[[Task, Inputs], Any] | None = None
+
+    def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+        graph = routed(graph, self.call) if self.call else graph
+        callbacks = [(None, None, None, lambda key, *_: on_done(key), None)]
+        # A pool of our own: leaving it waits for the running tasks, so none writes after a failure.
+        with ThreadPoolExecutor(self.workers, "evaljob") as pool:
+            return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks, cache={}))
 
 
-def workers_of(cluster: Cluster) -> int:
-    """How many tasks the cluster is expected to run at once: each worker runs one for each of its cores."""
-    return worker_count(cluster) * cluster.cores
-
-
-def routed(graph: Tasks, run: Callable[[Task, Inputs], Any]) -> Tasks:
-    """The same graph, with each task and its inputs handed to `run`."""
+def routed(graph: Tasks, call: Callable[[Task, Inputs], Any]) -> Tasks:
+    """The same graph, with each task and its inputs handed to `call`."""
     return {
-        key: Task(key, partial(_route, run, task, list(task.dependencies)), *map(TaskRef, task.dependencies))
+        key: Task(key, partial(_route, call, task, list(task.dependencies)), *map(TaskRef, task.dependencies))
         for key, task in graph.items()
     }
 
 
-def _route(run: Callable[[Task, Inputs], Any], task: Task, names: list[Key], *values: Any) -> Any:
-    return run(task, dict(zip(names, values, strict=True)))
+def _route(call: Callable[[Task, Inputs], Any], task: Task, names: list[Key], *values: Any) -> Any:
+    return call(task, dict(zip(names, values, strict=True)))
 
 
 def deadly(key: object) -> RunError:

@@ -11,20 +11,16 @@ import uuid
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import dask
-from dask_jobqueue.slurm import SLURMCluster, SLURMJob
-from distributed import Client, Security
-from distributed.core import Status
+from distributed import Client, Scheduler, Security, SpecCluster
 
 from evaljob.engine.clusters.remote import Remote
-from evaljob.engine.clusters.runner import worker_count, workers_of
-from evaljob.errors import InputError, RunError, counted
+from evaljob.errors import RunError, counted
 from evaljob.job import Cluster
 from evaljob.launch import resources, sbatch
+from evaljob.progress import log
 
-log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1:0"  # Dask always serves HTTP, and TLS does not cover it
 SECONDS_BETWEEN_LOOKS = 3
 
@@ -32,30 +28,17 @@ SECONDS_BETWEEN_LOOKS = 3
 class _Jobs:
     """The workers' jobs, known by a name that they alone share."""
 
-    def __init__(self, cluster: Cluster, logs: str, keys: str) -> None:
-        self.name = f"{sbatch.own_options(cluster).get('job-name', 'evaljob')}-worker-{uuid.uuid4().hex[:8]}"
-        self.refusal: Exception | None = None
-        self._cluster, self._logs, self._keys = cluster, logs, keys
+    def __init__(self, cluster: Cluster, logs: str) -> None:
+        self.name = f"{sbatch.job_name(cluster)}-worker-{uuid.uuid4().hex[:8]}"
+        self._cluster, self._logs = cluster, logs
         self._next_look = 0.0
         self._homes: dict[str, sbatch.Queued] = {}  # a job on each of Slurm's clusters that took any
 
-    def queue(self, scheduler: str, worker: str) -> str:
-        cluster, keys = self._cluster, self._keys
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, f"--name={worker}"]
-        # Shards are sized to fit, and Dask cannot weigh them: its memory manager would only pause the worker.
-        command += [f"--nthreads={cluster.cores}", "--memory-limit=0", "--death-timeout=60", "--protocol=tls"]
-        command += ["--no-dashboard", f"--dashboard-address={LOOPBACK}"]
-        command += [f"--tls-ca-file={keys}/cert.pem", f"--tls-cert={keys}/cert.pem", f"--tls-key={keys}/key.pem"]
-        if cluster.interface:
-            command += [f"--interface={cluster.interface}"]
-        elif cluster.host and cluster.host.startswith(("127.", "localhost")):
-            command += [f"--host={cluster.host}"]  # any other address is the driver's alone
-        memory = resources.request(cluster)
-        queued = sbatch.queue(
-            sbatch.script(cluster, command, name=self.name, logs=self._logs, cores=cluster.cores, memory=memory)
-        )
+    def queue(self, command: list[str]) -> None:
+        cores, memory = self._cluster.cores, resources.request(self._cluster)
+        script = sbatch.script(self._cluster, command, name=self.name, logs=self._logs, cores=cores, memory=memory)
+        queued = sbatch.queue(script)
         self._homes[queued.cluster] = queued
-        return queued.id
 
     def any_left(self) -> bool:
         if time.monotonic() < self._next_look:
@@ -92,70 +75,53 @@ class _Jobs:
         return "\n".join(call(*command, f"--name={self.name}") for call in calls)
 
 
-class _WorkerJob(SLURMJob):  # type: ignore[misc]
-    """Submits our script, since dask-jobqueue's own quotes nothing."""
-
-    def __init__(self, scheduler: str, name: str, *, jobs: _Jobs, **_: Any) -> None:
-        super().__init__(scheduler, name, cores=1, memory="1GB", processes=1)  # required, and unused
-        self._jobs = jobs
-
-    async def start(self) -> None:
-        try:
-            self.job_id = self._jobs.queue(self.scheduler, self.name)
-        except (InputError, RunError) as error:
-            self._jobs.refusal = error  # raised here, it would leave a cluster that cannot be closed
-        self.status = Status.running
-
-    async def close(self) -> None:
-        self.status = Status.closed  # one scancel ends them all
-
-
 @contextlib.contextmanager
 def start(cluster: Cluster, visible: Sequence[str], logs: str) -> Iterator[Remote]:
-    logs = sbatch.log_folder(logs)
+    logs, count = sbatch.log_folder(logs), resources.worker_count(cluster)
     os.makedirs(logs, exist_ok=True)
     with contextlib.ExitStack() as stack:
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tls-", dir=logs))
-        security, jobs = _new_keys(keys), _Jobs(cluster, logs, keys)
+        security, jobs = _new_keys(keys), _Jobs(cluster, logs)
         stack.callback(jobs.cancel)  # by name, so also a job whose id had not yet come back
-        pool = stack.enter_context(contextlib.closing(_pool(cluster, security, jobs)))
-        client = stack.enter_context(contextlib.closing(Client(pool, security=security, set_as_default=False)))
-        pool.scale(jobs=worker_count(cluster))
-        pool.sync(_submitted, pool)
-        if jobs.refusal:
-            raise jobs.refusal
-        log.info("Waiting for the first of %s from Slurm; logs in %s", counted(worker_count(cluster), "worker"), logs)
+        scheduler = stack.enter_context(contextlib.closing(_scheduler(cluster, security)))
+        client = stack.enter_context(contextlib.closing(Client(scheduler, security=security, set_as_default=False)))
+        for _ in range(count):
+            jobs.queue(_worker_command(cluster, scheduler.scheduler_address, keys))
+        log.info("Waiting for the first of %s from Slurm; logs in %s", counted(count, "worker"), logs)
         runner = Remote(client, visible, timeout=cluster.timeout, advice=jobs.advice, may_come=jobs.any_left)
-        runner.workers = workers_of(cluster)  # the others join as the queue lets them
+        runner.workers = resources.workers_of(cluster)  # the others join as the queue lets them
         yield runner
 
 
+def _worker_command(cluster: Cluster, scheduler: str, keys: str) -> list[str]:
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler]
+    # Shards are sized to fit, and Dask cannot weigh them: its memory manager would only pause the worker.
+    command += [f"--nthreads={cluster.cores}", "--memory-limit=0", "--death-timeout=60", "--protocol=tls"]
+    command += ["--no-dashboard", f"--dashboard-address={LOOPBACK}"]
+    command += [f"--tls-ca-file={keys}/cert.pem", f"--tls-cert={keys}/cert.pem", f"--tls-key={keys}/key.pem"]
+    if cluster.interface:
+        command += [f"--interface={cluster.interface}"]
+    elif cluster.host and cluster.host.startswith(("127.", "localhost")):
+        command += [f"--host={cluster.host}"]  # any other address is the driver's alone
+    return command
+
+
 def _new_keys(folder: str) -> Security:
-    """One certificate for every role, good for this run alone."""
-    made = Security.temporary()
-    cert, key = f"{folder}/cert.pem", f"{folder}/key.pem"
-    for path, content in ((cert, made.tls_worker_cert), (key, made.tls_worker_key)):
-        with open(path, "w", opener=partial(os.open, mode=0o600)) as file:
+    """One certificate for every role, good for this job alone. The workers read it from `folder`."""
+    security = Security.temporary()
+    for name, content in (("cert", security.tls_worker_cert), ("key", security.tls_worker_key)):
+        with open(f"{folder}/{name}.pem", "w", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
-    roles = ("client", "scheduler", "worker")
-    files = {f"tls_{role}_cert": cert for role in roles} | {f"tls_{role}_key": key for role in roles}
-    return Security(require_encryption=True, tls_ca_file=cert, **files)
+    return security
 
 
-def _pool(cluster: Cluster, security: Security, jobs: _Jobs) -> SLURMCluster:
+def _scheduler(cluster: Cluster, security: Security) -> SpecCluster:
+    """Without workers: dask-jobqueue could queue them, but its scripts quote nothing."""
     listen = {"host": cluster.host} if cluster.host else {"interface": cluster.interface}
+    options = {"protocol": "tls://", "port": 0, "security": security, "dashboard_address": LOOPBACK, **listen}
     try:
         with dask.config.set({"distributed.scheduler.http.routes": []}):
-            return SLURMCluster(
-                job_cls=_WorkerJob,
-                jobs=jobs,
-                security=security,
-                scheduler_options={"port": 0, "dashboard": False, "dashboard_address": LOOPBACK, **listen},
-                silence_logs=logging.CRITICAL,
-            )
+            spec = {"cls": Scheduler, "options": options}
+            return SpecCluster(scheduler=spec, security=security, silence_logs=logging.CRITICAL)
     except RuntimeError as error:
         raise RunError(f"{error}. Check cluster.host and cluster.interface.") from None
-
-
-async def _submitted(pool: SLURMCluster) -> None:
-    await pool
