@@ -25,10 +25,11 @@ from evaljob.job.resolve import Resolved, resolve
 from evaljob.launch.resources import memory_per_task
 from evaljob.notices import Notice
 from evaljob.progress import log
-from evaljob.results import manifest, runs
+from evaljob.results import runs
 from evaljob.results.levels import Levels, levels_of
+from evaljob.results.manifest import InputFile, Manifest, MetricDescription, Shards, Tasks, run_key, versions
 from evaljob.results.publish import link_latest, publish
-from evaljob.results.tables import FORMAT_VERSION, SCHEMAS, Results
+from evaljob.results.tables import SCHEMAS, Results
 from evaljob.results.workspace import Workspace, new_workspace, occupied
 
 
@@ -54,37 +55,39 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
 def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wrong_footer: Notice | None) -> Results:
     started, resolved = time.perf_counter(), resolve(job)
     listings = list_inputs(job, resolved, date, given or {})
-    inputs = manifest.fingerprints({table: [file.entry for file in one.files] for table, one in listings.items()})
+    inputs = {table: _input_files(listing) for table, listing in listings.items()}
     levels = levels_of(job, resolved.metrics, date)
-    key = manifest.run_key(job, date, [inputs, *levels.values()], resolved.metrics, resolved.plugin_sources)
+    key = run_key(job, date, [inputs, *levels.values()], resolved.metrics, resolved.plugin_sources)
     workspace = new_workspace(job.output, job.cluster.scratch, date)
     run = _unchanged_run(job, date, key)
     if run is None:
         visible = [
-            workspace.scratch,
-            workspace.staging,
+            *workspace.folders,
             *(one.files[0].entry.path for one in listings.values() if one.files),
         ]
         cluster = clusters.connect(job.cluster, client=client, visible=visible, logs=f"{job.output}/logs")
         with occupied(workspace):
             try:
                 with cluster as runner:
-                    results = _compute(
+                    tables, manifest = _compute(
                         _Attempt(job, date, resolved, listings, levels, key, workspace, wrong_footer), runner
                     )
             except InputError:
                 refuse_changed(listings)  # the likelier cause
                 raise
             refuse_changed(listings)
-            results.manifest["inputs"] = inputs
-            results.manifest["timings"]["total"] = round(time.perf_counter() - started, 3)
+            manifest.timings["total"] = round(time.perf_counter() - started, 3)
             if (run := _unchanged_run(job, date, key)) is None:  # a twin may have finished first
-                publish(workspace, results, _report(results, job) if job.report else None)
+                publish(workspace, tables, manifest, _report(tables, manifest, job) if job.report else None)
                 run = workspace.published
                 log.info("Published %s", run)
     link_latest(job.output)
     workspace.clear_abandoned()
     return runs.open_run(run)
+
+
+def _input_files(listing: Listing) -> list[InputFile]:
+    return [InputFile(file.entry.path, file.entry.size, file.entry.modified_ns) for file in listing.files]
 
 
 def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
@@ -93,7 +96,7 @@ def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
     return run
 
 
-def _compute(attempt: _Attempt, runner: Runner) -> Results:
+def _compute(attempt: _Attempt, runner: Runner) -> tuple[dict[str, pl.DataFrame], Manifest]:
     job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
     clock = [time.perf_counter()]
     contents = without_unread_truth(
@@ -121,26 +124,26 @@ def _compute(attempt: _Attempt, runner: Runner) -> Results:
     ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
     tables, design = conclude(study, outcome.measured, ranks, catalogues, attempt.levels)
     clock.append(time.perf_counter())
-    record = {
-        "format_version": FORMAT_VERSION,
-        "run_id": workspace.run_id,
-        "date": str(attempt.date),
-        "key": attempt.key,
-        "job": msgspec.to_builtins(job),
-        "readings": msgspec.to_builtins([reading_of(attempt.listings[table], one) for table, one in contents.items()]),
-        "models": study.models,
-        "design": design,
-        "metrics": manifest.describe_metrics(study.metrics),
-        "versions": manifest.versions(),
-        "timings": {name: round(clock[at + 1] - clock[at], 3) for at, name in enumerate(("survey", "score", "test"))},
-        "tasks": {"computed": len(checkpoints) - len(finished), "reused": len(finished)},
-        "shards": {"count": plan.partition.shards, "shuffle_files": len(plan.splits)},
-    }
+    manifest = Manifest(
+        run_id=workspace.run_id,
+        date=attempt.date,
+        key=attempt.key,
+        job=msgspec.to_builtins(job),
+        readings=[reading_of(attempt.listings[table], one) for table, one in contents.items()],
+        models=list(study.models),
+        design=design,
+        metrics={metric.name: MetricDescription.of(metric) for metric in study.metrics},
+        versions=versions(),
+        timings={name: round(clock[at + 1] - clock[at], 3) for at, name in enumerate(("survey", "score", "test"))},
+        tasks=Tasks(computed=len(checkpoints) - len(finished), reused=len(finished)),
+        shards=Shards(count=plan.partition.shards, shuffle_files=len(plan.splits)),
+        inputs={table: _input_files(listing) for table, listing in attempt.listings.items()},
+    )
     stamps = {"run_id": pl.lit(workspace.run_id), "date": pl.lit(attempt.date)}
-    stamped = {name: tables[name].with_columns(**stamps) for name in SCHEMAS}
-    return Results(**stamped, per_user=pl.LazyFrame(), manifest=record, path=workspace.published)
+    return {name: tables[name].with_columns(**stamps) for name in SCHEMAS}, manifest
 
 
-def _report(results: Results, job: Job) -> str:
-    earlier = runs.history(job.output, skip_damaged=True).filter(pl.col("date") < results.summary["date"][0])
+def _report(tables: dict[str, pl.DataFrame], manifest: Manifest, job: Job) -> str:
+    results = Results(**tables, per_user=pl.LazyFrame(), manifest=msgspec.to_builtins(manifest), path=None)
+    earlier = runs.history(job.output, skip_damaged=True).filter(pl.col("date") < manifest.date)
     return report.render(results, pl.concat([earlier, results.summary], how="diagonal"), "html")

@@ -159,12 +159,13 @@ def create(path: str) -> Iterator[pa.NativeFile]:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(_upload, system, inner, buffer.getvalue()).result()
         return
-    with _draft_of(path) as partial, system.open_output_stream(partial, compression=None) as stream:
+    with draft_of(path) as partial, system.open_output_stream(partial, compression=None) as stream:
         yield stream
 
 
 @contextlib.contextmanager
-def _draft_of(path: str) -> Iterator[str]:
+def draft_of(path: str) -> Iterator[str]:
+    """A name to write under on a disk. It takes the place of `path` if nothing goes wrong."""
     partial = f"{posixpath.dirname(path)}/.{uuid.uuid4().hex}{PARTIAL}"
     try:
         yield partial
@@ -195,7 +196,7 @@ def copy(source: str, target: str) -> None:
     if is_remote(source):
         system.copy_file(inner, _locate(target)[1])
         return
-    with _draft_of(target) as partial:
+    with draft_of(target) as partial:
         try:
             os.link(source, partial)  # takes no time and no room
         except OSError:

@@ -73,6 +73,8 @@ def test_the_script_fixes_the_date_and_passes_every_word_on(job_file, capsys):
 def test_a_job_on_one_node_asks_for_its_workers_too(job_file, capsys):
     text = script(job_file, capsys, "cluster.workers=3", "cluster.cores=2", "cluster.memory=2GiB", "cluster.queue=q")
     assert {"#SBATCH --cpus-per-task=6", "#SBATCH --mem=13312M", "#SBATCH --partition=q"} <= set(text.splitlines())
+    text = script(job_file, capsys, "cluster.workers=3", "cluster.cores=2", "cluster.kind=processes")
+    assert "#SBATCH --mem=13312M" in text  # 4 GiB for the driver, and 1.5 GiB for each of six processes
 
 
 @pytest.mark.parametrize(

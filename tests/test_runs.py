@@ -1,5 +1,6 @@
 """Stored runs that are old, damaged or renamed."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -22,6 +23,7 @@ MAX_DROP = 'gates = [{{ metric = "ndcg@10", model = "good", max_drop = {} }}]'
 def test_an_old_run_opens_with_todays_columns():
     results = evaljob.open_results(OLD)
     assert results.passed
+    assert results.manifest.items() >= json.loads(Path(results.path, "manifest.json").read_text()).items()
     assert {name: getattr(results, name).schema for name in SCHEMAS} == SCHEMAS
     assert query(str(OLD), "SELECT DISTINCT p_guarded FROM pairwise").rows() == [(None,)]
     assert query(str(OLD), f"SELECT value FROM history {GOOD}")["value"].to_list() == pytest.approx([0.9, 0.8])
@@ -46,6 +48,8 @@ DAMAGE = [
     ("manifest.json", lambda path: path.write_text(path.read_text()[:99])),
     ("manifest.json", lambda path: path.write_text("[]")),
     ("manifest.json", lambda path: path.write_bytes(b"\xff\xfe\xfd")),
+    ("manifest.json", lambda path: path.write_text(path.read_text().replace('"models"', '"nodels"'))),
+    ("manifest.json", lambda path: path.write_text(path.read_text().replace('"reused": 0', '"reused": "none"'))),
     ("manifest.json", Path.unlink),
     ("summary.parquet", lambda path: path.write_bytes(b"")),
     ("summary.parquet", lambda path: pl.DataFrame({"other": 1}).write_parquet(path)),
@@ -65,7 +69,7 @@ def finished(tmp_path_factory):
 def test_a_damaged_run_is_named_and_made_again(name, damage, finished):
     job, kept = finished
     shutil.rmtree(output := job.with_name("results"))
-    run = shutil.copytree(kept, output / "runs" / runs.read_manifest(str(kept))["run_id"])
+    run = shutil.copytree(kept, output / "runs" / runs.read_manifest(str(kept)).run_id)
     damage(run / name)
     with pytest.raises(evaljob.InputError, match=rf"(?s){name.partition('/')[0]}.* missing or damaged.* the job again"):
         query(str(output), "SELECT * FROM per_user")

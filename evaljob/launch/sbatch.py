@@ -23,10 +23,6 @@ class Queued(NamedTuple):
     id: str
     cluster: str  # empty for the local one
 
-    def call(self, program: str, *words: str) -> str:
-        """Another cluster may have a job of the same id."""
-        return call(program, *([f"--clusters={self.cluster}"] if self.cluster else []), *words)
-
 
 def own_options(cluster: Cluster) -> dict[str, str]:
     """Those in cluster.sbatch, by name."""
@@ -85,16 +81,18 @@ def queue(text: str) -> Queued:
     return Queued(job_id, cluster)
 
 
-def call(*command: str, text: str = "") -> str:
+def call(program: str, *words: str, on: str = "", text: str = "") -> str:
+    """`on` names another of Slurm's clusters, where an id means another job than here."""
+    command = [program, *([f"--clusters={on}"] if on else []), *words]
     env = {name: value for name, value in os.environ.items() if not _HARMFUL.fullmatch(name)}
     try:
         done = subprocess.run(
             command, input=text, env=env, capture_output=True, text=True, errors="replace", timeout=120
         )
     except FileNotFoundError:
-        raise RunError(f"{command[0]} is not on the PATH. Run this on a machine that can submit to Slurm.") from None
+        raise RunError(f"{program} is not on the PATH. Run this on a machine that can submit to Slurm.") from None
     except subprocess.TimeoutExpired:
-        raise RunError(f"{command[0]} gave no answer in two minutes. Is Slurm running?") from None
+        raise RunError(f"{program} gave no answer in two minutes. Is Slurm running?") from None
     if done.returncode:
-        raise RunError(f"{command[0]} failed: {done.stderr.strip()}")
+        raise RunError(f"{program} failed: {done.stderr.strip()}")
     return done.stdout.strip()

@@ -11,7 +11,7 @@ import zoneinfo
 from pathlib import Path
 
 from evaljob import storage
-from evaljob.errors import InputError, unknown
+from evaljob.errors import InputError
 from evaljob.job import Job
 from evaljob.launch import sbatch
 from evaljob.launch.submit import command
@@ -33,9 +33,6 @@ BUSY = 75
 
 def entry(job_file: str, job: Job, at: str, format: str, overrides: list[str]) -> str:
     """The text to install. `at` is a time of day in UTC."""
-    formats = {"cron": _cron, "systemd": _systemd}
-    if format not in formats:
-        raise unknown("format", format, formats)
     if not (clock := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", at)):
         raise InputError(f"--at takes a time in UTC as HH:MM, such as 02:00; got {at!r}.")
     on_slurm = job.cluster.kind == "slurm"
@@ -46,7 +43,8 @@ def entry(job_file: str, job: Job, at: str, format: str, overrides: list[str]) -
     # The output tells apart two jobs whose files have one name.
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(job_file).stem)
     name = f"evaljob-{stem}-{hashlib.sha256(job.output.encode()).hexdigest()[:6]}"
-    return formats[format](name, job, datetime.time(int(clock[1]), int(clock[2])), words, environment)
+    write = {"cron": _cron, "systemd": _systemd}[format]
+    return write(name, job, datetime.time(int(clock[1]), int(clock[2])), words, environment)
 
 
 def _environment(job: Job) -> dict[str, str]:
@@ -65,6 +63,7 @@ def _environment(job: Job) -> dict[str, str]:
 
 
 def _cron(name: str, job: Job, at: datetime.time, words: list[str], environment: dict[str, str]) -> str:
+    """One line that logs, and skips a night while the last is still running. Cron mails only what a failure echoes."""
     if not (flock := shutil.which("flock")):
         raise InputError("The cron entry needs `flock`, from util-linux, to keep runs from overlapping. Install it.")
     logs = sbatch.log_folder(f"{job.output}/logs")

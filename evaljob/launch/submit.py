@@ -29,9 +29,9 @@ def submit(job_file: str, job: Job, date: datetime.date, overrides: list[str], *
         workers = cluster.workers or resources.WORKERS
         overrides = [*overrides, f"cluster.workers={workers}"]
         cores, memory = workers * cluster.cores, memory + workers * resources.request(cluster)
-    run = [*command("run", job_file, overrides), "--date", date.isoformat()]
+    words = [*command("run", job_file, overrides), "--date", date.isoformat()]
     name = sbatch.job_name(cluster)
-    script = sbatch.script(cluster, run, name=name, logs=logs, cores=cores, memory=memory)
+    script = sbatch.script(cluster, words, name=name, logs=logs, cores=cores, memory=memory)
     if dry_run:
         print(script, end="")
         return 0
@@ -45,7 +45,7 @@ def submit(job_file: str, job: Job, date: datetime.date, overrides: list[str], *
         print(f"Slurm job {queued.id}{queued.cluster and f' on {queued.cluster}'} logs to {log}", file=sys.stderr)
         return _wait(queued, log) if wait else 0
     except (KeyboardInterrupt, SystemExit):
-        queued.call("scancel", queued.id)
+        sbatch.call("scancel", queued.id, on=queued.cluster)
         raise
 
 
@@ -67,7 +67,7 @@ def _wait(queued: sbatch.Queued, log: Path) -> int:
 def _outcome(queued: sbatch.Queued) -> tuple[str, int] | None:
     """The state and exit code of a job that has ended."""
     try:
-        record = queued.call("scontrol", "--all", "--oneliner", "show", "job", queued.id)
+        record = sbatch.call("scontrol", "--all", "--oneliner", "show", "job", queued.id, on=queued.cluster)
     except RunError as error:
         if "Invalid job id" in str(error):
             raise RunError(f"Slurm no longer knows job {queued.id}. Look it up with `sacct -j {queued.id}`.") from None

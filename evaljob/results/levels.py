@@ -62,7 +62,7 @@ def _earlier_levels(job: Job, gate: Gate, metric: str, since: str, before: str) 
     for date, run in runs.newest_first(job.output):
         if not (since <= date < before and runs.is_whole(run)):
             continue
-        if not _measure_alike(ours, runs.read_manifest(run)["job"], metric):
+        if not _measure_alike(ours, runs.read_manifest(run).job, metric):
             continue
         for value in runs.read_table(run, "summary").filter(**where)["value"].drop_nulls():
             rulings = runs.read_table(run, "gates").filter(**where, condition="max_drop")

@@ -2,29 +2,75 @@
 
 import datetime
 import hashlib
+import importlib
 import json
 import platform
-import sys
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 import msgspec
 
 from evaljob import __version__
+from evaljob.inputs.readings import Reading
 from evaljob.job import Job
 from evaljob.metrics import Metric
-from evaljob.storage import Entry
+
+FORMAT_VERSION = 1
+
+
+class InputFile(msgspec.Struct):
+    path: str
+    size: int
+    modified_ns: int
+
+
+class MetricDescription(msgspec.Struct):
+    series: str  # the name without its cutoff
+    k: int | None
+    formula: str
+    direction: str
+    kind: str
+
+    @classmethod
+    def of(cls, metric: Metric) -> Self:
+        series, _, k = metric.name.rpartition("@")
+        series, cutoff = (series, int(k)) if series and k.isdecimal() else (metric.name, None)
+        return cls(series, cutoff, metric.formula, metric.direction, metric.kind)
+
+
+class Tasks(msgspec.Struct):
+    """Each wrote one file of `per_user`."""
+
+    computed: int
+    reused: int
+
+
+class Shards(msgspec.Struct):
+    count: int
+    shuffle_files: int
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """What manifest.json holds. A new field needs a default, so that older runs still open."""
+
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    date: datetime.date
+    key: str
+    job: dict[str, Any]  # not a Job, whose keys change between versions
+    readings: list[Reading] = []
+    models: list[str]
+    design: dict[str, Any]
+    metrics: dict[str, MetricDescription]
+    versions: dict[str, str]
+    timings: dict[str, float]  # seconds, by phase
+    tasks: Tasks
+    shards: Shards
+    inputs: dict[str, list[InputFile]]
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
-def fingerprints(files: Mapping[str, Iterable[Entry]]) -> dict[str, list[dict[str, Any]]]:
-    return {
-        table: [{"path": entry.path, "size": entry.size, "modified_ns": entry.modified_ns} for entry in entries]
-        for table, entries in files.items()
-    }
 
 
 def run_key(
@@ -40,20 +86,7 @@ def run_key(
     return digest(date, settings, inputs, expressions, list(plugin_sources), __version__)
 
 
-def describe_metrics(metrics: Iterable[Metric]) -> dict[str, dict[str, Any]]:
-    described = {}
-    for metric in metrics:
-        series, _, k = metric.name.rpartition("@")
-        described[metric.name] = {
-            "series": series if series and k.isdecimal() else metric.name,
-            "k": int(k) if series and k.isdecimal() else None,
-            "formula": metric.formula,
-            "direction": metric.direction,
-            "kind": metric.kind,
-        }
-    return described
-
-
 def versions() -> dict[str, str]:
-    libraries = {name: sys.modules[name].__version__ for name in ("polars", "pyarrow", "numpy", "scipy", "dask")}
-    return {"evaljob": __version__, "python": platform.python_version(), **libraries}
+    packages = ("evaljob", "polars", "pyarrow", "numpy", "scipy", "dask")
+    loaded = {name: importlib.import_module(name).__version__ for name in packages}
+    return {"python": platform.python_version(), **loaded}

@@ -3,28 +3,29 @@
 import contextlib
 import json
 import os
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
+import polars as pl
 import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.errors import RunError
 from evaljob.results import runs
-from evaljob.results.tables import SCHEMAS, Results
+from evaljob.results.manifest import Manifest
 from evaljob.results.workspace import Workspace
 
 _MARK = "/summary.parquet"
 _AT_ONCE = 8  # files
 
 
-def publish(workspace: Workspace, results: Results, report: str | None) -> None:
+def publish(workspace: Workspace, tables: dict[str, pl.DataFrame], manifest: Manifest, report: str | None) -> None:
     staging, target = workspace.staging, workspace.published
-    _check_parts(f"{staging}/per_user", sum(results.manifest["tasks"].values()))
-    for name in SCHEMAS:
+    _check_parts(f"{staging}/per_user", manifest.tasks.computed + manifest.tasks.reused)
+    for name, table in tables.items():
         with storage.create(f"{staging}/{name}.parquet") as file:
-            pq.write_table(getattr(results, name).to_arrow(), file, compression="zstd", write_page_checksum=True)
-    storage.write(f"{staging}/manifest.json", json.dumps(results.manifest, indent=2).encode())
+            pq.write_table(table.to_arrow(), file, compression="zstd", write_page_checksum=True)
+    storage.write(f"{staging}/manifest.json", json.dumps(msgspec.to_builtins(manifest), indent=2).encode())
     if report is not None:
         storage.write(f"{staging}/report.html", report.encode())
     (_copy_to_store if storage.is_remote(target) else _move_on_disk)(staging, target)
@@ -61,17 +62,12 @@ def _check_parts(folder: str, expected: int) -> None:
 
 def link_latest(output: str) -> None:
     """Point `latest` at the newest run of the newest date. A disk without links goes without."""
+    if storage.is_remote(output):
+        return
     link = f"{output}/latest"
     with contextlib.suppress(OSError):
-        # Again after each change, as another run may have finished meanwhile.
-        while not storage.is_remote(output) and os.path.realpath(link) != os.path.realpath(
-            newest := runs.latest(output)
-        ):
-            draft = f"{output}/.latest-{uuid.uuid4().hex}"
-            os.symlink(os.path.relpath(newest, output), draft)
-            try:
-                os.replace(draft, link)
-            except OSError:
-                os.remove(draft)
-                raise
+        # Again after each change, as another run may have been published meanwhile.
+        while os.path.realpath(link) != os.path.realpath(newest := runs.latest(output)):
+            with storage.draft_of(link) as draft:
+                os.symlink(os.path.relpath(newest, output), draft)
             storage.flush(output)

@@ -6,8 +6,8 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import Any
 
+import msgspec
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from evaljob import storage
 from evaljob.errors import InputError
 from evaljob.progress import log
-from evaljob.results.tables import FORMAT_VERSION, SCHEMAS, Results
+from evaljob.results.manifest import FORMAT_VERSION, Manifest
+from evaljob.results.tables import SCHEMAS, Results
 
 RUN_ID = re.compile(r"\d{4}-\d\d-\d\d_\d{8}T\d{12}Z_[0-9a-f]{6}")
 
@@ -71,14 +72,14 @@ def _content(run: str, name: str) -> bytes:
         return b""
 
 
-def read_manifest(run: str) -> dict[str, Any]:
+def read_manifest(run: str) -> Manifest:
     content = _content(run, "manifest.json")
     with _reading(run, "manifest.json"):
-        manifest: dict[str, Any] = json.loads(content)
-        is_newer = manifest["format_version"] > FORMAT_VERSION
-    if is_newer:
-        raise InputError(f"{run} was written by evaljob {manifest['versions']['evaljob']}. Upgrade to open it.")
-    return manifest
+        stored = json.loads(content)  # msgspec's parser would refuse a job's Infinity
+        if stored["format_version"] <= FORMAT_VERSION:
+            return msgspec.convert(stored, Manifest)
+        writer = stored["versions"]["evaljob"]
+    raise InputError(f"{run} was written by evaljob {writer}. Upgrade to open it.")
 
 
 def read_table(run: str, name: str) -> pl.DataFrame:
@@ -92,11 +93,11 @@ def read_table(run: str, name: str) -> pl.DataFrame:
 
 def open_run(run: str) -> Results:
     manifest = read_manifest(run)
-    parts = {entry.path for entry in storage.entries(f"{run}/per_user") if entry.name.endswith(".parquet")}
-    # A part that was lost must fail a query, and not thin out its users.
-    parts |= {per_user_part(run, number) for number in range(sum(manifest.get("tasks", {}).values()))}
-    per_user = pl.scan_parquet(sorted(parts), glob=False, hive_partitioning=False)
-    return Results(**{name: read_table(run, name) for name in SCHEMAS}, per_user=per_user, manifest=manifest, path=run)
+    # By number, since a part that was lost must fail a query, and not thin out its users.
+    parts = [per_user_part(run, number) for number in range(manifest.tasks.computed + manifest.tasks.reused)]
+    per_user = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+    tables = {name: read_table(run, name) for name in SCHEMAS}
+    return Results(**tables, per_user=per_user, manifest=msgspec.to_builtins(manifest), path=run)
 
 
 def per_user_part(run: str, number: int) -> str:
@@ -107,7 +108,7 @@ def reusable(output: str, date: datetime.date, key: str) -> str | None:
     """The date's newest run, if it was made from the same job and inputs, and still opens."""
     run = newest_by_date(output).get(str(date))
     try:
-        if run is None or read_manifest(run).get("key") != key:
+        if run is None or read_manifest(run).key != key:
             return None
         per_user = open_run(run).per_user
         with _reading(run, "per_user"):

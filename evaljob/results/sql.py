@@ -37,14 +37,9 @@ def query(output: str, sql: str) -> pl.DataFrame:
 
 def to_text(frame: pl.DataFrame, format: str) -> str:
     """Every row and every digit, as "table", "csv" or "json"."""
-    formats = {"table": _table, "csv": _csv, "json": _json}
-    if format not in formats:
-        raise unknown("format", format, formats)
-    return formats[format](frame)
-
-
-def _json(frame: pl.DataFrame) -> str:
-    return frame.write_json() + "\n"
+    if format == "json":
+        return frame.write_json() + "\n"
+    return _csv(frame) if format == "csv" else _table(frame)
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -66,6 +61,7 @@ def _csv(frame: pl.DataFrame) -> str:
         is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         return pl.when(is_formula).then("'" + text).otherwise(text).name.keep()
 
+    # The names go through the same escapes as the values, as a row of their own.
     header = pl.DataFrame([frame.columns], orient="row")
     parts = (header, pl.DataFrame([_flat(column) for column in frame]))
     return "".join(
@@ -77,6 +73,7 @@ def _csv(frame: pl.DataFrame) -> str:
 
 
 def _table(frame: pl.DataFrame) -> str:
+    """Aligned by the room that characters take in a terminal."""
     escapes = str.maketrans(_ESCAPES)
     columns = []
     for column in frame:

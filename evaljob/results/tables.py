@@ -5,8 +5,6 @@ from typing import Any
 
 import polars as pl
 
-FORMAT_VERSION = 1
-
 
 def _schema(**kinds: str) -> pl.Schema:
     types = {"text": pl.String(), "real": pl.Float64(), "whole": pl.Int64(), "flag": pl.Boolean()}

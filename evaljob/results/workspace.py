@@ -1,11 +1,11 @@
-"""Where an unfinished run keeps its files, and how a later one reuses or clears them.
+"""Where an attempt at a run keeps its files, and how a later attempt reuses or clears them.
 
-Each attempt writes only to folders of its own, so two at once need no lock.
+Each attempt writes only to folders of its own, so two at once need no lock. It leaves a lease in them, which tells the
+others whether it is still alive.
 """
 
 import contextlib
 import datetime
-import json
 import os
 import pickle
 import re
@@ -18,13 +18,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
 
 from evaljob import storage
 from evaljob.errors import InputError
 from evaljob.results.runs import RUN_ID, is_whole, per_user_part
 
-_BEAT, _STALE = 30, 3600  # seconds
+_BEAT, _STALE = 30, 3600  # seconds: how often a lease is renewed, and when it has lapsed
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,14 @@ class Checkpoint:
 
     def _sizes(self) -> list[int | None]:
         return [entry.size if (entry := storage.stat(path)) else None for path in (self.per_user, self.tallies)]
+
+
+class _Lease(msgspec.Struct):
+    output: str
+    machine: str
+    pid: int | None  # None once the attempt has given up
+    started: int | None
+    time: float
 
 
 @dataclass(frozen=True)
@@ -106,38 +115,31 @@ class Workspace:
 
     def clear_abandoned(self) -> None:
         for other in self.others():
-            with contextlib.suppress(OSError):  # another run may be clearing it too
+            with contextlib.suppress(OSError):  # another attempt may be clearing it too
                 if other._is_abandoned():
                     other.remove()
 
     def _is_abandoned(self) -> bool:
         leases = []
         for folder in self.folders:
-            with contextlib.suppress(FileNotFoundError, ValueError):
-                leases.append(json.loads(storage.read(f"{folder}/lease")))
-        if not leases:
-            started = datetime.datetime.strptime(self.run_id.split("_")[1][:15] + "Z", "%Y%m%dT%H%M%S%z")
+            with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+                leases.append(msgspec.json.decode(storage.read(f"{folder}/lease"), type=_Lease))
+        if not leases:  # it may be just starting
+            started = datetime.datetime.strptime(self.run_id.split("_")[1], "%Y%m%dT%H%M%S%f%z")
             return time.time() - started.timestamp() > _STALE
-        lease = max(leases, key=lambda lease: lease["time"])
-        if lease["output"] != self.output and storage.stat(self.folders[-1]) is None:
+        lease = max(leases, key=lambda lease: lease.time)
+        if lease.output != self.output and storage.stat(self.folders[-1]) is None:
             return False  # another job shares this scratch
-        if lease["pid"] is None:
+        if lease.pid is None:
             return True
-        if lease["machine"] == _machine():
-            return bool(_started(lease["pid"]) != lease["started"])
-        return bool(time.time() - lease["time"] > _STALE)
+        if lease.machine == _machine():
+            return _started(lease.pid) != lease.started
+        return time.time() - lease.time > _STALE
 
     def renew_lease(self, *, released: bool = False) -> None:
-        pid = None if released else os.getpid()
-        lease = {
-            "output": self.output,
-            "machine": _machine(),
-            "pid": pid,
-            "started": _started(os.getpid()),
-            "time": time.time(),
-        }
+        lease = _Lease(self.output, _machine(), None if released else os.getpid(), _started(os.getpid()), time.time())
         for folder in self.folders:
-            storage.write(f"{folder}/lease", json.dumps(lease).encode())
+            storage.write(f"{folder}/lease", msgspec.json.encode(lease))
 
     def remove(self) -> None:
         if storage.is_remote(self.output) and not is_whole(self.published):
@@ -174,13 +176,9 @@ def occupied(workspace: Workspace) -> Iterator[None]:
     for folder in (f"{workspace.staging}/per_user", workspace.scratch):
         try:
             storage.make_folder(folder)
-        except FileNotFoundError:  # a finishing run has just removed the empty parent
+        except FileNotFoundError:  # a finishing attempt has just removed the empty parent
             storage.make_folder(folder)
     workspace.renew_lease()
-    if storage.is_remote(workspace.staging):
-        storage.write(
-            f"{workspace.staging}/manifest.json", b""
-        )  # workers look for the folder, and S3 has no empty ones
     stopped = threading.Event()
 
     def beat() -> None:

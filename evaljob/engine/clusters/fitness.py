@@ -1,14 +1,13 @@
 """Whether a worker on another machine would compute what the driver would."""
 
 import functools
-import importlib
-import platform
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evaljob import storage
 from evaljob.errors import RunError, counted, examples
+from evaljob.results.manifest import versions
 
 # Polars' hash, which deals users to shards, differs between versions.
 PACKAGES = ("evaljob", "polars", "pyarrow", "numpy")
@@ -16,16 +15,11 @@ PACKAGES = ("evaljob", "polars", "pyarrow", "numpy")
 
 @dataclass(frozen=True)
 class Needs:
-    """What one run asks of its workers."""
+    """What a job asks of its workers."""
 
-    run: str
+    token: str  # new for each job, as a worker remembers the checks that it has passed
     versions: tuple[tuple[str, str], ...]
     paths: tuple[str, ...]
-
-
-def versions() -> dict[str, str]:
-    loaded = {name: importlib.import_module(name).__version__ for name in PACKAGES}
-    return {"python": platform.python_version(), **loaded}
 
 
 def compare(who: str, theirs: Mapping[str, str | None], ours: Mapping[str, str | None]) -> None:

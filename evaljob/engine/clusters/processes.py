@@ -11,6 +11,7 @@ import queue
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import Any
@@ -88,5 +89,7 @@ def _answer(request: bytes) -> Any:
         try:
             pickle.loads(cloudpickle.dumps(error))
         except Exception:
-            raise RuntimeError(repr(error)) from error
-        raise
+            account = "".join(traceback.format_exception(error))
+        else:
+            raise
+    raise RuntimeError(account)  # out here, since the error would travel along as its context

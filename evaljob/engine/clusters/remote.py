@@ -1,12 +1,11 @@
-"""A graph on a Dask cluster, watched so that a cluster in trouble ends the run instead of hanging it."""
+"""A graph on a Dask cluster, watched so that a cluster in trouble ends the job instead of hanging it."""
 
 import asyncio
 import concurrent.futures
-import contextlib
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from distributed.comm.core import CommClosedError
 from evaljob.engine.clusters import fitness
 from evaljob.engine.clusters.runner import Inputs, Key, Tasks, deadly, routed
 from evaljob.errors import RunError
+from evaljob.results.manifest import versions
 
 LOST = "The connection to the Dask scheduler was lost. Run the job again: it resumes."
 
@@ -34,7 +34,7 @@ class Remote:
         may_come: Callable[[], bool] = lambda: True,
     ) -> None:
         self._client, self._timeout, self._advice, self._may_come = client, timeout, advice, may_come
-        self._needs = fitness.Needs(uuid.uuid4().hex, tuple(fitness.versions().items()), tuple(visible))
+        self._needs = fitness.Needs(uuid.uuid4().hex, tuple(versions().items()), tuple(visible))
         self._last_seen = time.monotonic()
         while not (threads := self._threads("No worker started")):
             time.sleep(0.2)
@@ -42,11 +42,18 @@ class Remote:
         self._inspect()
 
     def compute(self, graph: Tasks, keys: list[Key], on_done: Callable[[Key], None]) -> list[Any]:
+        client = self._client
+        if client.status != "running":
+            raise RunError(LOST)
         # Workers announce their tasks: a future for each would pin its result in memory.
         topic, unheard = f"evaljob-{uuid.uuid4().hex}", dict.fromkeys(graph, True)
         heard: queue.SimpleQueue[Key] = queue.SimpleQueue()
+        client.subscribe_topic(topic, lambda event: heard.put(tuple(event[1]["key"])))
+        futures = client.get(routed(graph, partial(_call, self._needs, topic)), keys, sync=False)
+        # Gathered on Dask's own thread, so that this one can watch for workers.
+        results = asyncio.run_coroutine_threadsafe(_gather(client, futures), client.loop.asyncio_loop)  # type: ignore[union-attr]
         self._last_seen = next_look = time.monotonic()
-        with self._results(routed(graph, partial(_run, self._needs, topic)), keys, topic, heard) as results:
+        try:
             while not concurrent.futures.wait([results], timeout=0.1).done:
                 while not heard.empty():
                     if unheard.pop(key := heard.get(), False):
@@ -54,38 +61,20 @@ class Remote:
                 if time.monotonic() > next_look:
                     self._threads("All workers died, and no other started")
                     next_look = time.monotonic() + 1
-            try:
-                values = results.result()
-            except KilledWorker as error:
-                raise deadly(error.task) from None
-            except (concurrent.futures.CancelledError, CommClosedError):
-                raise RunError(LOST) from None
-        for key in unheard:
-            on_done(key)
-        return values
-
-    @contextlib.contextmanager
-    def _results(
-        self, graph: Tasks, keys: list[Key], topic: str, heard: queue.SimpleQueue[Key]
-    ) -> Iterator[concurrent.futures.Future[list[Any]]]:
-        client = self._client
-        if client.status != "running":
-            raise RunError(LOST)
-        client.subscribe_topic(topic, lambda event: heard.put(tuple(event[1]["key"])))
-        futures = client.get(graph, keys, sync=False) if keys else []
-
-        async def gather() -> list[Any]:
-            return list(await client.gather(futures, asynchronous=True))
-
-        results = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
-        try:
-            yield results
+            values = results.result()
+        except KilledWorker as error:
+            raise deadly(error.task) from None
+        except (concurrent.futures.CancelledError, CommClosedError):
+            raise RunError(LOST) from None
         finally:
             results.cancel()
             if client.status == "running":
                 for future in futures:
                     future.release()
                 client.unsubscribe_topic(topic)
+        for key in unheard:
+            on_done(key)
+        return values
 
     def _threads(self, failure: str) -> int:
         """How many tasks can run now. Raises once there has been no worker for too long."""
@@ -112,7 +101,11 @@ class Remote:
                 raise outcome
 
 
-def _run(needs: fitness.Needs, topic: str, task: Task, inputs: Inputs) -> Any:
+async def _gather(client: Client, futures: list[Any]) -> list[Any]:
+    return list(await client.gather(futures, asynchronous=True))
+
+
+def _call(needs: fitness.Needs, topic: str, task: Task, inputs: Inputs) -> Any:
     fitness.check(needs)  # this worker may have joined after the inspection
     value = task(inputs)
     get_worker().log_event(topic, {"key": task.key})

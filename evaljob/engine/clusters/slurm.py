@@ -32,13 +32,12 @@ class _Jobs:
         self.name = f"{sbatch.job_name(cluster)}-worker-{uuid.uuid4().hex[:8]}"
         self._cluster, self._logs = cluster, logs
         self._next_look = 0.0
-        self._homes: dict[str, sbatch.Queued] = {}  # a job on each of Slurm's clusters that took any
+        self._homes: set[str] = set()  # those of Slurm's clusters that took a job
 
     def queue(self, command: list[str]) -> None:
         cores, memory = self._cluster.cores, resources.request(self._cluster)
         script = sbatch.script(self._cluster, command, name=self.name, logs=self._logs, cores=cores, memory=memory)
-        queued = sbatch.queue(script)
-        self._homes[queued.cluster] = queued
+        self._homes.add(sbatch.queue(script).cluster)
 
     def any_left(self) -> bool:
         if time.monotonic() < self._next_look:
@@ -71,8 +70,7 @@ class _Jobs:
         return sorted({line for line in listing.splitlines() if line and not line.startswith("CLUSTER:")})
 
     def _call(self, *command: str) -> str:
-        calls = [queued.call for queued in self._homes.values()] or [sbatch.call]
-        return "\n".join(call(*command, f"--name={self.name}") for call in calls)
+        return "\n".join(sbatch.call(*command, f"--name={self.name}", on=home) for home in self._homes or {""})
 
 
 @contextlib.contextmanager
@@ -108,7 +106,7 @@ def _worker_command(cluster: Cluster, scheduler: str, keys: str) -> list[str]:
 
 def _new_keys(folder: str) -> Security:
     """One certificate for every role, good for this job alone. The workers read it from `folder`."""
-    security = Security.temporary()
+    security: Security = Security.temporary()
     for name, content in (("cert", security.tls_worker_cert), ("key", security.tls_worker_key)):
         with open(f"{folder}/{name}.pem", "w", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
