@@ -107,6 +107,6 @@ def test_a_renamed_run_does_not_hold_latest(name, tmp_path):
     renamed = old.rename(old.with_name(name.format(old.name)))
     new = evaljob.run(make_job(tmp_path, more="report = false"), date="2026-03-02")
     assert str((output / "latest").resolve()) == evaljob.open_results(output).path == new.path
-    assert min(runs.newest_first(str(output)))[0] == "2026-03-01"
+    assert list(runs.newest_by_date(str(output))) == ["2026-03-01", "2026-03-02"]
     assert query(str(output), f"SELECT value FROM history {GOOD}")["value"].to_list() == pytest.approx([0.9, 0.6])
     assert evaljob.open_results(renamed).manifest["run_id"] == old.name

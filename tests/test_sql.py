@@ -15,10 +15,12 @@ from cluster.jobs import lists, make_job, put
 
 import evaljob
 from evaljob.errors import InputError
+from evaljob.results.runs import per_user_part
 from evaljob.results.sql import query, to_text
 from evaljob.results.tables import SCHEMAS
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
+MANIFEST = json.loads(min(Path(__file__).parent.glob("stored_by_0.1.0/runs/*/manifest.json")).read_text())
 
 
 def store(output, run_id, value):
@@ -28,8 +30,8 @@ def store(output, run_id, value):
     for name, schema in SCHEMAS.items():
         pl.DataFrame([row] if name == "summary" else [], schema).write_parquet(run / f"{name}.parquet")
     for user in (1, 2):
-        pl.DataFrame({"user_id": user, "ndcg@10": value * user}).write_parquet(run / f"per_user/{user}.parquet")
-    (run / "manifest.json").write_text('{"format_version": 1}')
+        pl.DataFrame({"user_id": user, "ndcg@10": value * user}).write_parquet(per_user_part(run, user - 1))
+    (run / "manifest.json").write_text(json.dumps(MANIFEST | {"tasks": {"computed": 2, "reused": 0}}))
     return run
 
 

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
@@ -106,11 +107,11 @@ def _worker_command(cluster: Cluster, scheduler: str, keys: str) -> list[str]:
 
 def _new_keys(folder: str) -> Security:
     """One certificate for every role, good for this job alone. The workers read it from `folder`."""
-    security: Security = Security.temporary()
+    security = Security.temporary()
     for name, content in (("cert", security.tls_worker_cert), ("key", security.tls_worker_key)):
         with open(f"{folder}/{name}.pem", "w", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
-    return security
+    return cast(Security, security)
 
 
 def _scheduler(cluster: Cluster, security: Security) -> SpecCluster:
