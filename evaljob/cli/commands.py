@@ -33,6 +33,7 @@ def _given(**settings: Any) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> int:
+    """Options stand in for a job file, or override its keys."""
     if arguments.job is None and not (
         arguments.set or (arguments.truth and arguments.recommendations and arguments.metrics)
     ):

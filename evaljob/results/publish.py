@@ -15,7 +15,6 @@ from evaljob.results import runs
 from evaljob.results.manifest import Manifest
 from evaljob.results.workspace import Workspace
 
-_MARK = "/summary.parquet"
 _AT_ONCE = 8  # files
 
 
@@ -33,11 +32,10 @@ def publish(workspace: Workspace, tables: dict[str, pl.DataFrame], manifest: Man
 
 def _copy_to_store(staging: str, target: str) -> None:
     """An object store cannot rename a folder; there the summary comes last, and marks the run whole."""
-    files = (entry.path for entry in storage.entries(staging, recursive=True) if not entry.is_folder)
-    names = {path.removeprefix(staging) for path in files} - {_MARK}
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        list(pool.map(lambda name: storage.copy(staging + name, target + name), names))
-    storage.copy(staging + _MARK, target + _MARK)
+    summary = f"{staging}/summary.parquet"
+    files = {entry.path for entry in storage.entries(staging, recursive=True) if not entry.is_folder}
+    for paths in (list(files - {summary}), [summary]):
+        storage.each(paths, lambda path: storage.copy(path, target + path.removeprefix(staging)))
 
 
 def _move_on_disk(staging: str, target: str) -> None:

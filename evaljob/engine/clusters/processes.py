@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 import traceback
@@ -71,7 +70,8 @@ def _prepare(lifeline: Connection) -> None:
             lifeline.recv()
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which then ends its workers
+    if sys.platform != "win32":
+        os.setsid()  # Ctrl-C is for the driver, which then ends its workers
     threading.Thread(target=end_with_driver, daemon=True).start()
     os.dup2(2, 1)  # what a plug-in prints must stay out of the command's output
     sys.stdout = sys.stderr
