@@ -112,7 +112,10 @@ def _idle_keys(request: Request, found: dict[str, str], format: str) -> Iterator
     for ours, theirs in request.spec.columns.items():
         if theirs != columns.NONE and columns.plain(theirs) not in read:
             yield without_effect(request.table, f"columns.{ours}", f"the job does not need {theirs!r}")
-    for key in ("separator", "names"):
+    for key in ("encoding", "date_order"):
+        if getattr(request.spec, key) and format not in (*_DELIMITED, "jsonl"):
+            yield without_effect(request.table, key, "it is for text files")
+    for key in ("separator", "names", "decimal"):
         if getattr(request.spec, key) and format not in _DELIMITED:
             yield without_effect(request.table, key, "it is for delimited text")
 

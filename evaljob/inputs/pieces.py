@@ -82,14 +82,11 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int, 
     kind = spec.format or text.format_of(path) or ("csv" if spec.separator or spec.names else "parquet")
     data: str | pl.DataFrame = pl.DataFrame() if file.entry.is_folder else path
     if isinstance(data, str) and kind != "parquet":
-        options: dict[str, Any] = {"separator": spec.separator, "names": spec.names, "columns": spec.columns}
+        text_file = text.TextFile(path, request.table, kind, spec)
         if staged is None:
-            data = pl.DataFrame(
-                schema=dict.fromkeys(text.header(path, table=request.table, format=kind, **options), str)
-            )
+            data = pl.DataFrame(schema=text.header(text_file))
         else:
-            filtered = columns_in_sql(request)
-            text.to_parquet(path, data := staged, table=request.table, format=kind, untyped=filtered, **options)
+            text.to_parquet(text_file, data := staged, columns_in_sql(request))
     parquet = None
     with reading(path):
         if isinstance(data, str):

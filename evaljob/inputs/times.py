@@ -13,15 +13,11 @@ from evaljob.inputs.columns import is_text
 
 _Text = TypeVar("_Text", pl.Series, pl.Expr)
 _INSTANT = pl.Datetime("us")
-_CLOCK = (
-    r"(?i)^(?:T|,?\s+(?:at\s+)?)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
-    r"\s*(?<half>[AP]M)?\s*(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?$"
-)
-CLOCK_TO_END = r"(?i)(?:T|,?\s+(?:at\s+)?)\d\d?:.*"
-_ORDERS = {"day first": "%d %m %Y", "month first": "%m %d %Y"}
-_SHORT_ORDERS = {"day first": "%d %m %y", "month first": "%m %d %y", "year first": "%y %m %d"}
-_NAMED_MONTHS = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
-ORDERS = frozenset(_SHORT_ORDERS)
+_CLOCK_START = r"(?i)(?:T|,?\s+(?:at\s+)?)"
+_CLOCKS = [clock + zone for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p") for zone in ("", "%#z")]
+_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+_IN_ANY_ORDER = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+ORDERS = frozenset(_BY_ORDER)
 
 
 def instants(values: pl.Series, *, column: str, source: str) -> pl.Series:
@@ -58,37 +54,27 @@ def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
 
 def day_part(text: _Text) -> _Text:
     """Dates without their time of day."""
-    return text.str.replace(CLOCK_TO_END, "")
+    return text.str.replace(_CLOCK_START + r"\d\d?:.*", "")
 
 
 @functools.lru_cache(maxsize=1 << 15)
 def readings(day: str) -> dict[str, dt.date]:
     """The date that a spelling means, under each of `ORDERS` that can read it."""
-    if re.fullmatch(r"\d\d?([/-])\d\d?\1\d{4}", day):
-        patterns = _ORDERS
-    elif re.fullmatch(r"\d\d?([/-])\d\d?\1\d\d", day):
-        patterns = _SHORT_ORDERS
-    else:
-        return dict.fromkeys(ORDERS, date) if (date := _unambiguous(day)) else {}
-    words = re.sub(r"\D", " ", day)
-    return {order: date for order, pattern in patterns.items() if (date := _parse(words, pattern))}
-
-
-def _unambiguous(day: str) -> dt.date | None:
-    day = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", day.lower())
-    day = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", day)
-    day = re.sub(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 ", day)
+    # Weekdays, the th of 4th and the ends of months' names go.
+    words = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", "", day.lower())
+    words = re.sub(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 ", words)
+    words = re.sub(r"[\s,./-]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", words)).strip()
+    if re.fullmatch(r"\d\d?([/-])\d\d?\1\d+", day):
+        return {order: date for order, patterns in _BY_ORDER.items() if (date := _parse(words, patterns))}
     # Everyone who writes dates with dots puts the day before the month.
-    dotted = ("%d %m %Y", "%d %m %y") if "." in day else ()
-    words = re.sub(r"[\s,./-]+", " ", day).strip()
-    compact = ("%Y%m%d",) if len(words) == 8 else ()
-    dates = (_parse(words, pattern) for pattern in ("%Y %m %d", *dotted, *compact, *_NAMED_MONTHS))
-    return next(filter(None, dates), None)
+    date = _parse(words, _IN_ANY_ORDER + (_BY_ORDER["dmy"] if "." in day else ()))
+    return dict.fromkeys(ORDERS, date) if date else {}
 
 
-def _parse(words: str, pattern: str) -> dt.date | None:
-    with contextlib.suppress(ValueError):
-        return dt.datetime.strptime(words, pattern).date()
+def _parse(words: str, patterns: tuple[str, ...]) -> dt.date | None:
+    for pattern in patterns:
+        with contextlib.suppress(ValueError):
+            return dt.datetime.strptime(words, pattern).date()
     return None
 
 
@@ -165,7 +151,7 @@ def _spelt(text: pl.Series, where: str) -> pl.Series:
         if len(meanings) > 1:
             raise InputError(
                 f"{where} has the date {day!r}, which could be {' or '.join(map(str, meanings))}. "
-                "Write dates as YYYY-MM-DD."
+                'Write dates as YYYY-MM-DD, or give the input of a text file date_order = "dmy", "mdy" or "ymd".'
             )
         if not meanings:
             raise InputError(
@@ -177,13 +163,8 @@ def _spelt(text: pl.Series, where: str) -> pl.Series:
 
 
 def _since_midnight(clocks: pl.Series) -> pl.Series:
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
-
-    half, sign = pl.col("half").str.to_uppercase(), pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "PM"))
-    minutes = hour * 60 + number("minute") - sign * (number("zone_hour") * 60 + number("zone_minute"))
-    part = pl.col("part").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
-    micros = pl.when(pl.col("hour").is_not_null()).then((minutes * 60 + number("second")) * 10**6 + part)
-    fields = clocks.replace("", "T00:00").str.extract_groups(_CLOCK).struct.unnest()
-    return fields.select(micros.cast(pl.Duration("us"))).to_series()
+    distinct = clocks.drop_nulls().unique()
+    clock = pl.first().replace("", "0:00").str.replace_all(rf"^{_CLOCK_START}|\s|UTC|GMT", "").str.replace(",", ".")
+    readings = (("1970-01-01 " + clock).str.to_datetime(f"%F {one}", time_unit="us", strict=False) for one in _CLOCKS)
+    micros = distinct.to_frame().select(pl.coalesce(time.dt.epoch("us") for time in readings)).to_series()
+    return clocks.replace_strict(distinct, micros, default=None, return_dtype=pl.Int64).cast(pl.Duration("us"))

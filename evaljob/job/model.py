@@ -26,6 +26,9 @@ class Input(Table, frozen=True):
     format: Format | None = None
     separator: str | None = None
     names: list[str] | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
     @property
     def paths(self) -> list[str]:

@@ -186,9 +186,7 @@ def test_movielens_files_need_no_names(tmp_path, name, separator):
 
 def test_text_is_parsed_once_however_many_shards(tmp_path, monkeypatch):
     parsed, parse = [], text.to_parquet
-    monkeypatch.setattr(
-        text, "to_parquet", lambda path, *rest, **keys: (parsed.append(path), parse(path, *rest, **keys))
-    )
+    monkeypatch.setattr(text, "to_parquet", lambda file, *rest: (parsed.append(file.path), parse(file, *rest)))
     truth, lists = many_users()
     path = write(tmp_path / "als.csv", lists)
     results = evaljob.evaluate(truth, path, ["mrr"], cluster=SHARDED)

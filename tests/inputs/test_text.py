@@ -1,43 +1,47 @@
 """Text files give the clean file's values, or a message that names the cause."""
 
+import csv
 import gzip
+import io
 import os
 
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from pyarrow import fs
 
 import evaljob
 from evaljob import storage
 from evaljob.errors import InputError, RunError
 from evaljob.inputs import text
-from evaljob.inputs.text import spool, stream
+from evaljob.inputs.text import TextFile, file
+from evaljob.job import Input
 
 CLEAN = "user_id,item_id,rating\nNA,007,4.5\nu2,8,\n"
 ROWS = [("NA", "007", "4.5"), ("u2", "8", None)]
 
 
-@pytest.fixture(params=[1, stream.BLOCK], ids=["line by line", "at once"])
+@pytest.fixture(params=[1, file.BLOCK], ids=["line by line", "at once"])
 def read(request, tmp_path, monkeypatch):
     """Reads in blocks of two sizes, since no result may depend on where a block ends."""
-    monkeypatch.setattr(stream, "BLOCK", request.param)
+    monkeypatch.setattr(file, "BLOCK", request.param)
 
-    def read(content, name="in.csv", narrowed=False, **options):
+    def read(content, name="in.csv", narrowed=False, table="truth", format=None, **keys):
         path, target = tmp_path / name, tmp_path / "out.parquet"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        options = {"table": "truth", "format": text.format_of(name), "separator": None, "names": None} | options
-        options.setdefault("columns", {})
+        source = TextFile(str(path), table, format or text.format_of(name), Input(**keys))
         try:
-            text.to_parquet(str(path), str(target), **options)
+            text.to_parquet(source, str(target))
         except InputError:
             assert os.listdir(tmp_path) == [name]
             raise
         typed = pl.read_parquet(target.read_bytes())
-        if options["format"] == "jsonl" or narrowed:
+        if source.format == "jsonl" or narrowed:
             return typed
-        assert text.header(str(path), **options) == typed.columns
-        text.to_parquet(str(path), str(target), **options, untyped=typed.columns)
+        assert text.header(source).names() == typed.columns
+        text.to_parquet(source, str(target), typed.columns)
         frame = pl.read_parquet(target.read_bytes())
         assert frame.cast(typed.schema).equals(typed)
         return frame
@@ -65,6 +69,8 @@ def test_format_of(name, expected):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
@@ -192,7 +198,7 @@ def test_trec(read):
 def test_published_files(data, tmp_path):
     def shape(name, table, format):
         target = str(tmp_path / "out.parquet")
-        text.to_parquet(str(data / name), target, table=table, format=format, separator=None, names=None, columns={})
+        text.to_parquet(TextFile(str(data / name), table, format, Input()), target)
         return pl.read_parquet(target).drop_nulls().shape
 
     assert shape("trec_eval/results.trunc", "recommendations", "trec") == (584, 4)
@@ -246,7 +252,6 @@ def test_json_keys_may_appear_late(read):
         ("user_id;rating\n1;1,234\n2;1.234\n", {}, "line 3: '1.234'"),
         ("user_id,timestamp\n1,1706659200000\n1,2024-01-31\n", {}, "mixes numbers"),
         (CLEAN, {"separator": '"'}, "cannot be the separator"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN.encode("utf-16-le"), {}, "not UTF-8"),
         ("user_id,item_id,*\n", {}, "Rename it"),
         ((CLEAN + "é,1,2\n").encode("latin-1"), {}, "not UTF-8"),
@@ -270,8 +275,7 @@ def test_object_store(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_bucket", lambda *_: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
     (tmp_path / "bucket").mkdir()
     storage.write("s3://bucket/in.csv.gz", gzip.compress(CLEAN.encode()))
-    options = {"table": "truth", "format": "csv", "separator": None, "names": None, "columns": {}}
-    text.to_parquet("s3://bucket/in.csv.gz", "s3://bucket/out.parquet", **options)
+    text.to_parquet(TextFile("s3://bucket/in.csv.gz", "truth", "csv", Input()), "s3://bucket/out.parquet")
     assert pl.read_parquet(tmp_path / "bucket/out.parquet").cast(pl.String).rows() == ROWS
 
 
@@ -300,8 +304,8 @@ def test_recbole_files(read, name):
 
 
 def test_rows_are_grouped_in_order(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(stream, "BLOCK", 100)
-    monkeypatch.setattr(spool, "GROUP_ROWS", 100)
+    monkeypatch.setattr(file, "BLOCK", 100)
+    monkeypatch.setattr(text, "GROUP_ROWS", 100)
     frame = read("user_id,item_id\n" + "".join(f"{user},1\n" for user in range(350)))
     assert frame["user_id"].cast(pl.Int64).to_list() == list(range(350))
     assert pq.read_metadata(tmp_path / "out.parquet").num_row_groups == 4
@@ -335,3 +339,54 @@ def test_a_summary_is_found_in_the_fold_column_of_long_scores(read):
 )
 def test_names_that_resemble_summaries_are_kept(read, content, table):
     assert read(content, table=table).height == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("content", "hint", "keys", "rows"),
+    [
+        ("user_id;rating\n1;1.234\n", 'decimal = "."', {"decimal": "."}, [("1", "1.234")]),
+        ("user_id;rating\n1;1.234\n", 'decimal = ","', {"decimal": ","}, [("1", "1234")]),
+        ('user_id,rating\n1,"1,234"\n', 'decimal = "."', {"decimal": "."}, [("1", "1234")]),
+        ("user_id,item_id\né,€\n".encode("cp1252"), 'encoding = "cp1252"', {"encoding": "cp1252"}, [("é", "€")]),
+        (CLEAN.encode("utf-16-le"), '"utf-16-le"', {"encoding": "utf-16-le"}, ROWS),
+        ("a,b;c\nx,y;z\n", "Set `separator`", {"separator": ";"}, [("x,y", "z")]),
+    ],
+)
+def test_a_refusal_names_the_key_that_settles_it(read, content, hint, keys, rows):
+    with pytest.raises(InputError, match=hint):
+        read(content)
+    assert read(content, **keys).rows() == rows
+
+
+@pytest.mark.parametrize("column", ["date", "seen"])
+def test_date_order_settles_day_and_month(tmp_path, column):
+    def users(**keys):
+        truth = {"path": tmp_path / "truth.csv", "where": f"{column} < '2024-02-01'", **keys}
+        lists = pl.DataFrame({"user": [1, 2], "item": 1, "rank": 1})
+        return evaljob.evaluate(truth, lists, ["mrr"]).per_user["user_id"].to_list()
+
+    (tmp_path / "truth.csv").write_text(f"user,item,{column}\n1,1,01/02/2024\n2,1,02/01/2024 9:30 PM\n")
+    with pytest.raises(InputError, match='date_order = "dmy"'):
+        users()
+    assert (users(date_order="mdy"), users(date_order="dmy")) == ([1], [2])
+    with pytest.raises(InputError, match="does not fit date_order"):
+        users(date_order="ymd")
+
+
+def test_the_header_of_json_lines_has_its_types(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('{"user":1,"recs":["a"]}')
+    assert text.header(TextFile(str(path), "recommendations", "jsonl", Input()))["recs"] == pl.List(pl.String)
+
+
+CELLS = st.text('ab ,;|"\n\té', max_size=5).map(lambda cell: f"x{cell}x") | st.none()
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(
+    rows=st.lists(st.tuples(CELLS.filter(bool), CELLS, CELLS), max_size=4),
+    separator=st.sampled_from(",;|\t§"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_a_csv_writer_wrote_is_read_back(read, rows, separator, quoting):
+    csv.writer(content := io.StringIO(), delimiter=separator, quoting=quoting).writerows([("item", "a", "b"), *rows])
+    assert read(content.getvalue(), table="items", separator=separator).rows() == rows

@@ -1,14 +1,17 @@
 """Text inputs: CSV, TSV, JSON Lines and TREC. Each file is parsed once, into Parquet."""
 
-import posixpath
-from collections.abc import Collection, Mapping
+import os
+import tempfile
+from collections.abc import Collection
 
 import polars as pl
 
-from evaljob.inputs.columns import plain
-from evaljob.inputs.text import delimited, jsonl, layout, narrowing, spool, stream
-from evaljob.inputs.text.spelling import Spelling
+from evaljob import storage
+from evaljob.inputs.text import dates, delimited, jsonl, layout, numbers
+from evaljob.inputs.text.file import TextFile
 
+GROUP_ROWS = 500_000
+_GROUP_BYTES = 64 << 20  # wide rows make smaller row groups
 _FORMATS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     **dict.fromkeys((".csv", ".txt", ".dat", ".data", ".base", ".test", ".item", ".inter", ".user"), "csv"),
@@ -19,50 +22,32 @@ _FORMATS = {
 
 def format_of(path: str) -> str | None:
     """The format that a file's suffix stands for. "csv" is any delimited text."""
-    return _FORMATS.get(posixpath.splitext(path.lower().removesuffix(".gz"))[1])
+    return _FORMATS.get(os.path.splitext(path.lower().removesuffix(".gz"))[1])
 
 
-def header(
-    path: str, *, table: str, format: str, separator: str | None, names: list[str] | None, columns: Mapping[str, str]
-) -> list[str]:
-    """The column names, from the start of the file. An empty file has none."""
-    if format != "jsonl":
-        return layout.find(path, table, format, separator, names, columns).columns
-    with stream.open_text(path) as text:
-        return next(jsonl.chunks(text, path), pl.DataFrame()).columns
+def header(file: TextFile) -> pl.Schema:
+    """The columns at the start of the file. An empty file has none."""
+    if file.format == "jsonl":
+        return next(jsonl.chunks(file), pl.DataFrame()).schema
+    return pl.Schema(dict.fromkeys(layout.find(file).columns, pl.String))
 
 
-def to_parquet(
-    path: str,
-    target: str,
-    *,
-    table: str,
-    format: str,
-    separator: str | None,
-    names: list[str] | None,
-    columns: Mapping[str, str],
-    untyped: Collection[str] = (),
-) -> None:
-    """Write a text file as Parquet under its own column names. The target appears whole or not at all.
+def to_parquet(file: TextFile, target: str, in_sql: Collection[str] = ()) -> None:
+    """Write a text file as Parquet under its own column names. The columns `in_sql` are left for the SQL to type."""
+    speller = None if file.format == "jsonl" else numbers.Speller(file, shape := layout.find(file), in_sql)
+    chunks = map(speller.observe, delimited.chunks(file, shape)) if speller else jsonl.chunks(file)
 
-    Ids and measures that are plain numbers become numbers, unless they are among the `untyped`.
-    """
-    shape = None if format == "jsonl" else layout.find(path, table, format, separator, names, columns)
-    spelling, schema = Spelling(path, table, columns, shape.separator if shape else None), pl.Schema()
-    kept_as_text = set(map(plain, untyped))
-
-    # The last row may decide what a column's type is, or what 1,234 means in the first: so rows wait on a disk.
-    with spool.open_for(target) as waiting, stream.open_text(path) as text:
-        if shape:
-            for lines, chunk in delimited.chunks(text, path, shape, table, columns):
-                numbers = (one for one in spelling.observe(chunk, lines) if plain(one.name) not in kept_as_text)
-                waiting.add(narrowed := chunk.with_columns(numbers))
-                schema = narrowing.widen(schema, narrowed)
-            schema = schema or pl.Schema(dict.fromkeys(shape.columns, pl.String))
-        else:
-            for chunk in jsonl.chunks(text, path):
-                schema = jsonl.widen(schema, chunk, path)
-                spelling.observe(chunk, None)
-                waiting.add(chunk)
-        corrections = spelling.corrections()
-        waiting.write(pl.Schema({**schema, **dict.fromkeys(corrections, pl.String())}), list(corrections.values()))
+    # The last row may decide a column's type, or what 1,234 means in the first, so rows wait on a disk.
+    # Beside the target there is room for them, while the system's temporary folder is often small or in memory.
+    beside = None if storage.is_remote(target) else os.path.dirname(target)
+    with tempfile.TemporaryDirectory(prefix=".spool-", dir=beside) as folder:
+        parts, group_rows = [], GROUP_ROWS
+        for at, chunk in enumerate(chunks):
+            chunk.write_ipc(part := f"{folder}/{at}.arrow", compression="lz4")
+            parts.append(pl.scan_ipc(part, glob=False, hive_partitioning=False))
+            group_rows = min(group_rows, int(_GROUP_BYTES * len(chunk) / (chunk.estimated_size() + 1)) or group_rows)
+        rows = pl.concat(parts or [pl.LazyFrame(schema=header(file))], how="diagonal_relaxed")
+        rows = rows.with_columns(speller.corrections() if speller else [])
+        rows = rows.with_columns(dates.corrections(file, rows, in_sql))
+        with storage.create(target) as sink:
+            rows.sink_parquet(sink, compression="lz4", row_group_size=group_rows)

@@ -1,147 +1,139 @@
-"""The rows of a delimited file, with every field as text."""
+"""The rows of a delimited file, with every field as text. Arrow parses them, once what it would stumble on is gone."""
 
-import csv
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import chain, islice
-from typing import TextIO
+import re
+from collections.abc import Iterator
 
 import polars as pl
 import pyarrow as pa
+from pyarrow import csv
 
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.text import stream
-from evaljob.inputs.text.layout import BLANKS, Layout
-from evaljob.inputs.text.totals import INDEX, LAST_ROWS, refuse_totals
+from evaljob.inputs.text import totals
+from evaljob.inputs.text.file import LINE, TextFile
+from evaljob.inputs.text.layout import BLANKS, UNIT, Layout
 
-_FIELDS = pl.col("fields")
-
-
-def chunks(
-    text: TextIO, path: str, layout: Layout, table: str, given: Mapping[str, str]
-) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
-    """Each block's line numbers and rows."""
-    line = 1 + len(list(islice(text, layout.skip)))
-    if table == "scores" and layout.names[:1] == [None]:
-        layout = replace(layout, names=[INDEX, *layout.names[1:]])
-    first, last, lines = None, pl.DataFrame(), pl.Series(dtype=pl.Int64)
-    while block := stream.block(text):
-        numbers, chunk, count = _tidy_block(block, line, layout) or _any_block(block, text, line, path, layout)
-        line += count
-        if len(chunk):
-            last = (last.vstack(chunk.tail(LAST_ROWS)) if first else chunk).tail(LAST_ROWS)
-            lines = lines.append(numbers.tail(LAST_ROWS).cast(pl.Int64)).tail(LAST_ROWS)
-            first = first or chunk.row(0, named=True)
-        yield numbers, chunk if INDEX in given.values() else chunk.drop(INDEX, strict=False)
-    if first:
-        refuse_totals(first, last, lines, path, table, given)
+_QUOTED = r'"(?:[^"]|"")*"'
+_LONGEST_ROW = 1 << 22
 
 
-def _tidy_block(block: str, first: int, layout: Layout) -> tuple[pl.Series, pl.DataFrame, int] | None:
-    """Polars' reader is several times as fast, and safe on full rows without quotes, blanks or empty fields."""
-    if len(layout.separator) > 1 or not layout.separator.isascii() or None in layout.names[1:] * bool(layout.header):
-        return None
-    if not block.isascii() or any(mark in block for mark in {*'"# \t\v\f'} - {layout.separator}):
-        return None
-    try:
-        schema = {str(at): pl.String for at in range(len(layout.names))}
-        rows = pl.read_csv(block.encode(), has_header=False, separator=layout.separator, quote_char=None, schema=schema)
-    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with x^ for a zlib stream
-        return None
-    count = block.count("\n") + (not block.endswith("\n"))
-    is_full = rows.height == count and block.count(layout.separator) == count * (rows.width - 1)
-    if not is_full or any(column.has_nulls() for column in rows):
-        return None
-    if layout.header and (rows[:, -1] == layout.header[rows.width - 1]).any():
-        return None
-    named = [column.alias(name) for name, column in zip(layout.names, rows, strict=True) if name is not None]
-    return pl.int_range(first, first + count, eager=True), pl.DataFrame(named), count
+def chunks(file: TextFile, layout: Layout) -> Iterator[pl.DataFrame]:
+    ends = pl.DataFrame()  # the first row and the last ones
+    for line, block in _whole_rows(file, layout):
+        rows = _parse(block, line, file, layout)
+        ends = pl.concat([ends, rows])
+        ends = pl.concat([ends.head(1), ends.slice(1).tail(totals.LAST_ROWS)])
+        yield rows.select(LINE, *layout.columns)
+    totals.refuse(file, ends)
 
 
-def _any_block(block: str, text: TextIO, first: int, path: str, layout: Layout) -> tuple[pl.Series, pl.DataFrame, int]:
-    """Line numbers, rows, and the number of lines taken."""
-    lines = pl.Series("fields", [block.removesuffix("\n")]).str.split("\n").explode()
-    if '"' not in block or layout.is_trec or len(layout.separator) > 1:
-        rows, count = _split(lines, first, layout), len(lines)
-    elif _quotes_are_idle(lines, layout.separator):
-        rows, count = _split(lines.str.replace_all('"', "", literal=True), first, layout), len(lines)
-    else:
-        rows, count = _unquote(lines, text, first, path, layout.separator)
-    return *_columns(rows, path, layout), count
+def _delimiter(layout: Layout) -> str:
+    return layout.separator if len(layout.separator.encode()) == 1 else UNIT
 
 
-def _split(lines: pl.Series, first: int, layout: Layout) -> pl.DataFrame:
-    # The CSV readers of Polars and Arrow pad short rows or close open quotes in silence, and take no `::`.
-    rows = lines.to_frame().with_row_index("line", first)
-    if layout.is_trec:
-        rows = rows.filter(~_FIELDS.str.starts_with("#"))
-    if layout.separator == BLANKS:
-        return rows.with_columns(_FIELDS.str.extract_all(r"[^ \t]+"))
-    return rows.with_columns(_FIELDS.str.split(layout.separator))
+def _has_quotes(block: str, file: TextFile, layout: Layout) -> bool:
+    return '"' in block and file.format != "trec" and len(layout.separator) == 1
 
 
-def _quotes_are_idle(lines: pl.Series, separator: str) -> bool:
-    """Whether quotes only wrap whole fields that would read the same without them, as most writers' do."""
-    mark = rf"\x{{{ord(separator):x}}}"
-    field = rf'(?: *"[^"{mark}]*" *|[^"{mark}]*)'
-    return separator != BLANKS and bool(lines.str.contains(rf"^{field}(?:{mark}{field})*$").all())
+def _field(layout: Layout) -> str:
+    """The pattern of a field. Only a quote at its start opens anything: 5" is text."""
+    mark = re.escape(_delimiter(layout))
+    return rf'(?: *{_QUOTED} *| *(?:[^ "\n{mark}][^\n{mark}]*)?)'
 
 
-def _unquote(lines: pl.Series, rest: TextIO, first: int, path: str, separator: str) -> tuple[pl.DataFrame, int]:
-    """The rows, and the lines that they took: a quoted field may run on past the block."""
-    ended = (lines.str.strip_chars_end(" ") + "\n").to_list()
-    reader = csv.reader(chain(ended, rest), delimiter=separator, skipinitialspace=True, strict=True)
-    starts, rows = [first], []
-    try:
-        while reader.line_num < len(ended):
-            rows.append(next(reader))
-            starts.append(first + reader.line_num)
-    except csv.Error as error:
+def _whole_rows(file: TextFile, layout: Layout) -> Iterator[tuple[int, str]]:
+    """Blocks that end outside quotes, each with its first line. Arrow would close a stray quote in silence."""
+    line, rest, delimiter = 1, "", _delimiter(layout)
+    for block in file.blocks():
+        if line <= layout.skip:
+            *above, block = block.split("\n", layout.skip + 1 - line)
+            line += len(above)
+        if layout.separator == BLANKS:
+            block = _replace(_replace(block, r"[ \t]{2,}|\t", " "), r"(?m)^ | $", "")
+        block, rest = rest + block.replace(layout.separator, delimiter), ""
+        if _has_quotes(block, file, layout):
+            rows = rf"^(?:{_field(layout)}(?:{re.escape(delimiter)}{_field(layout)})*\n)*"
+            rest = _replace(block, rows, "")
+        if block := block.removesuffix(rest):
+            yield line, block
+            line += block.count("\n")
+        if len(rest) > _LONGEST_ROW:
+            break
+    if rest:
         raise InputError(
-            f"{path}, line {starts[-1]:,}: a quoted field does not close properly ({error}). If the file is cut off, "
-            'write it again. Otherwise put the whole field in quotes, and write each quote inside it as "".'
-        ) from None
-    fields = pl.Series(pa.array(rows, pa.list_(pa.string())))
-    return pl.DataFrame({"line": starts[:-1], "fields": fields}), reader.line_num
+            f"{file.path}, line {line:,}: a quoted field does not close properly. If the file is cut off, write it "
+            'again. Otherwise put the whole field in quotes, and write each quote inside it as "".'
+        )
 
 
-def _columns(rows: pl.DataFrame, path: str, layout: Layout) -> tuple[pl.Series, pl.DataFrame]:
-    width = len(layout.names)
-    cells = [pl.col(str(at)) for at in range(width)]
-    rows = rows.with_columns(
-        *(_FIELDS.list.get(at, null_on_oob=True).str.strip_chars().alias(str(at)) for at in range(width)),
-        width=_FIELDS.list.len(),
-        overflows=False,
+def _tidied(block: str, file: TextFile, layout: Layout) -> str:
+    """Without comments, blanks before quotes and surplus separators. Every line keeps its number."""
+    mark, field = re.escape(_delimiter(layout)), _field(layout)
+    if file.format == "trec":
+        block = _replace(block, r"(?m)^#.*", "")
+        return _replace(block, r"(?m)^((?:[^ \n]+ ){5}[^ \n]+) .*", "$1") if "tag" in layout.names else block
+    if '"' in block and ' "' in block:
+        block = _replace(block, rf"(?m)(^|{mark}) *({_QUOTED})", "$1$2")
+    if pl.Series([block]).str.contains(rf"[ \t{mark}]\n").item():
+        row = rf"(?:{field}{mark}){{{len(layout.names) - 1}}}{field}"
+        block = _replace(block, rf"(?m)^[ \t{mark}]+$|^({row}){mark}[ {mark}]*$", "$1")
+    return block
+
+
+def _parse(block: str, line: int, file: TextFile, layout: Layout) -> pl.DataFrame:
+    block, has_quotes, ragged = _tidied(block, file, layout), _has_quotes(block, file, layout), []
+    names = [name or (f"unnamed column {at}" if at else totals.INDEX) for at, name in enumerate(layout.names)]
+    table = csv.read_csv(
+        pa.py_buffer(data := block.encode()),
+        csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        csv.ParseOptions(
+            delimiter=_delimiter(layout),
+            quote_char=has_quotes and '"',
+            newlines_in_values=has_quotes,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True),
     )
-    if not layout.open_ended and (rows["width"] > width).any():
-        rows = rows.with_columns(overflows=_FIELDS.list.slice(width).list.join("").str.strip_chars() != "")
+    if ragged:
+        line += block.count("\n", 0, f"\n{block}".find(f"\n{ragged[0].text}\n"))
+        raise _misshapen(file, layout, line, ragged[0].actual_columns, ragged[0].text)
+
+    rows, cells = pl.DataFrame(table).with_row_index(LINE, line), pl.col(names)
+    if has_quotes and len(rows) < block.count("\n"):
+        breaks = pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
+        rows = rows.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
+    if not block.isascii() or any(mark in block for mark in {" ", "\t"} - {layout.separator}):
+        rows = rows.with_columns(cells.str.strip_chars().replace("", None))
+    if has_quotes and _delimiter(layout) == UNIT:
+        rows = rows.with_columns(cells.str.replace_all(UNIT, layout.separator, literal=True))
+    rows = rows.filter(pl.any_horizontal(cells.is_not_null()))
+    if layout.has_header:  # files joined end to end repeat it
+        rows = rows.remove(pl.col(name) == name for name in layout.columns if name != totals.INDEX)
+
     # Under a header, only the first column may have values and no name: pandas and R keep row numbers there.
-    if layout.header and (unnamed := [cells[at] != "" for at in range(1, width) if layout.names[at] is None]):
-        rows = rows.with_columns(overflows=pl.any_horizontal("overflows", *unnamed).fill_null(False))
-    keep = pl.any_horizontal(pl.col("overflows"), *(cell.fill_null("") != "" for cell in cells))
-    if layout.header:  # files joined end to end repeat it
-        keep &= pl.any_horizontal(cell.ne_missing(name) for cell, name in zip(cells, layout.header, strict=True))
-    rows = rows.filter(keep)
-
-    if len(ragged := rows.filter(pl.col("overflows") | (pl.col("width") < width))):
-        raise _ragged(path, ragged["line"][0], ragged["fields"][0].to_list(), layout)
-    named = {name: cell.replace("", None) for name, cell in zip(layout.names, cells, strict=True) if name is not None}
-    return rows["line"], rows.select(**named)
+    for name in set(names[1:]) - set(layout.names) if layout.has_header else ():
+        for row in rows.drop_nulls(name).head(1).rows():
+            raise _misshapen(file, layout, row[0], len(names), layout.separator.join(cell or "" for cell in row[1:]))
+    return rows
 
 
-def _ragged(path: str, line: int, fields: list[str], layout: Layout) -> InputError:
-    if layout.is_trec:
-        expected = "a TREC run has topic, Q0, document, rank, score and tag"
-        expected = expected if layout.open_ended else "TREC judgments have topic, iteration, document and grade"
+def _misshapen(file: TextFile, layout: Layout, line: int, width: int, text: str) -> InputError:
+    if file.format == "trec":
+        expected = "TREC judgments have topic, iteration, document and grade, and runs have six fields"
     else:
-        expected = f"the columns are {examples((name or '' for name in layout.names), 12)}"
-    if len(fields) < len(layout.names):
+        expected = f"the columns are {examples(layout.names, 12)}"
+    if width < len(layout.names):
         fix = "If the file is cut off, write it again; otherwise complete or remove the line."
-    elif layout.is_trec:
-        fix = "Is this a run?"
     else:
-        fix = f"Name every column, and put quotes around a value that holds {layout.separator!r}."
-    return InputError(
-        f"{path}, line {line:,} has {counted(len(fields), 'field')} ({examples((f[:40] for f in fields), 8)}), "
-        f"but {expected}. {fix}"
-    )
+        fix = (
+            "Is this a run?"
+            if file.format == "trec"
+            else "Name every column, and quote values that hold the separator."
+        )
+    text = text[:100].replace(UNIT, layout.separator)
+    return InputError(f"{file.path}, line {line:,} has {counted(width, 'field')} ({text!r}), but {expected}. {fix}")
+
+
+def _replace(text: str, pattern: str, replacement: str) -> str:
+    """As `re.sub`, but many times as fast, and in linear time."""
+    return str(pl.Series([text]).str.replace_all(pattern, replacement).item())

@@ -1,69 +1,55 @@
-"""The rows of a JSON Lines file, with JSON's types."""
+"""The rows of a JSON Lines file, with JSON's types. Polars parses them."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
-from typing import NoReturn, TextIO
 
+import msgspec
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs.text import stream
+from evaljob.inputs.text.file import TextFile
+
+_FLAT = {pl.Int64(), pl.Float64(), pl.String(), pl.Boolean()}
 
 
-def chunks(text: TextIO, path: str) -> Iterator[pl.DataFrame]:
-    line, chunk = 1, None
-    while block := stream.block(text):
+def chunks(file: TextFile) -> Iterator[pl.DataFrame]:
+    line, schema = 1, pl.Schema()
+    for block in file.blocks():
         if not block.isspace():
-            chunk = None if chunk is None else _like(chunk, block)
-            chunk = _inferred(block, line, path) if chunk is None else chunk
-            _refuse_nested_among_text(chunk, block, path)
+            try:
+                chunk = _parse(block, schema)
+                chunk = chunk.cast({name: _storable(dtype) for name, dtype in chunk.schema.items()}, strict=False)
+                schema = _widened(schema, chunk, block)
+            except (pl.exceptions.PolarsError, TypeError) as error:
+                raise _fault(block, line, file.path, error) from None
             yield chunk
         line += block.count("\n")
 
 
-def _inferred(block: str, line: int, path: str) -> pl.DataFrame:
-    try:
-        return pl.read_ndjson(block.encode(), infer_schema_length=None)
-    except pl.exceptions.PolarsError as error:
-        raise _fault(block, line, path) or _mixed(path, error) from None
+def _parse(block: str, schema: pl.Schema) -> pl.DataFrame:
+    """Inferring the types is most of the work, so those of the earlier lines are tried first."""
+    if schema and set(schema.dtypes()) <= _FLAT and "\\u003" not in block:
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            rows = pl.read_ndjson(block.encode(), schema=schema)
+            # Polars would drop a new key in silence; but each key has a colon.
+            in_text = sum(text.str.count_matches(":", literal=True).sum() for text in rows.select(pl.col(pl.String)))
+            if not any(map(pl.Series.has_nulls, rows)) and block.count(":") == rows.height * rows.width + in_text:
+                return rows
+    return pl.read_ndjson(block.encode(), infer_schema_length=None)
 
 
-def _refuse_nested_among_text(chunk: pl.DataFrame, block: str, path: str) -> None:
-    """Polars would store the list or the object as text."""
-    for text in chunk.select(pl.col(pl.String)):
-        key = re.escape(json.dumps(text.name, ensure_ascii=False))
-        if text.str.contains(r"^[\[{]").any() and re.search(rf"{key}\s*:\s*[\[{{]", block):
-            raise _mixed(path, f"{text.name!r} is text in some lines and a list or an object in others")
-
-
-def _like(previous: pl.DataFrame, block: str) -> pl.DataFrame | None:
-    """The rows, if they have the keys and types of the previous ones. Inferring those is most of the work."""
-    if not set(previous.dtypes) <= {pl.Int64(), pl.Float64(), pl.String(), pl.Boolean()} or "\\u003" in block:
-        return None
-    try:
-        rows = pl.read_ndjson(block.encode(), schema=previous.schema)
-    except pl.exceptions.PolarsError:
-        return None
-    # Polars would drop a new key in silence; but each key has a colon.
-    in_text = sum(int(text.str.count_matches(":", literal=True).sum()) for text in rows.select(pl.col(pl.String)))
-    is_full = not any(column.has_nulls() for column in rows)
-    return rows if is_full and block.count(":") == rows.height * rows.width + in_text else None
-
-
-def widen(schema: pl.Schema, chunk: pl.DataFrame, path: str) -> pl.Schema:
-    """Types that hold both the earlier rows and a chunk."""
-    types = dict(schema)
-    for name, dtype in chunk.schema.items():
-        old, new = types.get(name, pl.Null()), _storable(dtype)
-        if pl.Null not in (old, new) and old.is_nested() != new.is_nested():
-            raise _mixed(path, f"{name!r} is {old} in some lines and {new} in others")
-        try:
-            both = pl.concat([pl.DataFrame(schema={name: each}) for each in (old, new)], how="vertical_relaxed")
-        except pl.exceptions.PolarsError:
-            raise _mixed(path, f"{name!r} is {old} in some lines and {new} in others") from None
-        types[name] = both.schema[name]
-    return pl.Schema(types)
+def _widened(schema: pl.Schema, chunk: pl.DataFrame, block: str) -> pl.Schema:
+    """Types that hold the earlier lines and a chunk. Polars would also make a list of a value, or text of a list."""
+    for column in chunk:
+        old, new = schema.get(column.name, pl.Null()), column.dtype
+        nested = re.escape(json.dumps(column.name, ensure_ascii=False)) + r"\s*:\s*[\[{]"
+        hides_lists = new == pl.String and column.str.contains(r"^[\[{]").any() and re.search(nested, block)
+        kinds = {dtype.base_type() if dtype.is_nested() else "value" for dtype in (old, new) if dtype != pl.Null}
+        if hides_lists or len(kinds) > 1:
+            raise TypeError(f"{column.name!r} is a list or an object in only some lines")
+    return pl.concat([pl.DataFrame(schema=schema), chunk.clear()], how="diagonal_relaxed").schema
 
 
 def _storable(dtype: pl.DataType) -> pl.DataType:
@@ -76,28 +62,15 @@ def _storable(dtype: pl.DataType) -> pl.DataType:
     return pl.String() if dtype in (pl.Int128, pl.UInt128) else dtype
 
 
-def _fault(block: str, first: int, path: str) -> InputError | None:
+def _fault(block: str, first: int, path: str, cause: Exception) -> InputError:
     """Polars does not say which line it refuses."""
-
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(f"{constant} is not JSON; write null")
-
     for number, line in enumerate(block.split("\n"), first):
-        if line.lstrip().startswith("["):
-            return InputError(
-                f"{path}, line {number:,} starts a JSON array. Write JSON Lines, one object a line: "
-                'in pandas, to_json(orient="records", lines=True).'
-            )
         try:
-            if line.strip() and not isinstance(json.loads(line, parse_constant=refuse), dict):
-                raise ValueError("it is a lone value")
-        except ValueError as error:
+            msgspec.json.decode(line.strip() or "{}", type=dict)
+        except msgspec.DecodeError:
             return InputError(
-                f"{path}, line {number:,} is not a whole JSON object ({getattr(error, 'msg', error)}): {line[:80]!r}. "
-                "Write one object a line; if the file is cut off, write it again."
+                f"{path}, line {number:,} is not a whole JSON object: {line[:80]!r}. If the file is cut off, write it "
+                "again. NaN is not JSON: write null. For a JSON array, write one object a line: in pandas, "
+                'to_json(orient="records", lines=True).'
             )
-    return None
-
-
-def _mixed(path: str, detail: object) -> InputError:
-    return InputError(f"{path} has values that fit no one type: {detail}. Give each key one type in every line.")
+    return InputError(f"{path} has values that fit no one type: {cause}. Give each key one type in every line.")
