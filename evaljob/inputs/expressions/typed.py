@@ -4,6 +4,7 @@ Text files and path keys have no types, and any column may hold dates. So each u
 does with it. Conversions become casts in the tree; those that SQL cannot say become `readings`.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 
@@ -147,7 +148,7 @@ class TypedSql:
 
     def _as_conditions(self, operands: Nodes) -> None:
         for value in [value for operand in operands for value in _values(operand)]:
-            if self._is_untyped(value) and self._reads_all(value, _flags):
+            if self._is_untyped(value) and self._unread(value, _flags).is_empty():
                 self._read(value, _flags(self._text(value)))
             elif self._dtype(value) not in (pl.Boolean, pl.Null):
                 raise self._misfit(f"{self._shown(value)} is not true or false. Compare it with a value, as in x > 0.")
@@ -179,7 +180,7 @@ class TypedSql:
             elif dtype in (pl.Date, pl.Null):
                 _cast(value, "timestamp")
             elif dtype != pl.Time and (dtype != pl.Datetime or getattr(dtype, "time_zone", None)):
-                convert = _to_times(self._shown(value), self._source)
+                convert = functools.partial(times.moments, column=self._shown(value), source=self._source)
                 convert(self._sample(value))
                 stored = self._text(value) if is_text(dtype) else self._to_polars(value)
                 self._read(value, stored.map_batches(convert, pl.Datetime("us"), is_elementwise=True))
@@ -206,12 +207,9 @@ class TypedSql:
     def _numbers(self, column: exp.Expr) -> pl.Expr | None:
         """An untyped column as whole numbers, which stay exact, or else as floats."""
         for reader in (_integers, _floats):
-            if self._reads_all(column, reader):
+            if self._unread(column, reader).is_empty():
                 return reader(self._text(column))
         return None
-
-    def _reads_all(self, column: exp.Expr, reader: Callable[[pl.Expr], pl.Expr]) -> bool:
-        return self._unread(column, reader).is_empty()
 
     def _unread(self, column: exp.Expr, reader: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
         text = self._rows.select(text=self._text(column)).drop_nulls()
@@ -275,10 +273,6 @@ def _cast(node: exp.Expr, to: str) -> exp.Expr:
     node.replace(cast := exp.Cast(to=dtype))
     cast.set("this", node)
     return cast
-
-
-def _to_times(column: str, source: str) -> Callable[[pl.Series], pl.Series]:
-    return lambda stored: times.moments(stored, column=column, source=source)
 
 
 def _flags(text: pl.Expr) -> pl.Expr:

@@ -43,7 +43,7 @@ def to_parquet(file: TextFile, target: str, in_sql: Collection[str] = ()) -> Non
     with tempfile.TemporaryDirectory(prefix=".spool-", dir=beside) as folder:
         parts, group_rows = [], GROUP_ROWS
         for at, chunk in enumerate(chunks):
-            chunk.write_ipc(part := f"{folder}/{at}.arrow", compression="lz4")
+            chunk.write_ipc(part := f"{folder}/{at}.arrow")
             parts.append(pl.scan_ipc(part, glob=False, hive_partitioning=False))
             group_rows = min(group_rows, int(_GROUP_BYTES * len(chunk) / (chunk.estimated_size() + 1)) or group_rows)
         rows = pl.concat(parts or [pl.LazyFrame(schema=header(file))], how="diagonal_relaxed")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -19,7 +20,7 @@ _LONGEST_ROW = 1 << 22
 def chunks(file: TextFile, layout: Layout) -> Iterator[pl.DataFrame]:
     ends = pl.DataFrame()  # the first row and the last ones
     for line, block in _whole_rows(file, layout):
-        rows = _parse(block, line, file, layout)
+        rows = _rows(block, line, file, layout)
         ends = pl.concat([ends, rows])
         ends = pl.concat([ends.head(1), ends.slice(1).tail(totals.LAST_ROWS)])
         yield rows.select(LINE, *layout.columns)
@@ -48,7 +49,9 @@ def _whole_rows(file: TextFile, layout: Layout) -> Iterator[tuple[int, str]]:
             *above, block = block.split("\n", layout.skip + 1 - line)
             line += len(above)
         if layout.separator == BLANKS:
-            block = _replace(_replace(block, r"[ \t]{2,}|\t", " "), r"(?m)^ | $", "")
+            block = block.replace("\t", " ")
+            if pl.Series([f"\n{block}"]).str.contains_any(["  ", "\n ", " \n"]).item():  # spares most a slow search
+                block = _replace(block, r"(?m)^ +| +$|( ) +", "$1")
         block, rest = rest + block.replace(layout.separator, delimiter), ""
         if _has_quotes(block, file, layout):
             rows = rf"^(?:{_field(layout)}(?:{re.escape(delimiter)}{_field(layout)})*\n)*"
@@ -65,56 +68,66 @@ def _whole_rows(file: TextFile, layout: Layout) -> Iterator[tuple[int, str]]:
         )
 
 
-def _tidied(block: str, file: TextFile, layout: Layout) -> str:
-    """Without comments, blanks before quotes and surplus separators. Every line keeps its number."""
-    mark, field = re.escape(_delimiter(layout)), _field(layout)
-    if file.format == "trec":
+def _rows(block: str, line: int, file: TextFile, layout: Layout) -> pl.DataFrame:
+    has_quotes, mark = _has_quotes(block, file, layout), re.escape(_delimiter(layout))
+    if file.format == "trec" and "#" in block:
         block = _replace(block, r"(?m)^#.*", "")
-        return _replace(block, r"(?m)^((?:[^ \n]+ ){5}[^ \n]+) .*", "$1") if "tag" in layout.names else block
-    if '"' in block and ' "' in block:
+    if has_quotes and ' "' in block:  # Arrow sees no quote after a blank
         block = _replace(block, rf"(?m)(^|{mark}) *({_QUOTED})", "$1$2")
-    if pl.Series([block]).str.contains(rf"[ \t{mark}]\n").item():
-        row = rf"(?:{field}{mark}){{{len(layout.names) - 1}}}{field}"
-        block = _replace(block, rf"(?m)^[ \t{mark}]+$|^({row}){mark}[ {mark}]*$", "$1")
-    return block
-
-
-def _parse(block: str, line: int, file: TextFile, layout: Layout) -> pl.DataFrame:
-    block, has_quotes, ragged = _tidied(block, file, layout), _has_quotes(block, file, layout), []
     names = [name or (f"unnamed column {at}" if at else totals.INDEX) for at, name in enumerate(layout.names)]
-    table = csv.read_csv(
-        pa.py_buffer(data := block.encode()),
-        csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-        csv.ParseOptions(
-            delimiter=_delimiter(layout),
-            quote_char=has_quotes and '"',
-            newlines_in_values=has_quotes,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True),
-    )
+    rows, ragged = _parse(block, names, _delimiter(layout), has_quotes)
+    if ragged:  # empty rows, surplus separators and what follows a TREC run's tag do no harm
+        field = _field(layout) if has_quotes else rf"[^\n{mark}]*"
+        surplus = ".*" if file.format == "trec" and "tag" in names else f"[ {mark}]*"
+        full_row = rf"(?:{field}{mark}){{{len(names) - 1}}}{field}"
+        block = _replace(block, rf"(?m)^[ \t{mark}]+$|^({full_row}){mark}{surplus}$", "$1")
+        rows, ragged = _parse(block, names, _delimiter(layout), has_quotes)
     if ragged:
-        line += block.count("\n", 0, f"\n{block}".find(f"\n{ragged[0].text}\n"))
-        raise _misshapen(file, layout, line, ragged[0].actual_columns, ragged[0].text)
+        line += block.count("\n", 0, f"\n{block}".find(f"\n{ragged.text}\n"))
+        raise _misshapen(file, layout, line, ragged.actual_columns, ragged.text)
 
-    rows, cells = pl.DataFrame(table).with_row_index(LINE, line), pl.col(names)
+    rows, cells = rows.with_row_index(LINE, line), pl.col(names)
     if has_quotes and len(rows) < block.count("\n"):
         breaks = pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
         rows = rows.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
-    if not block.isascii() or any(mark in block for mark in {" ", "\t"} - {layout.separator}):
+    if not block.isascii() or any(blank in block for blank in {" ", "\t"} - {layout.separator}):
         rows = rows.with_columns(cells.str.strip_chars().replace("", None))
     if has_quotes and _delimiter(layout) == UNIT:
         rows = rows.with_columns(cells.str.replace_all(UNIT, layout.separator, literal=True))
     rows = rows.filter(pl.any_horizontal(cells.is_not_null()))
-    if layout.has_header:  # files joined end to end repeat it
-        rows = rows.remove(pl.col(name) == name for name in layout.columns if name != totals.INDEX)
+    if not layout.has_header:
+        return rows
 
-    # Under a header, only the first column may have values and no name: pandas and R keep row numbers there.
-    for name in set(names[1:]) - set(layout.names) if layout.has_header else ():
-        for row in rows.drop_nulls(name).head(1).rows():
-            raise _misshapen(file, layout, row[0], len(names), layout.separator.join(cell or "" for cell in row[1:]))
+    # Files joined end to end repeat the header. Only the first column may have values and no name.
+    rows = rows.remove(pl.col(name) == name for name in layout.columns if name != totals.INDEX)
+    for name in set(names[1:]) - set(layout.names):
+        for line, *values in rows.drop_nulls(name).head(1).rows():
+            raise _misshapen(file, layout, line, len(names), layout.separator.join(value or "" for value in values))
     return rows
+
+
+def _parse(block: str, names: list[str], delimiter: str, has_quotes: bool) -> tuple[pl.DataFrame, Any]:
+    """A row for each line, or else the first that has too few or too many fields."""
+    data, ragged = block.encode(), []
+    types = dict.fromkeys(names, pa.large_string())
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=lambda row: ragged.append(row) or "error",  # type: ignore[func-returns-value]
+            ),
+            csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        return pl.DataFrame(), ragged[0]
+    return pl.DataFrame(table), None
 
 
 def _misshapen(file: TextFile, layout: Layout, line: int, width: int, text: str) -> InputError:
