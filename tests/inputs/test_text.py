@@ -69,6 +69,7 @@ def test_format_of(name, expected):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace("u2", "\ufeffuser_id,item_id,rating\nu2"),
         CLEAN.encode("utf-16"),
         ("\ufeff" + CLEAN).encode("utf-16-be"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -113,6 +114,8 @@ def test_quoted_fields(read):
         ("user item\n1   2\n", "train", {"user": ["1"], "item": ["2"]}),
         ("user_id,item_id\n", "truth", {"user_id": [], "item_id": []}),
         ("", "truth", {}),
+        ('user item\n "a  b"  2 \n', "train", {"user": ["a  b"], "item": ["2"]}),
+        ('1::"Up" (2009)::A\n', "items", {"item_id": ["1"], "title": ['"Up" (2009)'], "features": ["A"]}),
         ("1::Heat, The (1995)::A|B\n", "items", {"item_id": ["1"], "title": ["Heat, The (1995)"], "features": ["A|B"]}),
     ],
 )

@@ -51,7 +51,8 @@ def _whole_rows(file: TextFile, layout: Layout) -> Iterator[tuple[int, str]]:
         if layout.separator == BLANKS:
             block = block.replace("\t", " ")
             if pl.Series([f"\n{block}"]).str.contains_any(["  ", "\n ", " \n"]).item():  # spares most a slow search
-                block = _replace(block, r"(?m)^ +| +$|( ) +", "$1")
+                quoted = f"|({_QUOTED})" if _has_quotes(block, file, layout) else ""
+                block = _replace(block, rf"(?m)^ +| +$|( ) +{quoted}", "$1$2")
         block, rest = rest + block.replace(layout.separator, delimiter), ""
         if _has_quotes(block, file, layout):
             rows = rf"^(?:{_field(layout)}(?:{re.escape(delimiter)}{_field(layout)})*\n)*"

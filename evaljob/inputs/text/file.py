@@ -12,7 +12,7 @@ from evaljob.inputs.columns import could_be
 from evaljob.job import Input
 
 BLOCK = 1 << 22  # characters parsed at a time
-LINE = "line of the file"  # a column that rows carry while they are read
+LINE = "\nline"  # a column that rows carry while they are read; no header can name it
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class TextFile:
                 encoding = "utf-16" if data.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
                 text = io.TextIOWrapper(data, self.spec.encoding or encoding)
                 while block := text.read(BLOCK) + text.readline():
-                    yield block.removeprefix("\ufeff") + ("" if block.endswith("\n") else "\n")
+                    # Files joined end to end each bring their byte-order mark.
+                    yield block.replace("\ufeff", "") + ("" if block.endswith("\n") else "\n")
         except (UnicodeError, LookupError) as error:
             raise self.undecodable(error) from None
         except OSError as error:

@@ -79,7 +79,10 @@ def _separator(file: TextFile, lines: list[str]) -> str:
 def _fields(line: str, separator: str) -> list[str]:
     """A line's fields, less the empty ones at its end."""
     line = (" ".join(line.split()) if separator == BLANKS else line[:100_000]).replace(separator, UNIT)
-    fields = [field.strip() for field in next(csv.reader([line], delimiter=UNIT, skipinitialspace=True))]
+    fields = (
+        next(csv.reader([line], delimiter=UNIT, skipinitialspace=True)) if len(separator) == 1 else line.split(UNIT)
+    )
+    fields = [field.strip() for field in fields]
     while fields and not fields[-1]:
         fields.pop()
     return [field.replace(UNIT, separator) for field in fields]
