@@ -7,8 +7,8 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from evaljob.api import evaluate, open_results, run
+    from evaljob.config import Cluster, Gate, Input, Job, Predictions, Scores, Statistics, Truth
     from evaljob.errors import InputError, RunError
-    from evaljob.job import Cluster, Gate, Input, Job, Predictions, Scores, Statistics, Truth
     from evaljob.metrics import ideal, metric, pooled, total
     from evaljob.results.tables import Results
 

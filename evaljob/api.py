@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from evaljob.config import Input, Job, build, load
+from evaljob.config.dates import run_date
+from evaljob.config.load import absolute_path
+from evaljob.config.model import INPUTS
 from evaljob.errors import InputError, examples
-from evaljob.job import Input, Job, build, load
-from evaljob.job.dates import run_date
-from evaljob.job.load import absolute_path
-from evaljob.job.model import INPUTS
 from evaljob.pipeline import execute
 from evaljob.results import runs
 from evaljob.results.tables import Results
@@ -48,9 +48,9 @@ def evaluate(
     settings |= {"truth": truth, "recommendations": recommendations}
     settings["metrics"] = [metrics] if isinstance(metrics, str) else [] if metrics is None else list(metrics)
     given = {}
-    for table in INPUTS:
-        if (value := settings.pop(table, None)) is not None:
-            settings[table], given[table] = _split_input(table, value)
+    for input in INPUTS:
+        if (value := settings.pop(input, None)) is not None:
+            settings[input], given[input] = _split_input(input, value)
     if threshold is not None:
         settings.setdefault("log" if "log" in settings else "truth", {})["threshold"] = threshold
     if "output" in settings:
@@ -80,7 +80,7 @@ def _plain_setting(value: Any) -> Any:
     )
 
 
-def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | None, pl.DataFrame | list[str]]]:
+def _split_input(input: str, value: Any) -> tuple[dict[str, Any], dict[str | None, pl.DataFrame | list[str]]]:
     """An input's settings, and its data where that is not just a path."""
     if isinstance(value, Input):
         options = msgspec.structs.asdict(value)
@@ -91,35 +91,35 @@ def _split_input(table: str, value: Any) -> tuple[dict[str, Any], dict[str | Non
         return options, {}
     del options["path"]
     if isinstance(data, Mapping):
-        if table not in ("recommendations", "predictions", "previous", "log", "scores"):
-            raise InputError(f"{table} takes a path or a frame. Only inputs with models take a dict, by model.")
+        if input not in ("recommendations", "predictions", "previous", "log", "scores"):
+            raise InputError(f"{input} takes a path or a frame. Only inputs with models take a dict, by model.")
         if len({str(model) for model in data} - {""}) < len(data):
-            raise InputError(f"The models of {table} are {examples(data, 12)}. Give each a name of its own.")
-        return options, {str(model): _frame_or_path(table, part) for model, part in data.items()}
-    return options, {None: _frame_or_path(table, data)}
+            raise InputError(f"The models of {input} are {examples(data, 12)}. Give each a name of its own.")
+        return options, {str(model): _frame_or_path(input, part) for model, part in data.items()}
+    return options, {None: _frame_or_path(input, data)}
 
 
-def _frame_or_path(table: str, data: Any) -> pl.DataFrame | list[str]:
+def _frame_or_path(input: str, data: Any) -> pl.DataFrame | list[str]:
     if isinstance(data, str | os.PathLike | list | tuple):
-        return build({table: {"path": _plain(data)}}).inputs[table].paths
+        return build({input: {"path": _plain(data)}}).inputs[input].paths
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         try:
             return data.lazy().collect()
         except (FileNotFoundError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"The query for {table} fails: {error}") from None
+            raise InputError(f"The query for {input} fails: {error}") from None
     try:
         if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-            return _from_pandas(table, data)
+            return _from_pandas(input, data)
         if hasattr(data, "__arrow_c_stream__"):
             return pl.DataFrame(data)
     except InputError:
         raise
     except _UNREADABLE as error:
-        raise InputError(f"Cannot read the {table} frame: {error}. Give each column one type.") from None
-    raise InputError(f"{table} takes a path or a Polars, pandas or Arrow frame, not {type(data).__name__}.")
+        raise InputError(f"Cannot read the {input} frame: {error}. Give each column one type.") from None
+    raise InputError(f"{input} takes a path or a Polars, pandas or Arrow frame, not {type(data).__name__}.")
 
 
-def _from_pandas(table: str, data: Any) -> pl.DataFrame:
+def _from_pandas(input: str, data: Any) -> pl.DataFrame:
     named = [name for name in data.index.names if name is not None and name not in data.columns]
     data = data.reset_index(named) if named else data.copy(deep=False)
     for name, column in data.items():
@@ -134,7 +134,7 @@ def _from_pandas(table: str, data: Any) -> pl.DataFrame:
                 pl.DataFrame(column.to_frame())
             except _UNREADABLE as error:
                 raise InputError(
-                    f"Cannot read column {name!r} of the {table} frame: {str(error).rstrip('.')}. "
+                    f"Cannot read column {name!r} of the {input} frame: {str(error).rstrip('.')}. "
                     "Give each column one type, as .astype(str) does, or drop it."
                 ) from None
         raise

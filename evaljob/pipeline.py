@@ -1,4 +1,4 @@
-"""A run from top to bottom: list, survey, plan, score, rank, conclude, publish."""
+"""A run from top to bottom: list, survey, plan, score, rank, analyse, publish."""
 
 import datetime
 import time
@@ -9,21 +9,21 @@ import msgspec
 import polars as pl
 
 from evaljob import report
-from evaljob.conclusions.refusals import refuse_identical_folds, refuse_unclear_scores
-from evaljob.conclusions.tables import conclude, refuse_no_users
-from evaljob.engine import clusters, graph, survey
-from evaljob.engine.clusters import Runner
-from evaljob.engine.mismatch import check_ids
-from evaljob.engine.plan import rows_in
-from evaljob.engine.settle import settle, without_unread_truth
+from evaljob.analysis.analyse import analyse, refuse_no_users
+from evaljob.analysis.refusals import refuse_identical_folds, refuse_unclear_scores
+from evaljob.config import Job
+from evaljob.config.resolve import Resolved, resolve
 from evaljob.errors import InputError, counted
+from evaljob.execution import backends, graph, profiling
+from evaljob.execution.backends import Runner
+from evaljob.execution.id_checks import check_ids
+from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
 from evaljob.inputs.parquet import WrongFooter
 from evaljob.inputs.readings import reading_of
-from evaljob.job import Job
-from evaljob.job.resolve import Resolved, resolve
-from evaljob.launch.resources import memory_per_task
 from evaljob.notices import Notice
+from evaljob.plan.planning import plan_evaluation, without_unread_truth
+from evaljob.plan.shards import rows_in
 from evaljob.progress import log
 from evaljob.results import runs
 from evaljob.results.levels import Levels, levels_of
@@ -55,7 +55,7 @@ def execute(job: Job, date: datetime.date, client: Any = None, given: Given | No
 def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wrong_footer: Notice | None) -> Results:
     started, resolved = time.perf_counter(), resolve(job)
     listings = list_inputs(job, resolved, date, given or {})
-    inputs = {table: _input_files(listing) for table, listing in listings.items()}
+    inputs = {input: _input_files(listing) for input, listing in listings.items()}
     levels = levels_of(job, resolved.metrics, date)
     key = run_key(job, date, [inputs, *levels.values()], resolved.metrics, resolved.plugin_sources)
     workspace = new_workspace(job.output, job.cluster.scratch, date)
@@ -65,7 +65,7 @@ def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wr
             *workspace.folders,
             *(one.files[0].entry.path for one in listings.values() if one.files),
         ]
-        cluster = clusters.connect(job.cluster, client=client, visible=visible, logs=f"{job.output}/logs")
+        cluster = backends.connect(job.cluster, client=client, visible=visible, logs=f"{job.output}/logs")
         with occupied(workspace):
             try:
                 with cluster as runner:
@@ -100,44 +100,46 @@ def _compute(attempt: _Attempt, runner: Runner) -> tuple[dict[str, pl.DataFrame]
     job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
     clock = [time.perf_counter()]
     contents = without_unread_truth(
-        survey.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory), attempt.wrong_footer)
+        profiling.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
-    study = settle(job, attempt.date, attempt.resolved.metrics, contents, survey.gather_facts(contents, runner))
-    study = replace(study, notices=(*attempt.resolved.notices, *study.notices))
-    plan = graph.plan_shards(study, contents, runner, memory)
-    checkpoints, finished = graph.resume(study, plan, attempt.key, workspace, runner)
+    plan = plan_evaluation(
+        job, attempt.date, attempt.resolved.metrics, contents, profiling.profile_inputs(contents, runner)
+    )
+    plan = replace(plan, notices=(*attempt.resolved.notices, *plan.notices))
+    shard_plan = graph.plan_shards(plan, contents, runner, memory)
+    checkpoints, finished = graph.resume(plan, shard_plan, attempt.key, workspace, runner)
     workspace.clear_abandoned()
     resumed = f", {len(finished)} of them already finished" if finished else ""
-    log.info("Scoring %s in %s%s", counted(len(study.models), "model"), counted(len(checkpoints), "shard"), resumed)
+    log.info("Scoring %s in %s%s", counted(len(plan.models), "model"), counted(len(checkpoints), "shard"), resumed)
     clock.append(time.perf_counter())
 
-    items = contents["items"].pieces if "items" in contents else []
-    tasks, wanted = graph.build(study, plan, items, checkpoints, finished, workspace.scratch)
-    with survey.doubting_footers(contents, runner):
+    items = contents["items"].fragments if "items" in contents else []
+    tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch)
+    with profiling.doubting_footers(contents, runner):
         outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
-    check_ids(study, contents, outcome.measured.audit, runner)
-    refuse_no_users(study, outcome.measured.audit)
-    refuse_unclear_scores(study, outcome.measured.audit)
-    refuse_identical_folds(study.folds, outcome.measured.truth_digests)
+    check_ids(plan, contents, outcome.measured.audit, runner)
+    refuse_no_users(plan, outcome.measured.audit)
+    refuse_unclear_scores(plan, outcome.measured.audit)
+    refuse_identical_folds(plan.folds, outcome.measured.truth_digests)
     clock.append(time.perf_counter())
 
-    ranks = graph.rank_all(study, outcome.fences, checkpoints, runner, memory)
-    tables, design = conclude(study, outcome.measured, ranks, catalogues, attempt.levels)
+    ranks = graph.rank_all(plan, outcome.splitters, checkpoints, runner, memory)
+    tables, design = analyse(plan, outcome.measured, ranks, catalogues, attempt.levels)
     clock.append(time.perf_counter())
     manifest = Manifest(
         run_id=workspace.run_id,
         date=attempt.date,
         key=attempt.key,
         job=msgspec.to_builtins(job),
-        readings=[reading_of(attempt.listings[table], one) for table, one in contents.items()],
-        models=list(study.models),
+        readings=[reading_of(attempt.listings[input], one) for input, one in contents.items()],
+        models=list(plan.models),
         design=design,
-        metrics={metric.name: MetricDescription.of(metric) for metric in study.metrics},
+        metrics={metric.name: MetricDescription.of(metric) for metric in plan.metrics},
         versions=versions(),
         timings={name: round(clock[at + 1] - clock[at], 3) for at, name in enumerate(("survey", "score", "test"))},
         tasks=Tasks(computed=len(checkpoints) - len(finished), reused=len(finished)),
-        shards=Shards(count=plan.partition.shards, shuffle_files=len(plan.splits)),
-        inputs={table: _input_files(listing) for table, listing in attempt.listings.items()},
+        shards=Shards(count=shard_plan.partition.shards, shuffle_files=len(shard_plan.splits)),
+        inputs={input: _input_files(listing) for input, listing in attempt.listings.items()},
     )
     stamps = {"run_id": pl.lit(workspace.run_id), "date": pl.lit(attempt.date)}
     return {name: tables[name].with_columns(**stamps) for name in SCHEMAS}, manifest

@@ -10,7 +10,7 @@ import pytest
 
 from evaljob.cli import main
 from evaljob.cli.parser import make_parser
-from evaljob.job import build
+from evaljob.config import build
 from evaljob.metrics import reference, registry
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import evaljob
-from evaljob.job import load
+from evaljob.config import load
 
 TESTS = [
     'statistics.pairwise=["paired_t", "sign", "wilcoxon", "mann_whitney"]',

@@ -3,16 +3,16 @@
 import datetime
 
 from evaljob import limits
-from evaljob.engine import clusters, survey
-from evaljob.engine.plan import rows_in
-from evaljob.engine.score_columns import score_metrics, score_names
-from evaljob.engine.settle import check_baseline, tables_with_folds, without_unread_truth
+from evaljob.config import Cluster, Job
+from evaljob.config.resolve import resolve
 from evaljob.errors import counted, examples, printable, unknown
+from evaljob.execution import backends, profiling
+from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.listing import Contents, Listing, list_inputs
 from evaljob.inputs.readings import reading_of
-from evaljob.job import Cluster, Job
-from evaljob.job.resolve import resolve
-from evaljob.launch.resources import memory_per_task
+from evaljob.plan.planning import check_baseline, inputs_with_folds, without_unread_truth
+from evaljob.plan.score_metrics import score_metrics, score_names
+from evaljob.plan.shards import rows_in
 from evaljob.progress import log
 from evaljob.stats import designs
 
@@ -20,8 +20,8 @@ from evaljob.stats import designs
 def describe_plan(job: Job, date: datetime.date) -> str:
     resolved, memory = resolve(job), memory_per_task(job.cluster)
     listings = list_inputs(job, resolved, date, {})
-    with clusters.connect(Cluster(), visible=[], logs="") as runner:
-        contents = without_unread_truth(survey.open_inputs(listings, runner, None, rows_in(memory)))
+    with backends.connect(Cluster(), visible=[], logs="") as runner:
+        contents = without_unread_truth(profiling.open_inputs(listings, runner, None, rows_in(memory)))
     metrics = score_metrics(job, contents["scores"]) if job.scores else resolved.metrics
     if (models := _known_models(job, contents)) is not None:
         limits.enforce("models", len(models), "Split the job.")
@@ -29,18 +29,18 @@ def describe_plan(job: Job, date: datetime.date) -> str:
         for model in sorted({name for gate in job.gates for name in (gate.model, *gate.rivals)} - models):
             log.warning("A gate will fail. %s", unknown("model", model, models))
     lines = [f"Date      {date}", f"Output    {job.output}"]
-    for table in job.inputs:
+    for input in job.inputs:
         lines += (
-            _describe_input(table, listings[table], contents[table])
-            if table in contents
-            else [f"[{table}]  not needed, and not read"]
+            _describe_input(input, listings[input], contents[input])
+            if input in contents
+            else [f"[{input}]  not needed, and not read"]
         )
     of_files = (notice for one in contents.values() for source in one.sources for notice in source.notices)
     notices = (*resolved.notices, *(notice for one in contents.values() for notice in one.notices), *of_files)
     for notice in dict.fromkeys(notice for notice in notices if notice.rule != "input_not_read"):
         lines.append(f"{notice.level.title():<10}[{notice.input}] {printable(notice.message)}")
     lines.append(f"Metrics   {', '.join(metric.name for metric in metrics)}")
-    kind: designs.Kind = "folds" if tables_with_folds(contents) else "paired"
+    kind: designs.Kind = "folds" if inputs_with_folds(contents) else "paired"
     design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
     pairs = f"against {job.statistics.baseline!r}" if job.statistics.baseline else "on all pairs"
     caveat = "; those for separate groups, if the models share few users" if job.log or job.scores else ""
@@ -50,7 +50,7 @@ def describe_plan(job: Job, date: datetime.date) -> str:
         lines.append(f"Segments  {', '.join(job.segments)}")
     if job.gates:
         lines.append(f"Gates     {len(job.gates)}")
-    workers = clusters.workers_of(job.cluster)
+    workers = backends.workers_of(job.cluster)
     lines.append(
         f"Cluster   {job.cluster.kind}, {counted(workers, 'task')} at once, {memory / 2**20:,.0f} MiB for each"
     )
@@ -63,19 +63,19 @@ def _known_models(job: Job, contents: dict[str, Contents]) -> set[str] | None:
     if job.scores and job.scores.wide:
         return set(score_names(contents["scores"]))
     models: set[str | None] = set()
-    for one in (contents[table] for table in ("recommendations", "predictions", "log", "scores") if table in contents):
-        models |= {part.labels.get("model") for part in one.pieces} | one.empty_models
-        read = {piece.source for piece in one.pieces}
+    for one in (contents[input] for input in ("recommendations", "predictions", "log", "scores") if input in contents):
+        models |= {part.labels.get("model") for part in one.fragments} | one.empty_models
+        read = {fragment.source for fragment in one.fragments}
         models |= {source.labels.get("model") for source in one.sources if source not in read}
     return None if None in models else set(filter(None, models))
 
 
-def _describe_input(table: str, listing: Listing, contents: Contents) -> list[str]:
-    rows = f", {counted(contents.rows, 'row')}" if contents.pieces else ""
-    lines = [f"[{table}]  {counted(len(listing.files), 'file')}{rows}"]
+def _describe_input(input: str, listing: Listing, contents: Contents) -> list[str]:
+    rows = f", {counted(contents.rows, 'row')}" if contents.fragments else ""
+    lines = [f"[{input}]  {counted(len(listing.files), 'file')}{rows}"]
     lines += [f"          {label:<10}{printable(text)}" for label, text in reading_of(listing, contents).lines()]
     for label in ("model", "fold", "date"):
-        known = {one.labels.get(label) for one in contents.pieces or contents.sources} - {None}
+        known = {one.labels.get(label) for one in contents.fragments or contents.sources} - {None}
         if names := sorted(map(str, known | (contents.empty_models if label == "model" else set()))):
             lines.append(f"          {counted(len(names), label)}: {examples(names, 12)}")
     return lines

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
+from evaljob.config import Job, build, load
+from evaljob.config.dates import run_date
+from evaljob.config.load import absolute_path
 from evaljob.errors import InputError
-from evaljob.job import Job, build, load
-from evaljob.job.dates import run_date
-from evaljob.job.load import absolute_path
 from evaljob.progress import log
 from evaljob.tuning import uncollected
 
@@ -82,7 +82,7 @@ def demo(arguments: Namespace) -> int:
 
 
 def metrics(arguments: Namespace) -> int:
-    from evaljob.job.plugins import load_plugins
+    from evaljob.config.plugins import load_plugins
     from evaljob.metrics import reference
 
     load_plugins(arguments.plugins)
@@ -119,7 +119,7 @@ def report(arguments: Namespace) -> int:
 
 def _checked_job(arguments: Namespace) -> Job:
     """A fault in the job is better found now than in the queue, or at night."""
-    from evaljob.job.resolve import resolve
+    from evaljob.config.resolve import resolve
 
     job = load(arguments.job, arguments.set)
     resolve(job)
@@ -127,14 +127,14 @@ def _checked_job(arguments: Namespace) -> Job:
 
 
 def submit(arguments: Namespace) -> int:
-    from evaljob.launch import submit
+    from evaljob.execution.launch import submit
 
     job, date = _checked_job(arguments), run_date(arguments.date)
     return submit.submit(arguments.job, job, date, arguments.set, wait=arguments.wait, dry_run=arguments.dry_run)
 
 
 def schedule(arguments: Namespace) -> int:
-    from evaljob.launch.schedule import entry
+    from evaljob.execution.launch.schedule import entry
 
     print(entry(arguments.job, _checked_job(arguments), arguments.at, arguments.format, arguments.set).rstrip("\n"))
     return 0

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from evaljob.config.resolve import refuse_unwritable
 from evaljob.errors import InputError
-from evaljob.job.resolve import refuse_unwritable
 
 USERS, ITEMS, LENGTH, TASTES = 4_000, 600, 20, 8
 GENRES = np.array(["action", "comedy", "crime", "drama", "family", "horror", "romance", "sci-fi"])

@@ -37,7 +37,7 @@ def spelt_numbers(text: pl.Series, *, nan: bool) -> pl.Series:
 
 @dataclass(frozen=True)
 class Checker:
-    """For the rows of one piece."""
+    """For the rows of one fragment."""
 
     source: Source
     is_whole_file: bool

@@ -79,39 +79,39 @@ def in_sql(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def could_be(table: str, name: str, ours: str, given: Mapping[str, str]) -> bool:
+def could_be(input: str, name: str, ours: str, given: Mapping[str, str]) -> bool:
     """Whether a file's column may stand for one of ours, whatever other columns it has."""
     if ours in given:
         return plain(name) == plain(given[ours])
-    return any(plain(name) in _spellings(table, ours, tier) for tier in range(_TIERS))
+    return any(plain(name) in _spellings(input, ours, tier) for tier in range(_TIERS))
 
 
 def match(
-    table: str, available: Sequence[str], wanted: Sequence[str], given: Mapping[str, str], source: str
+    input: str, available: Sequence[str], wanted: Sequence[str], given: Mapping[str, str], source: str
 ) -> dict[str, str]:
     """Our name to theirs, for each wanted column that the file has. `given` is the job's `columns` table."""
-    found = _given(table, available, wanted, given, source)
+    found = _given(input, available, wanted, given, source)
     wanted = [ours for ours in wanted if given.get(ours) != NONE]
     found |= {ours: ours for ours in wanted if ours not in found and ours in available and ours not in found.values()}
     for tier in range(_TIERS):
         for ours in wanted:
             if ours in found:
                 continue
-            spellings = _spellings(table, ours, tier)
+            spellings = _spellings(input, ours, tier)
             fits = [name for name in available if plain(name) in spellings and name not in found.values()]
             if fits:
-                found[ours] = _only(fits, table, ours, source)
+                found[ours] = _only(fits, input, ours, source)
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
 @functools.cache
-def _spellings(table: str, ours: str, tier: int) -> set[str]:
-    tiers = f"{ours} | {_ALIASES.get(ours, '')} {_TABLE_ALIASES.get(table, {}).get(ours, '')}".split("|")
+def _spellings(input: str, ours: str, tier: int) -> set[str]:
+    tiers = f"{ours} | {_ALIASES.get(ours, '')} {_TABLE_ALIASES.get(input, {}).get(ours, '')}".split("|")
     return {plain(name) for names in tiers[tier : tier + 1] for name in names.split()}
 
 
 def _given(
-    table: str, available: Sequence[str], wanted: Sequence[str], given: Mapping[str, str], source: str
+    input: str, available: Sequence[str], wanted: Sequence[str], given: Mapping[str, str], source: str
 ) -> dict[str, str]:
     found: dict[str, str] = {}
     for ours, theirs in given.items():
@@ -120,29 +120,29 @@ def _given(
                 fix = f'Our name comes first: columns = {{ {theirs} = "{ours}" }}.'
             else:
                 fix = _nearest(ours, wanted, "Choose from")
-            raise InputError(f"{source}: [{table}] columns names {ours!r}, which is no column of {table}. {fix}")
+            raise InputError(f"{source}: [{input}] columns names {ours!r}, which is no column of {input}. {fix}")
         if theirs == NONE:
             continue
         fits = [theirs] if theirs in available else [name for name in available if plain(name) == plain(theirs)]
         if not fits:
             raise InputError(
-                f"{source} has no column {theirs!r}, which [{table}] columns gives for {ours}. "
+                f"{source} has no column {theirs!r}, which [{input}] columns gives for {ours}. "
                 + _nearest(theirs, available, "It has")
             )
-        name = _only(fits, table, ours, source)
+        name = _only(fits, input, ours, source)
         if others := [other for other in found if found[other] == name]:
             raise InputError(
-                f"{source}: [{table}] columns gives {name!r} for both {others[0]} and {ours}. Give each its own column."
+                f"{source}: [{input}] columns gives {name!r} for both {others[0]} and {ours}. Give each its own column."
             )
         found[ours] = name
     return found
 
 
-def _only(fits: Sequence[str], table: str, ours: str, source: str) -> str:
+def _only(fits: Sequence[str], input: str, ours: str, source: str) -> str:
     if len(fits) > 1:
         raise InputError(
             f"{source} has several columns that could be {ours}: {examples(fits, 5)}. "
-            f"Choose one under [{table}]: {mapping(ours, fits[0])}."
+            f"Choose one under [{input}]: {mapping(ours, fits[0])}."
         )
     return fits[0]
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from evaljob.config import Scores
+from evaljob.config.idle import without_effect
 from evaljob.errors import InputError
 from evaljob.inputs import columns
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.needs import choose_columns
 from evaljob.inputs.score_columns import score_columns
 from evaljob.inputs.sources import COLUMNS, LABELS, RIVAL, Request, Source, scan_with_keys
-from evaljob.job import Scores
-from evaljob.job.idle import without_effect
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
@@ -33,14 +33,14 @@ def describe(
 
     `model` is the name taken from `origin`, for want of a column or key; without an origin it overrules both.
     """
-    table, spec = request.table, request.spec
+    input, spec = request.input, request.spec
     keys = {key: value for key, value in keys.items() if columns.plain(key) not in map(columns.plain, schema)}
     if is_left_out(request, keys, name):
         return None
     untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
     choice = choose_columns(request, schema, name, is_named=origin is None)
-    found, fields, wanted = choice.found, choice.fields, COLUMNS[table]
+    found, fields, wanted = choice.found, choice.fields, COLUMNS[input]
     is_wide = isinstance(spec, Scores) and spec.wide
     if isinstance(spec, Scores):
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
@@ -81,7 +81,7 @@ def describe(
     _refuse_odd_types(types, found, name)
     keys = {key: value for key, value in keys.items() if key in used}
     return Source(
-        table,
+        input,
         name,
         data,
         keys,
@@ -111,13 +111,13 @@ def _idle_keys(request: Request, found: dict[str, str], format: str) -> Iterator
     read = {columns.plain(theirs) for theirs in found.values()}
     for ours, theirs in request.spec.columns.items():
         if theirs != columns.NONE and columns.plain(theirs) not in read:
-            yield without_effect(request.table, f"columns.{ours}", f"the job does not need {theirs!r}")
+            yield without_effect(request.input, f"columns.{ours}", f"the job does not need {theirs!r}")
     for key in ("encoding", "date_order"):
         if getattr(request.spec, key) and format not in (*_DELIMITED, "jsonl"):
-            yield without_effect(request.table, key, "it is for text files")
+            yield without_effect(request.input, key, "it is for text files")
     for key in ("separator", "names", "decimal"):
         if getattr(request.spec, key) and format not in _DELIMITED:
-            yield without_effect(request.table, key, "it is for delimited text")
+            yield without_effect(request.input, key, "it is for delimited text")
 
 
 def is_left_out(request: Request, keys: dict[str, str | None], name: str) -> bool:

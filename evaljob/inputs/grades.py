@@ -11,7 +11,7 @@ from evaljob.errors import InputError, examples, setting
 from evaljob.inputs import scanning
 from evaljob.inputs.checks import spelt_numbers
 from evaljob.inputs.columns import in_sql, is_known, is_text
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import Source
 from evaljob.inputs.text.totals import INDEX
 from evaljob.notices import Notice
@@ -26,17 +26,17 @@ def _spare(source: Source) -> dict[str, pl.DataType]:
     return {name: dtype for name, dtype in unused.items() if not is_known(name) and not _ID.search(name)}
 
 
-def spare_numbers(piece: Piece) -> Iterator[tuple[str, list[object]]]:
+def spare_numbers(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
     """The spare columns that hold numbers, those that hold words, and those that hold a number of 0 or less."""
-    spare = _spare(piece.source)
+    spare = _spare(fragment.source)
     typed = [name for name, dtype in spare.items() if dtype.is_numeric() or dtype == pl.Boolean]
     yield "spare numbers", [*typed]
     if len(typed) > 1:
         return
     for name in (*typed, *(name for name, dtype in spare.items() if is_text(dtype))):
-        rows = scanning.scan(replace(piece, source=replace(piece.source, columns={"spare": name})), ["spare"])
+        rows = scanning.scan(replace(fragment, source=replace(fragment.source, columns={"spare": name})), ["spare"])
         for part in (rows.head(_GLIMPSE), rows):
-            values = scanning.collect(piece, part).to_series()
+            values = scanning.collect(fragment, part).to_series()
             numbers = values.cast(pl.Float64) if name in typed else spelt_numbers(values, nan=True)
             if numbers.null_count() > values.null_count():
                 yield "spare words", [name]
@@ -52,9 +52,9 @@ def check_unrated(sources: list[Source], numbers: Set[Any], zeros: Set[Any]) -> 
         [name] = numbers
         raise InputError(
             f"{spare[name].name} has no column rating, but {name!r} is 0 or less in some rows. If it says how relevant "
-            f"a row is, set {setting('rating', in_sql(name))} in [{spare[name].table}]. If every row is relevant, "
+            f"a row is, set {setting('rating', in_sql(name))} in [{spare[name].input}]. If every row is relevant, "
             "set rating = 1."
         )
     if spare:
         message = f"There is no rating, so every row counts as relevant. Not used: {examples(spare, 12)}."
-        yield Notice(sources[0].table, "every_row_counts", f"{message} Set `rating` or `where` to choose.")
+        yield Notice(sources[0].input, "every_row_counts", f"{message} Set `rating` or `where` to choose.")

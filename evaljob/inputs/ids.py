@@ -8,15 +8,15 @@ import polars as pl
 from evaljob.errors import InputError, examples
 from evaljob.inputs import read
 from evaljob.inputs.columns import is_text
-from evaljob.inputs.facts import Facts
+from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Contents
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.profile import InputProfile
 
 
-def _stored(contents: Mapping[str, Contents], column: str) -> Iterator[tuple[Piece, str, pl.DataType]]:
+def _stored(contents: Mapping[str, Contents], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
     names = ("item_id", "items") if column == "item_id" else (column,)
-    for piece in (piece for one in contents.values() for piece in one.pieces):
-        yield from ((piece, name, piece.source.types[name]) for name in names if name in piece.source.types)
+    for fragment in (fragment for one in contents.values() for fragment in one.fragments):
+        yield from ((fragment, name, fragment.source.types[name]) for name in names if name in fragment.source.types)
 
 
 def mixed_ids(contents: Mapping[str, Contents]) -> frozenset[str]:
@@ -29,26 +29,26 @@ def mixed_ids(contents: Mapping[str, Contents]) -> frozenset[str]:
     return frozenset(filter(is_mixed, ("user_id", "item_id")))
 
 
-def _fits_int64(piece: Piece, name: str, dtype: pl.DataType) -> bool:
+def _fits_int64(fragment: Fragment, name: str, dtype: pl.DataType) -> bool:
     if dtype in (pl.UInt64, pl.Int128, pl.UInt128) or (isinstance(dtype, pl.Decimal) and (dtype.precision or 38) > 18):
-        return name in piece.ranges and all(-(2**63) <= end < 2**63 for end in piece.ranges[name])
+        return name in fragment.ranges and all(-(2**63) <= end < 2**63 for end in fragment.ranges[name])
     return dtype.is_numeric() or dtype == pl.Null
 
 
-def id_type(contents: Mapping[str, Contents], facts: Facts, column: str) -> pl.DataType:
+def id_type(contents: Mapping[str, Contents], profile: InputProfile, column: str) -> pl.DataType:
     """Int64 where every id is one, for speed, else text. Either way 7 is "7"."""
     stored = list(_stored(contents, column))
     is_mixed = column in mixed_ids(contents)
-    lookalikes: list[Any] = [found for table in contents for found in facts[table, f"{column} lookalikes"]]
+    lookalikes: list[Any] = [found for input in contents for found in profile[input, f"{column} lookalikes"]]
     numeric = [one for one in stored if one[2].is_numeric() and not one[0].source.is_untyped]
     if lookalikes and numeric:
-        (file, texts), (piece, name, _) = min(lookalikes), numeric[0]
+        (file, texts), (fragment, name, _) = min(lookalikes), numeric[0]
         raise InputError(
             f"{column} is text such as {examples(texts)} in {file}, but numbers such as "
-            f"{examples(sample_of(piece, name))} in {piece.source.name}. As text, '007' is not 7, so they would not "
-            "match. Store the ids the same way on both sides."
+            f"{examples(sample_of(fragment, name))} in {fragment.source.name}. As text, '007' is not 7, so they "
+            "would not match. Store the ids the same way on both sides."
         )
-    if any(facts[table, f"{column} is text"] for table in contents):
+    if any(profile[input, f"{column} is text"] for input in contents):
         return pl.String()
     is_integer = all(_fits_int64(*one) or (is_mixed and is_text(one[2])) for one in stored)
     return pl.Int64() if is_integer else pl.String()
@@ -57,8 +57,10 @@ def id_type(contents: Mapping[str, Contents], facts: Facts, column: str) -> pl.D
 def is_stored_as_text(contents: Mapping[str, Contents], column: str) -> bool:
     """Whether no input stores these ids as numbers. Users then get them as text, whatever type they are scored as."""
     stored = list(_stored(contents, column))
-    return bool(stored) and not any(dtype.is_numeric() and not piece.source.is_untyped for piece, _, dtype in stored)
+    return bool(stored) and not any(
+        dtype.is_numeric() and not fragment.source.is_untyped for fragment, _, dtype in stored
+    )
 
 
-def sample_of(piece: Piece, name: str) -> pl.Series:
-    return read.stored_ids(piece, name, 1000)
+def sample_of(fragment: Fragment, name: str) -> pl.Series:
+    return read.stored_ids(fragment, name, 1000)

@@ -1,4 +1,4 @@
-"""All the inputs of a job: their files and frames, and then their pieces."""
+"""All the inputs of a job: their files and frames, and then their fragments."""
 
 import datetime
 from collections.abc import Iterator, Mapping
@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from evaljob.config import Job
+from evaljob.config.resolve import Resolved
 from evaljob.errors import InputError, RunError, counted, examples
-from evaljob.inputs import parts
 from evaljob.inputs.describe import is_left_out
-from evaljob.inputs.files import File, is_wanted, list_files
-from evaljob.inputs.pieces import Opened, Piece
+from evaljob.inputs.discovery import parts
+from evaljob.inputs.discovery.files import File, is_wanted, list_files
+from evaljob.inputs.fragments import Fragment, Opened
 from evaljob.inputs.sources import RIVAL, Request, Source
-from evaljob.job import Job
-from evaljob.job.resolve import Resolved
 from evaljob.notices import Notice
 
 # Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
@@ -32,11 +32,11 @@ class Listing:
 def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given) -> dict[str, Listing]:
     features = any("similarity" in metric.columns for metric in resolved.metrics)
     listings = {}
-    for table in resolved.tables:
-        data = given.get(table) or {None: job.inputs[table].paths}
+    for input in resolved.inputs:
+        data = given.get(input) or {None: job.inputs[input].paths}
         frames = {model: frame for model, frame in data.items() if isinstance(frame, pl.DataFrame)}
         paths = {model: path for model, path in data.items() if isinstance(path, list)}
-        listings[table] = _list(Request(table, job, date, features), frames, paths)
+        listings[input] = _list(Request(input, job, date, features), frames, paths)
     return listings
 
 
@@ -52,11 +52,11 @@ def _list(request: Request, frames: dict[str | None, pl.DataFrame], paths: dict[
 def refuse_changed(listings: Mapping[str, Listing]) -> None:
     """List the inputs again, and fail if a file has arrived, gone or changed."""
     advice = "Nothing was published. Run again when the files are complete."
-    for table, before in listings.items():
+    for input, before in listings.items():
         try:
             after = _list(before.request, {}, before.paths)
         except InputError as error:
-            raise RunError(f"The files of [{table}] changed during the run. {advice} Now: {error}") from None
+            raise RunError(f"The files of [{input}] changed during the run. {advice} Now: {error}") from None
         old, new = ({file.entry for file in one.files if not file.entry.is_folder} for one in (before, after))
         if changed := sorted({entry.path for entry in old ^ new if is_wanted(before.request, entry.path)}):
             raise RunError(
@@ -69,7 +69,7 @@ class Contents:
     """One input. `sources` are those with rows, or the first if none has any."""
 
     sources: list[Source]
-    pieces: list[Piece]
+    fragments: list[Fragment]
     empty_models: frozenset[str]
     has_rows: bool
     notices: tuple[Notice, ...] = ()
@@ -79,56 +79,62 @@ class Contents:
 
     @property
     def rows(self) -> int:
-        return sum(piece.weight for piece in self.pieces)
+        return sum(fragment.weight for fragment in self.fragments)
 
 
 def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
     """Number the rows, and refuse files that do not agree with each other."""
-    table = listing.request.table
-    sources = [one.source for one in opened if one.source and (one.pieces or one.is_unread)]
-    empty = [one.source for one in opened if one.source and not (one.pieces or one.is_unread)]
+    input = listing.request.input
+    sources = [one.source for one in opened if one.source and (one.fragments or one.is_unread)]
+    empty = [one.source for one in opened if one.source and not (one.fragments or one.is_unread)]
     # Where the files name their models themselves, an empty file's name is no model.
     has_own_names = bool(sources) and not any(source.name_origin for source in sources)
     empty_models = {one.empty_model for one in opened if not (one.is_guess and has_own_names)}
     empty_models |= {source.labels.get("model") for source in empty}
-    if not sources and (table not in ("recommendations", "previous") or not any(empty_models)):
+    if not sources and (input not in ("recommendations", "previous") or not any(empty_models)):
         names = [source.name for source in empty] or [file.entry.path for file in listing.files]
         raise InputError(
-            f"[{table}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
+            f"[{input}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
         )
-    _refuse_disagreement(table, sources)
+    _refuse_disagreement(input, sources)
     notices = (*listing.notices, *_check_models(listing, opened), *_empty_days(listing, opened))
-    pieces, row = [], 0
-    for piece in (piece for one in opened for piece in one.pieces):
-        pieces.append(replace(piece, first_row=row))
-        row += piece.rows
-    return Contents(sources or empty[:1], pieces, frozenset(filter(None, empty_models)), bool(sources), notices)
+    fragments, row = [], 0
+    for fragment in (fragment for one in opened for fragment in one.fragments):
+        fragments.append(replace(fragment, first_row=row))
+        row += fragment.rows
+    return Contents(sources or empty[:1], fragments, frozenset(filter(None, empty_models)), bool(sources), notices)
 
 
 def _empty_days(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
     """A failed export often leaves a file without rows."""
-    filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.pieces or one.is_unread}
+    filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.fragments or one.is_unread}
     empty = (file for file in listing.files if file.day and file.day not in filled)
     for day in sorted(
         {str(file.day) for file in empty if not is_left_out(listing.request, file.keys, file.entry.path)}
     ):
-        yield Notice(listing.request.table, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning")
+        yield Notice(listing.request.input, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning")
 
 
 def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
     """Models that a column, {model} or the caller names are beyond doubt. The others are checked."""
-    table, pairs = listing.request.table, zip(listing.files, opened, strict=False)
-    pieces = [piece for file, one in pairs if file.origin for piece in one.pieces if "model" in piece.source.labels]
+    input, pairs = listing.request.input, zip(listing.files, opened, strict=False)
+    fragments = [
+        fragment
+        for file, one in pairs
+        if file.origin
+        for fragment in one.fragments
+        if "model" in fragment.source.labels
+    ]
     templates = {file.entry.path: file.template for file in listing.files}
-    yield from parts.check_merged(table, pieces, templates)
-    if table in ("recommendations", "predictions"):
-        parts.refuse_split(table, [piece for piece in pieces if piece.source.name_origin], templates)
+    yield from parts.check_merged(input, fragments, templates)
+    if input in ("recommendations", "predictions"):
+        parts.refuse_split(input, [fragment for fragment in fragments if fragment.source.name_origin], templates)
 
 
-def _refuse_disagreement(table: str, sources: list[Source]) -> None:
+def _refuse_disagreement(input: str, sources: list[Source]) -> None:
     # One model may come with ranks and another with scores or lists; one with seeds and another without.
     free = {"seed", RIVAL}
-    free |= {"rank", "score", "items", "item_id", "list_id"} if table in ("recommendations", "previous") else set()
+    free |= {"rank", "score", "items", "item_id", "list_id"} if input in ("recommendations", "previous") else set()
     for source in sources[1:]:
         first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))
         if odd := first ^ this:
@@ -136,12 +142,12 @@ def _refuse_disagreement(table: str, sources: list[Source]) -> None:
             having, lacking = (sources[0], source) if column in first else (source, sources[0])
             raise InputError(
                 f"{lacking.name} has no column {column.rpartition(':')[2]!r}, but {having.name} has. "
-                f"All files of [{table}] need the same columns."
+                f"All files of [{input}] need the same columns."
             )
     origins: dict[str, str] = {}
     for source in sources:
         model, origin = source.labels.get("model", ""), source.name_origin
-        if origin and table != "previous" and origins.setdefault(model, origin) != origin:
+        if origin and input != "previous" and origins.setdefault(model, origin) != origin:
             raise InputError(
                 f"{origins[model]} and {origin} would both be the model {model!r}. "
                 "Rename one, or give them a `model` column or a model=NAME folder."

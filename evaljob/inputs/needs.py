@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from evaljob.config import Scores, Truth
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs import columns
 from evaljob.inputs.columns import NONE, in_sql, mapping, plain
 from evaljob.inputs.sources import COLUMNS, RIVAL, SEGMENT, Request
-from evaljob.job import Scores, Truth
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
@@ -47,7 +47,7 @@ class Choice:
             fixes = (mapping(ours, self.candidate) + _MEANINGS.get(ours, "") for ours in choices)
             raise InputError(
                 f"{self.name} has no column {' or '.join(sorted(choices))}; it has {examples(self.schema, 12)}. "
-                f"In [{self.request.table}], name yours: {', or '.join(fixes)}."
+                f"In [{self.request.input}], name yours: {', or '.join(fixes)}."
             )
 
     def drop(self, *unread: str) -> None:
@@ -56,14 +56,14 @@ class Choice:
             self.fields.pop(column, None)
 
     def note(self, rule: str, message: str) -> None:
-        self.notices.append(Notice(self.request.table, rule, message))
+        self.notices.append(Notice(self.request.input, rule, message))
 
 
 def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
     """Refuses a file that lacks what the job must read."""
-    table, spec = request.table, request.spec
+    input, spec = request.input, request.spec
     is_wide = isinstance(spec, Scores) and spec.wide
-    wanted = [ours for ours in COLUMNS[table] if ours != "model" or not is_wide]
+    wanted = [ours for ours in COLUMNS[input] if ours != "model" or not is_wide]
     given = dict.fromkeys(_unneeded(request) & {*wanted}, NONE) | spec.columns
     if request.rating is not None:
         # A bare name keeps its column's type, and so its checks.
@@ -71,8 +71,8 @@ def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: 
         given["rating"] = next(
             (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
         )
-    choice = Choice(request, schema, name, is_named, columns.match(table, schema.names(), wanted, given, name))
-    for step in _STEPS[table]:
+    choice = Choice(request, schema, name, is_named, columns.match(input, schema.names(), wanted, given, name))
+    for step in _STEPS[input]:
         step(choice)
     return choice
 
@@ -95,13 +95,13 @@ def _requiring(*names: str) -> Callable[[Choice], None]:
 
 
 def _rating(choice: Choice) -> None:
-    spec, table, found = choice.request.spec, choice.request.table, choice.found
+    spec, input, found = choice.request.spec, choice.request.input, choice.found
     assert isinstance(spec, Truth)
     is_set = choice.request.rating is not None or choice.is_given("rating")
     if "rating" in found and not is_set:
         if choice.schema[found["rating"]].is_temporal():  # `purchased` may say when
             choice.drop("rating")
-        elif others := [one for one in choice.spare if columns.could_be(table, one, "rating", {})]:
+        elif others := [one for one in choice.spare if columns.could_be(input, one, "rating", {})]:
             message = f"The rating is {found['rating']!r}, not {examples(others)}. Set `rating` to choose."
             choice.note("unused_label", message)
     if "rating" not in found:
@@ -123,7 +123,7 @@ def _outcome(choice: Choice) -> None:
     """Were every row of a log relevant, every model would be perfect."""
     if choice.is_unrated or "rating" not in choice.found:
         raise InputError(
-            f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.request.table}], "
+            f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.request.input}], "
             f"say what came of each row, by a column or by SQL: {setting('rating', in_sql(choice.candidate))}."
         )
 
@@ -172,7 +172,7 @@ def _lists(choice: Choice) -> None:
     found["items"], fields = items, {}
     if isinstance(inner := getattr(schema[items], "inner", None), pl.Struct):
         fields = columns.match(
-            choice.request.table, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name
+            choice.request.input, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name
         )
         if "item_id" not in fields:
             raise InputError(f"{choice.name}: the structs in {items!r} have no field item_id. Rename it.")
@@ -207,7 +207,7 @@ def _arms(choice: Choice) -> None:
     if arms := [column for column in choice.spare if plain(column) in _ARMS]:
         raise InputError(
             f"{choice.name} has no column model. If {arms[0]!r} names the arms to compare, set "
-            f"{mapping('model', arms[0])} in [{choice.request.table}]. If the file is one model's, set "
+            f"{mapping('model', arms[0])} in [{choice.request.input}]. If the file is one model's, set "
             f"{mapping('model', NONE)}."
         )
 

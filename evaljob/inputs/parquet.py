@@ -22,10 +22,10 @@ _LACKING = re.compile(r"list_view<|decimal256\((39|[4-7]\d)")  # Polars' decimal
 class WrongFooter(InputError):
     """Rows contradict their file's footer. The job is then planned again, from the rows alone."""
 
-    def __init__(self, table: str, file: str, claim: str) -> None:
-        super().__init__(table, file, claim)
+    def __init__(self, input: str, file: str, claim: str) -> None:
+        super().__init__(input, file, claim)
         message = f"The footer of {file} is wrong about {claim}, so no footer was believed. That takes longer."
-        self.notice = Notice(table, "wrong_footer", message)
+        self.notice = Notice(input, "wrong_footer", message)
 
     def __str__(self) -> str:
         return self.notice.message

@@ -10,18 +10,18 @@ from evaljob.errors import InputError, counted, setting
 from evaljob.inputs import read, scanning
 from evaljob.inputs.checks import spelt_numbers
 from evaljob.inputs.columns import in_sql, is_text
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import Source, Training
 
 _MOST = 0.9  # rows of rank 0 for each of rank 1, in lists that start at 0: some may have lost their first item
 
 
 class Count(NamedTuple):
-    """Of some rows of one piece."""
+    """Of some rows of one fragment."""
 
     training: Training
     rows: int
-    first_row: int  # so that equal counts of two pieces stay two in a set
+    first_row: int  # so that equal counts of two fragments stay two in a set
 
 
 def _totals(counts: Iterable[Any]) -> Counter[Training]:
@@ -39,36 +39,38 @@ def holds_lists(source: Source) -> bool:
     return any(map(source.has, ("items", "rank", "score")))
 
 
-def _select(piece: Piece, names: list[str], is_wanted: pl.Expr) -> pl.DataFrame:
+def _select(fragment: Fragment, names: list[str], is_wanted: pl.Expr) -> pl.DataFrame:
     """With the labels that name their training. A list column gives a row for each item."""
-    source = piece.source
-    rows = scanning.scan(piece, [*names, *(name for name in ("model", "seed") if name in source.columns)])
-    rows = read.exploded(piece, rows, names) if "items" in source.columns else rows
-    return scanning.collect(piece, rows.filter(is_wanted))
+    source = fragment.source
+    rows = scanning.scan(fragment, [*names, *(name for name in ("model", "seed") if name in source.columns)])
+    rows = read.exploded(fragment, rows, names) if "items" in source.columns else rows
+    return scanning.collect(fragment, rows.filter(is_wanted))
 
 
-def _counts(piece: Piece, rows: pl.DataFrame) -> list[object]:
-    sizes = read.labelled(piece, rows, ["model", "seed"]).group_by(pl.all()).len()
-    return [Count(Training(model, seed), size, piece.first_row) for model, seed, size in sizes.rows()]
+def _counts(fragment: Fragment, rows: pl.DataFrame) -> list[object]:
+    sizes = read.labelled(fragment, rows, ["model", "seed"]).group_by(pl.all()).len()
+    return [Count(Training(model, seed), size, fragment.first_row) for model, seed, size in sizes.rows()]
 
 
-def may_start_at_zero(piece: Piece) -> bool:
-    source = piece.source
-    return "rank" in source.columns and not (source.types["rank"].is_numeric() and piece.ranges.get("rank", [0])[0] > 0)
+def may_start_at_zero(fragment: Fragment) -> bool:
+    source = fragment.source
+    return "rank" in source.columns and not (
+        source.types["rank"].is_numeric() and fragment.ranges.get("rank", [0])[0] > 0
+    )
 
 
-def first_ranks(piece: Piece) -> Iterator[tuple[str, list[object]]]:
-    source, items = piece.source, _items_of(piece.source)
+def first_ranks(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
+    source, items = fragment.source, _items_of(fragment.source)
     if "rank" not in source.columns:
         return
     rank = pl.col("rank").cast(pl.String).str.strip_chars() if is_text(source.types["rank"]) else pl.col("rank")
     rank = rank.cast(pl.Float64, strict=False)
-    if piece.may_be_padded and not source.is_list("rank"):
-        rows = _select(piece, ["rank", items], (rank <= 1) & ~read.is_padding(pl.col(items), source.types[items]))
+    if fragment.may_be_padded and not source.is_list("rank"):
+        rows = _select(fragment, ["rank", items], (rank <= 1) & ~read.is_padding(pl.col(items), source.types[items]))
     else:
-        rows = _select(piece, ["rank"], rank <= 1)
+        rows = _select(fragment, ["rank"], rank <= 1)
     for first in (0, 1):
-        yield f"rank {first}", _counts(piece, rows.filter(rank == first))
+        yield f"rank {first}", _counts(fragment, rows.filter(rank == first))
 
 
 def ranked_from_zero(sources: list[Source], zeros: Iterable[Any], ones: Iterable[Any]) -> list[Training]:
@@ -88,15 +90,15 @@ def ranked_from_zero(sources: list[Source], zeros: Iterable[Any], ones: Iterable
     return list(at_zero)
 
 
-def padding(piece: Piece) -> Iterator[tuple[str, list[object]]]:
+def padding(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
     """The rows of item −1 in lists, and whether any other row shows it to be a real item."""
-    source, items = piece.source, _items_of(piece.source)
-    if items not in source.columns or not piece.may_be_padded:
+    source, items = fragment.source, _items_of(fragment.source)
+    if items not in source.columns or not fragment.may_be_padded:
         return
     rated = ["rating"] * (holds_lists(source) and "rating" in source.columns)
-    rows = _select(piece, [items, *rated], read.is_padding(pl.col(items), source.types[items]))
+    rows = _select(fragment, [items, *rated], read.is_padding(pl.col(items), source.types[items]))
     if holds_lists(source):
-        yield "padding", _counts(piece, rows)
+        yield "padding", _counts(fragment, rows)
     if not holds_lists(source) or (rated and (spelt_numbers(rows["rating"], nan=True).fill_nan(0) > 0).any()):
         yield "item -1", [True] * bool(rows.height)
 

@@ -1,4 +1,4 @@
-"""A piece to checked groups, with our column names and the job's id types."""
+"""A fragment to checked groups, with our column names and the job's id types."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ import polars as pl
 from evaljob.errors import InputError
 from evaljob.inputs.checks import Checker
 from evaljob.inputs.columns import is_text
-from evaljob.inputs.pieces import Piece, as_one, bundles
+from evaljob.inputs.fragments import Fragment, as_one, bundles
 from evaljob.inputs.scanning import Span, collect, rows_of, scan
 from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
@@ -25,7 +25,7 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 @dataclass(frozen=True)
 class Layout:
-    """What all the pieces of an input become. A row's `model` and `fold` become its places in these lists."""
+    """What all the fragments of an input become. A row's `model` and `fold` become its places in these lists."""
 
     user_type: pl.DataType
     item_type: pl.DataType
@@ -71,33 +71,33 @@ class Layout:
         return Groups(heads, pl.DataFrame(schema=rows))
 
 
-def training_of(piece: Piece) -> Training | None:
+def training_of(fragment: Fragment) -> Training | None:
     """None if its rows may be of several."""
-    labels = piece.labels
-    if "model" not in labels or ("seed" in piece.source.columns and "seed" not in labels):
+    labels = fragment.labels
+    if "model" not in labels or ("seed" in fragment.source.columns and "seed" not in labels):
         return None
     return Training(labels["model"], labels.get("seed"))
 
 
-def checker(piece: Piece, is_whole_file: bool = False) -> Checker:
-    return Checker(piece.source, is_whole_file)
+def checker(fragment: Fragment, is_whole_file: bool = False) -> Checker:
+    return Checker(fragment.source, is_whole_file)
 
 
-def unnest(piece: Piece, frame: pl.DataFrame) -> pl.DataFrame:
+def unnest(fragment: Fragment, frame: pl.DataFrame) -> pl.DataFrame:
     """One row for each item of a list column, with its rank or score. Without either, the first is the best."""
     if "items" not in frame:
         return frame
-    source, length = piece.source, pl.col("items").list.len()
+    source, length = fragment.source, pl.col("items").list.len()
     names = list(filter(source.is_list, frame.columns))
     frame = frame.with_columns(pl.col(name).arr.to_list() for name in names if frame[name].dtype == pl.Array)
     for name in (name for name in names if name != "items"):
         if (is_bad := frame["items"].list.len().fill_null(0) != frame[name].list.len().fill_null(0)).any():
             problem = f"is not as long as {source.columns['items']!r}"
-            checker(piece).refuse(frame, name, is_bad, problem, "Give one for each item.")
+            checker(fragment).refuse(frame, name, is_bad, problem, "Give one for each item.")
     if "rank" not in names:
         names.append(OPENS_LIST if "score" in names else "rank")
         frame = frame.with_columns(pl.int_ranges(1, length + 1, dtype=pl.Int32).alias(names[-1]))
-    rows = exploded(piece, frame.filter(length > 0), names).rename({"items": "item_id"})
+    rows = exploded(fragment, frame.filter(length > 0), names).rename({"items": "item_id"})
     return rows.with_columns((pl.col(OPENS_LIST) == 1).cast(pl.Int8)) if "score" in names else rows
 
 
@@ -108,17 +108,17 @@ def is_padding(items: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return items.eq_missing(-1) if dtype.is_numeric() and not dtype.is_unsigned_integer() else pl.lit(False)
 
 
-def exploded(piece: Piece, lists: Frame, names: list[str]) -> Frame:
+def exploded(fragment: Fragment, lists: Frame, names: list[str]) -> Frame:
     """A row for each element of these list columns; of a struct, only our field."""
-    fields = piece.source.fields
+    fields = fragment.source.fields
     return lists.explode(names).with_columns(
         pl.col(name).struct.field(fields[name]).alias(name) for name in names if name in fields
     )
 
 
-def stored_ids(piece: Piece, name: str, most_rows: int | None = None) -> pl.Series:
+def stored_ids(fragment: Fragment, name: str, most_rows: int | None = None) -> pl.Series:
     """The distinct ids of a column, or of the items in a list column."""
-    frame = unnest(piece, collect(piece, scan(piece, [name]).slice(0, most_rows)))
+    frame = unnest(fragment, collect(fragment, scan(fragment, [name]).slice(0, most_rows)))
     return frame["item_id" if name == "items" else name].unique(maintain_order=most_rows is not None)
 
 
@@ -129,46 +129,46 @@ def as_label(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
-def labelled(piece: Piece, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """These labels of some rows of a piece, as text; null if it has none."""
+def labelled(fragment: Fragment, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """These labels of some rows of a fragment, as text; null if it has none."""
     return rows.with_columns(
-        as_label(rows[name]) if name in rows else pl.lit(piece.labels.get(name), pl.String).alias(name)
+        as_label(rows[name]) if name in rows else pl.lit(fragment.labels.get(name), pl.String).alias(name)
         for name in names
     ).select(names)
 
 
-def read(pieces: Sequence[Piece], layout: Layout) -> Groups:
-    """Pieces with the same columns, as one set of groups."""
-    return Groups.concat(read_parts(pieces, layout, (None, None)))
+def read(fragments: Sequence[Fragment], layout: Layout) -> Groups:
+    """Fragments with the same columns, as one set of groups."""
+    return Groups.concat(read_parts(fragments, layout, (None, None)))
 
 
-def read_parts(pieces: Sequence[Piece], layout: Layout, span: Span) -> list[Groups]:
+def read_parts(fragments: Sequence[Fragment], layout: Layout, span: Span) -> list[Groups]:
     parts = []
-    for alike in bundles(pieces):
+    for alike in bundles(fragments):
         if len(alike) > 1:
             # After a failure, reading the files one by one names the one at fault.
             with contextlib.suppress(InputError):
                 bundle = as_one(alike)
                 parts.append(_read(bundle, layout, span))
                 continue
-        parts += [_read(piece, layout, span) for piece in alike]
+        parts += [_read(fragment, layout, span) for fragment in alike]
     return parts
 
 
-def _read(piece: Piece, layout: Layout, span: Span) -> Groups:
-    source, constants = piece.source, piece.labels
-    has_users = source.table != "items"
+def _read(fragment: Fragment, layout: Layout, span: Span) -> Groups:
+    source, constants = fragment.source, fragment.labels
+    has_users = source.input != "items"
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
-    frame = unnest(piece, rows_of(piece, names, span, layout.user_type))
+    frame = unnest(fragment, rows_of(fragment, names, span, layout.user_type))
     if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
         frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
     if layout.has_rivals and "rank" in frame and RIVAL not in frame:
         frame = frame.with_columns(pl.lit(None, pl.Float64).alias(RIVAL))
     if layout.is_padded:  # before the checks, as its ranks and scores are made up too
         frame = frame.filter(~is_padding(pl.col("item_id"), frame["item_id"].dtype))
-    if "list_id" in frame and source.table not in _HAS_SEVERAL_LISTS:
+    if "list_id" in frame and source.input not in _HAS_SEVERAL_LISTS:
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
-    check = checker(piece, span == (None, None) and piece.is_whole_file)
+    check = checker(fragment, span == (None, None) and fragment.is_whole_file)
     optional = ("seed", "timestamp", "features", "prediction", RIVAL, SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
@@ -179,7 +179,7 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Groups:
         frame = frame.with_columns(pl.col("seed").cast(pl.String).fill_null(""))
     keys = [name for name in ("user_id", *LABELS) if name in frame]
     typed = {
-        name: frame[name] if name in keys else _typed(check, piece, frame, name, layout)
+        name: frame[name] if name in keys else _typed(check, fragment, frame, name, layout)
         for name in sorted(frame.columns)
     }
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
@@ -201,7 +201,7 @@ def _read(piece: Piece, layout: Layout, span: Span) -> Groups:
 
     for label in layout.labels:
         if label == "model":
-            training = training_of(piece)
+            training = training_of(fragment)
             column = constant(layout.number(training)) if training else _numbers(layout, text_of, source.has("seed"))
         elif label == "fold" and label in constants:
             column = constant(layout.folds.index(constants[label]) if constants[label] in layout.folds else -1)
@@ -230,11 +230,11 @@ def _numbers(layout: Layout, text_of: Callable[[str], pl.Series], has_seeds: boo
     return numbers.fill_null(among(models + "\0" + text_of("seed"), seeded))
 
 
-def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
+def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
     if name == "item_id":
         return check.ids(frame, name, layout.item_type)
     if name == "rank":
-        return check.ranks(frame, None if "items" in piece.source.columns else piece.ranges.get("rank"))
+        return check.ranks(frame, None if "items" in fragment.source.columns else fragment.ranges.get("rank"))
     if name == "score":
         return check.scores(frame)
     if name == RIVAL:
@@ -247,7 +247,7 @@ def _typed(check: Checker, piece: Piece, frame: pl.DataFrame, name: str, layout:
         return as_label(frame[name])
     if name == "features" and is_text(frame[name].dtype):
         text = frame[name].cast(pl.String)
-        return text.str.extract_all(r"\S+") if piece.source.columns[name].endswith(":token_seq") else text
+        return text.str.extract_all(r"\S+") if fragment.source.columns[name].endswith(":token_seq") else text
     if name == "features":
         return frame[name]
     return check.numbers(frame, name, nan=name.startswith(("prediction", VALUE)))  # `missing` settles those

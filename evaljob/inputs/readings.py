@@ -4,10 +4,10 @@ import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from evaljob.config import Truth, dates
 from evaljob.errors import counted
 from evaljob.inputs.listing import Contents, Listing
 from evaljob.inputs.sources import RIVAL, Request
-from evaljob.job import Truth, dates
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def reading_of(listing: Listing, contents: Contents) -> Reading:
                 field = f".{source.fields[ours]}" if ours in source.fields else ""
                 names.setdefault(ours.split(":", 1)[-1], []).append(theirs + field)
     return Reading(
-        request.table,
+        request.input,
         len(listing.files),
         {ours: " or ".join(_distinct(theirs)) for ours, theirs in names.items()},
         _relevant(request, contents),

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from evaljob.config import Job
 from evaljob.errors import InputError
 from evaljob.inputs import read, scanning
 from evaljob.inputs.checks import how_to_label
@@ -9,7 +10,6 @@ from evaljob.inputs.columns import NONE
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.score_columns import covariates_of, ratios_of
 from evaljob.inputs.sources import VALUE
-from evaljob.job import Job
 from evaljob.metrics import plain_name
 from evaljob.metrics.usual_names import meaning_of
 
@@ -21,19 +21,21 @@ def refuse_labels(job: Job, scores: Contents) -> None:
     """A label would be ranked as a model, or as a metric while the rows that it pairs went unpaired."""
     spec = job.scores
     assert spec is not None
-    if not scores.pieces or spec.columns.get("fold") == NONE:
+    if not scores.fragments or spec.columns.get("fold") == NONE:
         return
     if not spec.wide and (job.metrics or scores.has("user_id") or scores.has("fold")):
         return
-    piece = scores.pieces[0]
-    names = [name for name in piece.source.columns if name.startswith(VALUE)]
-    rows = scanning.collect(piece, scanning.scan(piece, [*names, *{"model"} & {*piece.source.columns}]).head(_SAMPLE))
+    fragment = scores.fragments[0]
+    names = [name for name in fragment.source.columns if name.startswith(VALUE)]
+    rows = scanning.collect(
+        fragment, scanning.scan(fragment, [*names, *{"model"} & {*fragment.source.columns}]).head(_SAMPLE)
+    )
     rows = rows.filter(pl.col("model") == pl.col("model").first()) if "model" in rows else rows
-    values = {name: read.checker(piece).numbers(rows, name, nan=True).drop_nans().drop_nulls() for name in names}
+    values = {name: read.checker(fragment).numbers(rows, name, nan=True).drop_nans().drop_nulls() for name in names}
     parts = (part for ratio in ratios_of(spec).values() for part in ratio)
     named = {*map(plain_name, spec.lower_is_better + spec.higher_is_better), *covariates_of(spec).values(), *parts}
     for name, own in values.items():
-        others, theirs = [other for key, other in values.items() if key != name], piece.source.columns[name]
+        others, theirs = [other for key, other in values.items() if key != name], fragment.source.columns[name]
         if spec.wide and _is_no_model(own, others):
             fix = 'remove it; if it is a model, set columns = { fold = "" }'
         elif not spec.wide and others and _numbers_rows(own) and not _is_known(theirs, named):
@@ -41,7 +43,7 @@ def refuse_labels(job: Job, scores: Contents) -> None:
         else:
             continue
         raise InputError(
-            f"{piece.source.name}: the values of column {theirs!r} look like labels, not scores. "
+            f"{fragment.source.name}: the values of column {theirs!r} look like labels, not scores. "
             f"{how_to_label(theirs)} Otherwise {fix}."
         )
 

@@ -5,12 +5,12 @@ from collections.abc import Collection
 
 import polars as pl
 
+from evaljob.config import Job, Scores
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import columns
 from evaljob.inputs.checks import how_to_label
 from evaljob.inputs.sources import VALUE
 from evaljob.inputs.text.totals import INDEX
-from evaljob.job import Job, Scores
 from evaljob.metrics import plain_name
 
 _ROW_LABEL = re.compile(

@@ -11,9 +11,9 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
+from evaljob.config import Input, Job, Truth, dates
 from evaljob.errors import InputError, RunError
 from evaljob.inputs.filters import Filter
-from evaljob.job import Input, Job, Truth, dates
 from evaljob.notices import Notice
 
 _LISTS = ("model", "seed", "user_id", "item_id", "items", "rank", "score", "fold", "date")
@@ -49,14 +49,14 @@ class Training(NamedTuple):
 class Request:
     """What a job wants of one input."""
 
-    table: str
+    input: str
     job: Job
     date: datetime.date
     features: bool = False
 
     @property
     def spec(self) -> Input:
-        return self.job.inputs[self.table]
+        return self.job.inputs[self.input]
 
     @property
     def where(self) -> str | None:
@@ -64,7 +64,7 @@ class Request:
             return None
         where, *more = dates.expand(self.spec.where, self.date)
         if more:
-            raise InputError(f"[{self.table}] where takes no range. Write BETWEEN '{{date-7}}' AND '{{date-1}}'.")
+            raise InputError(f"[{self.input}] where takes no range. Write BETWEEN '{{date-7}}' AND '{{date-1}}'.")
         return where
 
     @property
@@ -76,7 +76,7 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    table: str
+    input: str
     name: str  # as the user knows it
     data: str | list[str] | pl.DataFrame  # Parquet, or rows in memory
     keys: dict[str, str | None]  # from the path; they read as columns
@@ -104,7 +104,7 @@ class Source:
     def is_by_fold(self) -> bool:
         """Whether it holds one score for each model and fold, and no users."""
         is_labelled = self.has("model") or self.has("seed")
-        return self.table == "scores" and self.has("fold") and is_labelled and not self.has("user_id")
+        return self.input == "scores" and self.has("fold") and is_labelled and not self.has("user_id")
 
     @property
     def selectors(self) -> dict[str, pl.Expr]:

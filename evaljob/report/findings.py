@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
-from evaljob.job.model import Statistics
+from evaljob.config.model import Statistics
 from evaljob.report.words import decimals_for
 from evaljob.results.tables import Results
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from evaljob.job import Gate, Job
-from evaljob.job.model import INPUTS
-from evaljob.job.resolve import find_metric
+from evaljob.config import Gate, Job
+from evaljob.config.model import INPUTS
+from evaljob.config.resolve import find_metric
 from evaljob.metrics import Metric, plain_name
 from evaljob.results import runs
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 import msgspec
 
 from evaljob import __version__
+from evaljob.config import Job
 from evaljob.inputs.readings import Reading
-from evaljob.job import Job
 from evaljob.metrics import Metric
 
 FORMAT_VERSION = 1

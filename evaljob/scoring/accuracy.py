@@ -43,7 +43,7 @@ class Accuracy:
             columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
             values |= evaluate(metrics, hits_table(hits, self._items, columns, k))
         for k, metrics in by_cutoff(self.metrics, "relevant").items():
-            if lists.batch.table == "log":  # each list is ranked among its own rows
+            if lists.batch.input == "log":  # each list is ranked among its own rows
                 hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
                 shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
             else:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evaljob.job.model import INPUTS
+from evaljob.config.model import INPUTS
 from evaljob.scoring.rules import Rule
 from evaljob.stats.summary import Additive
 

@@ -6,34 +6,34 @@ from typing import Protocol
 
 import polars as pl
 
-from evaljob.job.model import Repeats
+from evaljob.config.model import Repeats
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import index_in
+from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.catalogue import Catalogue
 from evaljob.scoring.interactions import Interactions
 from evaljob.scoring.rules import Rule
-from evaljob.scoring.study import Study
 
 
 class Shard(Protocol):
     """All rows of some users, in one fold."""
 
-    def read(self, table: str, trainings: range | None = None) -> Groups: ...
+    def read(self, input: str, trainings: range | None = None) -> Groups: ...
 
-    def read_by_training(self, table: str) -> list[Groups]: ...
+    def read_by_training(self, input: str) -> list[Groups]: ...
 
     @property
     def batches(self) -> list[range]:
         """Consecutive trainings whose recommendations fit in memory together."""
 
-    def files(self, table: str, training: int | None = None) -> str:
+    def files(self, input: str, training: int | None = None) -> str:
         """Where the rows come from, for a message."""
 
 
 @dataclass
 class Context:
-    study: Study
+    plan: EvaluationPlan
     shard: Shard
     catalogue: Catalogue
     audit: Audit = field(default_factory=Audit)
@@ -49,15 +49,15 @@ class Context:
 
     def truth(self, repeats: Repeats) -> Interactions:
         """`repeats` applies unless the job sets it."""
-        assert self.study.job.truth is not None
-        truth = self._truth.once_each(self.study.job.truth.repeats or repeats, self.shard.files("truth"))
+        assert self.plan.job.truth is not None
+        truth = self._truth.once_each(self.plan.job.truth.repeats or repeats, self.shard.files("truth"))
         self.audit.fired[Rule.REPEATED_TRUTH, "truth", None] = self._truth.groups.height - truth.groups.height
         return truth
 
-    def audit_leakage(self, table: str, pairs: Groups, users: pl.Series) -> None:
+    def audit_leakage(self, input: str, pairs: Groups, users: pl.Series) -> None:
         """Count the held-out pairs that train holds too. `users` has one for each group."""
-        if "train" in self.study.layouts and "item_id" in pairs:
-            counts = self.audit.inputs[table]
+        if "train" in self.plan.layouts and "item_id" in pairs:
+            counts = self.audit.inputs[input]
             counts.pairs = pairs.height
             counts.pairs_in_train = int(self.train.sets.holds(pairs, index_in(self.train.users, users)).sum())
 

@@ -24,10 +24,10 @@ class Earlier:
     def of(cls, lists: Lists, current: pl.DataFrame, previous: Groups) -> Self:
         """`current` and the keys of `previous` have the evaluated list's `list_index`, and may have a `date`."""
         batch, context = lists.batch, lists.batch.context
-        today = pl.Series([context.study.date]).to_physical().new_from_index(0, len(batch))
+        today = pl.Series([context.plan.date]).to_physical().new_from_index(0, len(batch))
         if "date" in current:
             current = current.drop_nulls("list_index")
-            days = _days(current["date"], context.shard.files(batch.table))
+            days = _days(current["date"], context.shard.files(batch.input))
             today = today.scatter(current["list_index"], days)
         index, day = previous.keys["list_index"], _days(previous.keys["date"], context.shard.files("previous"))
         precedes, number = number_pairs(index.set(day >= take(today, index).fill_null(0), None), day + 2**31)

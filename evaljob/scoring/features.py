@@ -34,7 +34,7 @@ def _from_text(features: pl.Series, files: str) -> pl.Series:
     separator = "|"
     if not text.str.contains("|", literal=True).any():
         separator = ";" if text.str.contains(";").any() else ","
-        # As in "Home, Garden & Tools", "1,000 pieces" and "R&amp;B".
+        # As in "Home, Garden & Tools", "1,000 fragments" and "R&amp;B".
         refuse_any(
             r",|&#?\w+;" if separator == ";" else r",\s|\b\d{1,3},\d{3}\b",
             "could each be one tag or several",

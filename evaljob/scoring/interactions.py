@@ -6,8 +6,8 @@ from typing import Self
 
 import polars as pl
 
+from evaljob.config.model import Repeats
 from evaljob.inputs import times
-from evaljob.job.model import Repeats
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import distinct, index_in, spread, take
 from evaljob.kernels.match import ItemSets

@@ -61,7 +61,7 @@ def _audit_lists(lists: Lists, deepest: int | None) -> None:
     batch.counts.lists += batch.by_model(has_items)
     batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
     batch.fire(Rule.USERS_WITHOUT_LIST, ~has_items)
-    if "train" in batch.context.study.layouts:
+    if "train" in batch.context.plan.layouts:
         top = lists.without_ties.top(deepest)
         batch.counts.top_items += batch.by_model(lengths_of(top, len(batch)))
         batch.counts.seen_items += batch.by_model(seen(batch, top), top.groups.column("list_index"))
@@ -70,7 +70,7 @@ def _audit_lists(lists: Lists, deepest: int | None) -> None:
 def _audit_items(lists: Lists) -> None:
     batch, groups, catalogue = lists.batch, lists.ranking.groups, lists.batch.context.catalogue
     lacking = {Rule.ITEMS_WITHOUT_FEATURES: "has_features"} if catalogue.features else {}
-    if "in_catalogue" in batch.context.study.columns:
+    if "in_catalogue" in batch.context.plan.columns:
         lacking[Rule.ITEMS_OUTSIDE_CATALOGUE] = "in_catalogue"
     index = catalogue.index_of(groups.column("item_id")) if lacking else pl.Series()
     for rule, column in lacking.items():

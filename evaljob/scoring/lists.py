@@ -31,7 +31,7 @@ class Batch:
     """The lists that are scored together, with or without items. A list's row number is its `list_index`."""
 
     context: Context
-    table: str  # the input that they come from
+    input: str  # the input that they come from
     users: pl.Series
     keys: pl.DataFrame  # `training`, `user_index` into `users`, and `truth_index` into the sets of relevant items
 
@@ -40,18 +40,18 @@ class Batch:
 
     @property
     def counts(self) -> InputCounts:
-        return self.context.audit.inputs[self.table]
+        return self.context.audit.inputs[self.input]
 
     def source_of(self, training: int) -> str:
         """The files and the model, to open a message."""
-        model = self.context.study.layouts[self.table].models[training]
-        return f"{self.context.shard.files(self.table, training)}: model {model!r}"
+        model = self.context.plan.layouts[self.input].models[training]
+        return f"{self.context.shard.files(self.input, training)}: model {model!r}"
 
     def by_model(self, amounts: pl.Series, list_index: pl.Series | None = None) -> Counter[str]:
         """The sum of the amounts of all lists, or of these."""
         if not amounts.sum():
             return Counter()
-        models = self.context.study.layouts[self.table].models
+        models = self.context.plan.layouts[self.input].models
         training = self.keys["training"] if list_index is None else take(self.keys["training"], list_index)
         sums = sums_by(amounts.to_frame(), training, len(models)).to_series()
         found = Counter[str]()
@@ -61,7 +61,7 @@ class Batch:
 
     def fire(self, rule: Rule, amounts: pl.Series, list_index: pl.Series | None = None) -> None:
         for model, amount in self.by_model(amounts, list_index).items():
-            self.context.audit.fired[rule, self.table, model] += amount
+            self.context.audit.fired[rule, self.input, model] += amount
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def lengths_of(ranking: Ranking, lists: int) -> pl.Series:
 
 def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
     """`groups` have the key `list_index`; those where it is null are left out."""
-    study, groups = batch.context.study, groups.merged("list_index")
+    plan, groups = batch.context.plan, groups.merged("list_index")
     index = groups.keys["list_index"]
     if OPENS_LIST in groups:
         _refuse_several_rows(batch, groups)
@@ -98,12 +98,12 @@ def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
         _refuse_repeated_ranks(batch, given.ties)
     if RIVAL in groups:
         _refuse_rival_order(batch, given.groups)
-    if given.is_ranked and (from_zero := study.layouts[batch.table].ranked_from_zero):
+    if given.is_ranked and (from_zero := plan.layouts[batch.input].ranked_from_zero):
         given = given.shifted(take(batch.keys["training"], index).is_in(from_zero))
     ranking = given.without_repeats()
     last = given.last if given.is_ranked else ranking.last  # a repeat wastes its rank, but scores close up
     limits.enforce("positions in a list", int(last.max() or 0), "Cut the lists.")  # type: ignore[arg-type]
-    as_trec = study.job.ties == "trec"
+    as_trec = plan.job.ties == "trec"
     if audited:
         tied = ranking.ties["list_index"].unique()
         batch.fire(Rule.TIED_SCORES_AS_TREC if as_trec else Rule.TIED_SCORES, tied.is_not_null(), tied)
@@ -123,10 +123,10 @@ def _first_at_fault(batch: Batch, faults: pl.DataFrame) -> tuple[int, pl.DataFra
 
 def _refuse_repeated_ranks(batch: Batch, ties: pl.DataFrame) -> NoReturn:
     training, ties = _first_at_fault(batch, ties)
-    model = batch.context.study.layouts[batch.table].models[training]
-    fix = "Name the column that tells a user's lists apart as list_id." if batch.table == "log" else CHOOSE_ONE
+    model = batch.context.plan.layouts[batch.input].models[training]
+    fix = "Name the column that tells a user's lists apart as list_id." if batch.input == "log" else CHOOSE_ONE
     raise InputError(
-        f"{batch.context.shard.files(batch.table, training)}: column 'rank' repeats for a user in at least "
+        f"{batch.context.shard.files(batch.input, training)}: column 'rank' repeats for a user in at least "
         f"{counted(ties.height, 'row')} of model {model!r}, such as (user, rank) {examples(ties.iter_rows())}. "
         f"{fix} If the ranks are ties, give scores instead."
     )
@@ -151,7 +151,7 @@ def _refuse_rival_order(batch: Batch, ordered: Groups) -> None:
     index, score = pl.col("list_index"), pl.col(RIVAL)
     rising = ordered.frame("list_index", RIVAL).drop_nulls().filter(index == index.shift(), score > score.shift())
     fix = (
-        f"In [{batch.table}], set {mapping('rank', NONE)} to order by the scores, or {mapping('score', NONE)} to "
+        f"In [{batch.input}], set {mapping('rank', NONE)} to order by the scores, or {mapping('score', NONE)} to "
         "order by the positions."
     )
     _refuse_lists(batch, rising["list_index"], "positions and scores in different orders", fix)

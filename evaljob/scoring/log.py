@@ -3,6 +3,7 @@
 import polars as pl
 
 from evaljob.kernels.indexes import distinct, index_in, number_pairs, sums_by, take
+from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import by_cutoff
 from evaljob.scoring.context import Context
 from evaljob.scoring.formulas import only_where
@@ -12,12 +13,11 @@ from evaljob.scoring.lists import Batch, rank_lists
 from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
-from evaljob.scoring.study import Family
 from evaljob.scoring.user_values import UserValues
 
 
 def score_log(family: Family, context: Context) -> UserValues:
-    log, groups = context.study.job.log, context.shard.read("log")
+    log, groups = context.plan.job.log, context.shard.read("log")
     assert log is not None
     keys, users = groups.keys, distinct([groups.keys["user_id"]])
     # A list is told by its row of the result, which stands for a training and a user, and by its id or else its date.
@@ -31,7 +31,7 @@ def score_log(family: Family, context: Context) -> UserValues:
     rated = once_each(groups, log.repeats or "max", context.shard.files("log"))
     rated = rated.with_keys(truth_index=rated.keys["list_index"])
     context.audit_leakage("log", rated, take(users, take(lists["user_index"], rated.keys["truth_index"])))
-    if "seen" in context.study.columns:
+    if "seen" in context.plan.columns:
         context.expect_in_train(users)
     levels = []
     for threshold, metrics in by_threshold(family.metrics, log.threshold).items():

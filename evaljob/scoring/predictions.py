@@ -11,20 +11,20 @@ from evaljob.kernels import concordance
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import index_in, sums_by, take
 from evaljob.kernels.repeats import later_rows, without_repeats
+from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.context import Context
 from evaljob.scoring.formulas import MetricTable, evaluate, finite
 from evaljob.scoring.interactions import Interactions
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
-from evaljob.scoring.study import Family
 from evaljob.scoring.user_values import UserValues
 from evaljob.stats.residuals import Residuals
 
 
 def score_predictions(family: Family, context: Context) -> UserValues:
-    study, parts = context.study, context.shard.read_by_training("predictions")
-    has_truth = "truth" in study.layouts
+    plan, parts = context.plan, context.shard.read_by_training("predictions")
+    has_truth = "truth" in plan.layouts
     truth = context.truth("latest") if has_truth else _own_truth(parts)
     context.audit_leakage("truth" if has_truth else "predictions", truth.groups, truth.user_of_group)
     predictions = list(_in_order_of(truth, parts, context))
@@ -35,8 +35,8 @@ def score_predictions(family: Family, context: Context) -> UserValues:
         context.audit.fired[Rule.ZERO_ACTUAL, "truth", None] += int((actual == 0).sum())
     lists = pl.DataFrame({"rated": groups.keys["length"]})
     list_index = groups.with_keys(list_index=pl.int_range(len(users), eager=True)).column("list_index")
-    ordering = concordance.Concordance(groups) if study.columns & concordance.COLUMNS else None
-    values, residuals, centred = [], [], pl.col("actual") - study.typical_rating
+    ordering = concordance.Concordance(groups) if plan.columns & concordance.COLUMNS else None
+    values, residuals, centred = [], [], pl.col("actual") - plan.typical_rating
     for prediction in predictions:
         rows = pl.DataFrame([actual, prediction])
         rows = (ordering.columns(rows) if ordering else rows).hstack([list_index])
@@ -44,7 +44,7 @@ def score_predictions(family: Family, context: Context) -> UserValues:
             evaluate(family.metrics, MetricTable(rows.lazy().with_columns_seq(centred_actual=centred), lists))
         )
         residuals += [Residuals.of(actual.to_numpy(), prediction.to_numpy())] if len(users) else []
-    segments, digest = segments_of(users, context), truth.digest() if study.folds else 0
+    segments, digest = segments_of(users, context), truth.digest() if plan.folds else 0
     return UserValues(users, joined(values), segments, listed=covered, residuals=residuals, digest=digest)
 
 
@@ -63,7 +63,7 @@ def _own_truth(parts: list[Groups]) -> Interactions:
 
 def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> Iterator[pl.Series]:
     """Each training's prediction for each row of truth, or null."""
-    models, rows = context.study.layouts["predictions"].models, None
+    models, rows = context.plan.layouts["predictions"].models, None
     wanted = truth.groups.with_keys(user_id=truth.user_of_group)
     for training, part in enumerate(parts):
         if not training or not _have_same_rows(part, parts[training - 1]):
@@ -72,7 +72,7 @@ def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> 
         matched = part.height if rows is None else rows.count()
         context.audit.inputs["predictions"].matched[models[training]] += matched
         context.audit.fired[Rule.PREDICTIONS_NOT_IN_TRUTH, "predictions", models[training]] += part.height - matched
-        if "truth" not in context.study.layouts and (differs := columns["actual"] != wanted.column("rating")).any():
+        if "truth" not in context.plan.layouts and (differs := columns["actual"] != wanted.column("rating")).any():
             fix = "Models are compared on the same rows, so the ids must mean the same in every file."
             shown = truth.frame("item_id").filter(differs)
             _refuse(context, training, "has another 'actual' than other models", shown, fix)
@@ -95,12 +95,12 @@ def _without_missing(
     truth: Interactions, predictions: list[pl.Series], context: Context
 ) -> tuple[Groups, list[pl.Series], pl.Series | None]:
     """The rows to score, their predictions and, if some are filled in, how many of each user's are the model's own."""
-    assert context.study.job.predictions is not None
-    groups, missing = truth.groups, context.study.job.predictions.missing
+    assert context.plan.job.predictions is not None
+    groups, missing = truth.groups, context.plan.job.predictions.missing
     user = groups.with_keys(user=pl.int_range(len(groups), eager=True))
     own = []
     for training, (model, column) in enumerate(
-        zip(context.study.layouts["predictions"].models, predictions, strict=True)
+        zip(context.plan.layouts["predictions"].models, predictions, strict=True)
     ):
         if column.has_nulls() and missing == "refuse":
             fix = (
@@ -125,7 +125,7 @@ def _without_missing(
 
 
 def _refuse(context: Context, training: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
-    model = context.study.layouts["predictions"].models[training]
+    model = context.plan.layouts["predictions"].models[training]
     raise InputError(
         f"{context.shard.files('predictions', training)}: model {model!r} {problem} for at least "
         f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"

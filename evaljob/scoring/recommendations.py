@@ -7,6 +7,7 @@ from evaljob.inputs.columns import NONE, mapping
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import grid, index_in, take
+from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
@@ -15,15 +16,14 @@ from evaljob.scoring.lists import CHOOSE_ONE, Batch, rank_lists
 from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
-from evaljob.scoring.study import Family
 from evaljob.scoring.user_values import UserValues
 
 
 def score_recommendations(family: Family, context: Context) -> UserValues:
-    study, shard, truth = context.study, context.shard, context.truth("max")
-    assert study.job.truth is not None
+    plan, shard, truth = context.plan, context.shard, context.truth("max")
+    assert plan.job.truth is not None
     context.audit_leakage("truth", truth.groups, truth.user_of_group)
-    metrics = by_threshold(family.metrics, study.job.truth.threshold)
+    metrics = by_threshold(family.metrics, plan.job.truth.threshold)
     rows = {threshold: relevant_rows(truth.groups, threshold) for threshold in metrics}
     if None in rows:
         count_grades(rows[None], context.audit.inputs["truth"])
@@ -32,7 +32,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
     evaluated = max(rows.values(), key=len).keys["user_index"].sort()
     users, user_of_truth = take(truth.users, evaluated), index_in(evaluated, pl.int_range(len(truth.users), eager=True))
     context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = len(truth.users) - len(users)
-    if "seen" in study.columns:
+    if "seen" in plan.columns:
         context.expect_in_train(users)
     levels = [
         (
@@ -57,7 +57,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
         _count_users(batch, groups.keys, in_truth.is_not_null())
         current = with_list_index(groups, in_truth, trainings)
         lists, earlier = rank_lists(batch, groups.with_keys(list_index=current["list_index"])), None
-        if "previous" in study.layouts:
+        if "previous" in plan.layouts:
             previous = shard.read("previous", trainings)
             keys = with_list_index(previous, index_in(truth.users, previous.keys["user_id"]), trainings)
             earlier = Earlier.of(lists, current, Groups(keys, previous.source, previous.order))
@@ -66,7 +66,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
 
     listed = stacked(lengths).to_series()
     eligible = {metric.name: relevant.counts > 0 for own, relevant in levels for metric in own if len(levels) > 1}
-    digest = truth.digest() if study.folds else 0
+    digest = truth.digest() if plan.folds else 0
     return UserValues(
         users,
         joined(values),
@@ -79,11 +79,11 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
 
 
 def _count_users(batch: Batch, keys: pl.DataFrame, is_known: pl.Series) -> None:
-    models = batch.context.study.layouts[batch.table].models
+    models = batch.context.plan.layouts[batch.input].models
     batch.counts.matched.update(models[training] for training in keys["model"].filter(is_known).unique())
     if not is_known.all():
         for training, count in keys.filter(~is_known).group_by("model").agg(pl.col("user_id").n_unique()).iter_rows():
-            batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.table, models[training]] += count
+            batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.input, models[training]] += count
 
 
 def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, label: str) -> None:

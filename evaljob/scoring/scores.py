@@ -8,15 +8,15 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.sources import VALUE
 from evaljob.kernels.indexes import distinct
 from evaljob.metrics import Metric
+from evaljob.plan.evaluation import Family
 from evaljob.scoring.context import Context
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
-from evaljob.scoring.study import Family
 from evaljob.scoring.user_values import UserValues
 
 
 def line_up_scores(family: Family, context: Context) -> UserValues:
-    parts, spec, counts = _rows_by_training(family, context), context.study.job.scores, context.audit.inputs["scores"]
+    parts, spec, counts = _rows_by_training(family, context), context.plan.job.scores, context.audit.inputs["scores"]
     assert spec is not None
     users, scores = distinct([part["user_id"] for part in parts]), pl.exclude("user_id")
     lined_up = []
@@ -42,8 +42,8 @@ def line_up_scores(family: Family, context: Context) -> UserValues:
 def _rows_by_training(family: Family, context: Context) -> list[pl.DataFrame]:
     """Each has user_id, and the scores under their own names."""
     shard = context.shard
-    if "model" in context.study.layouts["scores"].labels:
-        names = (name for name in context.study.layouts["scores"].columns if name.startswith(VALUE))
+    if "model" in context.plan.layouts["scores"].labels:
+        names = (name for name in context.plan.layouts["scores"].columns if name.startswith(VALUE))
         scores = [pl.col(name).alias(name.removeprefix(VALUE)) for name in names]
         return [part.frame().select("user_id", *scores) for part in shard.read_by_training("scores")]
     wide, [metric] = shard.read("scores").frame(), family.metrics
@@ -65,5 +65,5 @@ def _refuse_repeats(family: Family, context: Context, number: int, users: pl.Ser
     unit = f"at least {counted(len(repeated), 'user')}, such as {examples(repeated)}"
     raise InputError(
         f"{context.shard.files('scores', number)}: model {family.trainings[number]} has several rows for "
-        f"{unit if context.study.has_users else 'a fold'}. Give one row for each model, user_id, fold and seed."
+        f"{unit if context.plan.has_users else 'a fold'}. Give one row for each model, user_id, fold and seed."
     )

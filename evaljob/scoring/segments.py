@@ -5,20 +5,20 @@ import polars as pl
 from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.sources import SEGMENT
 from evaljob.kernels.indexes import index_in, take
+from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL
 from evaljob.scoring.context import Context
 from evaljob.scoring.rules import Rule
-from evaljob.scoring.study import ABSENT, ACTIVITY, NULL
 
 
 def segments_of(users: pl.Series, context: Context) -> list[pl.Series]:
-    """For each entry of `segments` in the job, each user's number in Study.segments."""
-    study, found = context.study, []
-    attributes = _attributes(users, context) if "users" in study.layouts else pl.DataFrame()
-    for column in dict.fromkeys(study.job.segments):
+    """For each entry of `segments` in the job, each user's number in EvaluationPlan.segments."""
+    plan, found = context.plan, []
+    attributes = _attributes(users, context) if "users" in plan.layouts else pl.DataFrame()
+    for column in dict.fromkeys(plan.job.segments):
         values = attributes[SEGMENT + column] if SEGMENT + column in attributes else _activity(users, context)
         numbers = {
             segment.partition("=")[2]: at
-            for at, segment in enumerate(study.segments)
+            for at, segment in enumerate(plan.segments)
             if segment.startswith(column + "=")
         }
         found.append(values.replace_strict(numbers, return_dtype=pl.Int16))

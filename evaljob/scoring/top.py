@@ -17,7 +17,7 @@ def list_table(
 ) -> MetricTable:
     """Only the `wanted` columns are made."""
     batch, groups = lists.batch, top.groups
-    catalogue, study = batch.context.catalogue, batch.context.study
+    catalogue, plan = batch.context.catalogue, batch.context.plan
     index = cache(lambda: catalogue.index_of(groups.column("item_id")))
 
     def similarity() -> pl.Series:
@@ -32,7 +32,7 @@ def list_table(
 
     of_rows: dict[str, Callable[[], pl.Series | pl.Expr]] = {
         "position": lambda: top.positions,
-        "item_id": lambda: groups.column("item_id").cast(pl.String if "item_id" in study.text_ids else study.item_type),
+        "item_id": lambda: groups.column("item_id").cast(pl.String if "item_id" in plan.text_ids else plan.item_type),
         "item_users": lambda: catalogue.column("item_users", index()),
         "train_users": lambda: pl.lit(catalogue.train_users),
         "popularity_rank": lambda: catalogue.column("popularity_rank", index()),

@@ -7,8 +7,8 @@ import numpy as np
 
 from evaljob.kernels.arrays import Array
 from evaljob.stats import tails
-from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs, pairs_of
+from evaljob.stats.test_input import TestInput, ratio
 
 PSEUDO_USERS = 5
 ENOUGH = 500  # differing users, from which on there are no pseudo-users
@@ -70,14 +70,14 @@ def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weigh
     return unseen
 
 
-def _span(evidence: Evidence, models: Array) -> Array:
+def _span(evidence: TestInput, models: Array) -> Array:
     """The range of the metric or, if it has none, of the values of models [model, estimate]."""
     low, high = evidence.recipe.bounds
     seen = evidence.summary.extremes.values[:, models].max(axis=1).sum(axis=0)
     return np.full(seen.shape, high - low) if np.isfinite(high - low) else np.where(seen > 0, seen, np.nan)
 
 
-def differing_users(evidence: Evidence) -> Array:
+def differing_users(evidence: TestInput) -> Array:
     """For each model, those who do not share its lowest or its highest value, whichever is the more common."""
     tied = evidence.summary.extremes.counts.max(axis=0)
     differing: Array = evidence.summary.everyone.n - tied * (tied > 1) * (not evidence.recipe.units_are_seeds)
@@ -90,7 +90,7 @@ def _over_folds(n: Array, variance: Array, span: Array, within: list[Uncertainty
     return variance * (1 / n + 1 / (n - 1)), np.where(unseen > 0, unseen, _unseen(n, variance, n, span))
 
 
-def _for_unequal_weights(evidence: Evidence, models: Array, n: Array) -> tuple[Array, Array]:
+def _for_unequal_weights(evidence: TestInput, models: Array, n: Array) -> tuple[Array, Array]:
     """A factor on the variance, and its degrees of freedom, where a few heavy users carry a pooled metric."""
     if evidence.formula is None:
         return np.ones(n.shape), n - 1
@@ -103,7 +103,7 @@ def _for_unequal_weights(evidence: Evidence, models: Array, n: Array) -> tuple[A
     return factor, np.where(is_few, (effective - 1) / np.minimum(inequality, 2), n - 1)
 
 
-def _uncertainty(evidence: Evidence, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
+def _uncertainty(evidence: TestInput, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
     factor, df = _for_unequal_weights(evidence, models, np.atleast_2d(n))
     seeds = of_seeds = np.zeros(models.shape)
     if evidence.seeds is not None:
@@ -113,7 +113,7 @@ def _uncertainty(evidence: Evidence, models: Array, n: Array, sampled: Array, un
     return Uncertainty(sampled * factor, df, np.atleast_2d(unseen), of_seeds, seeds - 1)
 
 
-def of_models(evidence: Evidence) -> Uncertainty:
+def of_models(evidence: TestInput) -> Uncertainty:
     """Of each model's value."""
     n, variance, models = evidence.everyone.n, evidence.everyone.variance, np.arange(evidence.recipe.models)[None]
     if evidence.kind == "folds":
@@ -123,7 +123,7 @@ def of_models(evidence: Evidence) -> Uncertainty:
     return _uncertainty(evidence, models, n, sampled, unseen)
 
 
-def of_pairs(evidence: Evidence, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
+def of_pairs(evidence: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
     """Of each pair's difference."""
     n, span, (low, high) = pairs.n, _span(evidence, pairs.models), evidence.recipe.bounds
     if evidence.kind == "folds":
@@ -143,7 +143,7 @@ def of_pairs(evidence: Evidence, pairs: Pairs, half_weight: int = HALF_WEIGHT) -
     return _uncertainty(evidence, pairs.models, n, sampled, unseen)
 
 
-def _of_arms(evidence: Evidence, pairs: Pairs) -> Array:
+def _of_arms(evidence: TestInput, pairs: Pairs) -> Array:
     """Welch's variances, raised towards the pooled one while the smaller arm may have missed the large values."""
     n, welch = pairs.n, pairs.variance / pairs.n
     pooled = ((n - 1) * pairs.variance).sum(axis=0) / (n.sum(axis=0) - 2)

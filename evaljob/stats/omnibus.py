@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaljob.stats import guard, tails
-from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import pairs_of
+from evaljob.stats.test_input import TestInput, ratio
 
 
 class Outcome(NamedTuple):
@@ -24,20 +24,20 @@ def _f_test(f: Any, df1: Any, df2: Any, effect_size: Any) -> Outcome:
     return Outcome(f, df1, df2, tails.fisher(f, df1, df2)[0], effect_size)
 
 
-def _between_groups(evidence: Evidence, weights: Any) -> Any:
+def _between_groups(evidence: TestInput, weights: Any) -> Any:
     """The weighted sum of squares of the models' values around their weighted mean."""
     squares = np.where(np.outer(weights, weights) > 0, evidence.gaps[0] ** 2, 0)
     return weights @ squares @ weights / (2 * weights.sum())
 
 
-def anova(evidence: Evidence) -> Outcome:
+def anova(evidence: TestInput) -> Outcome:
     n = evidence.groups.n.astype(np.float64)
     between, df1 = _between_groups(evidence, n), np.count_nonzero(n) - 1
     within, df2 = evidence.within_groups
     return _f_test(ratio(between / df1, within / df2), df1, df2, ratio(between, between + within))
 
 
-def welch_anova(evidence: Evidence) -> Outcome:
+def welch_anova(evidence: TestInput) -> Outcome:
     groups, eta_squared = evidence.groups, anova(evidence).effect_size
     present = groups.n > 0
     k = np.float64(present.sum())
@@ -51,7 +51,7 @@ def welch_anova(evidence: Evidence) -> Outcome:
     return _f_test(f, k - 1, 1 / (3 * imbalance), eta_squared)
 
 
-def rm_anova(evidence: Evidence) -> Outcome:
+def rm_anova(evidence: TestInput) -> Outcome:
     n, df1 = evidence.groups.n.astype(np.float64), len(evidence.present) - 1
     covariance = evidence.contrast_covariance
     between, error = 0 if evidence.is_all_tied else _between_groups(evidence, n), np.trace(covariance)
@@ -60,13 +60,13 @@ def rm_anova(evidence: Evidence) -> Outcome:
     return _f_test(ratio(between, error), epsilon * df1, epsilon * df1 * (n[0] - 1), partial_eta_squared)
 
 
-def corrected_anova(evidence: Evidence) -> Outcome:
+def corrected_anova(evidence: TestInput) -> Outcome:
     """rm_anova with corrected_t's allowance for folds that share training data. For two models, F is that t²."""
     plain, k = rm_anova(evidence), evidence.groups.n[0]
     return _f_test(plain.statistic / (1 + k / (k - 1)), plain.df1, plain.df2, plain.effect_size)
 
 
-def wald(evidence: Evidence) -> Outcome:
+def wald(evidence: TestInput) -> Outcome:
     """The p-value is Hotelling's: χ² in large samples, and not too small in small ones."""
     if not evidence.is_paired:
         return welch_anova(evidence)
@@ -82,7 +82,7 @@ def wald(evidence: Evidence) -> Outcome:
     return _f_test(statistic * (n - df) / (df * (n - 1)), df, n - df, np.nan)._replace(statistic=statistic)
 
 
-def kruskal(evidence: Evidence) -> Outcome:
+def kruskal(evidence: TestInput) -> Outcome:
     ranks = evidence.joint_ranks
     present = ranks.n > 0
     if present.sum() < 2:
@@ -92,7 +92,7 @@ def kruskal(evidence: Evidence) -> Outcome:
     return Outcome(h, df, np.nan, tails.chi_squared(h, df)[0], epsilon_squared)
 
 
-def friedman(evidence: Evidence) -> Outcome:
+def friedman(evidence: TestInput) -> Outcome:
     sums, n, df = evidence.complete.within_ranks, evidence.groups.n[0], len(evidence.present) - 1
     if sums is None or not n:
         return Outcome()
@@ -100,7 +100,7 @@ def friedman(evidence: Evidence) -> Outcome:
     return Outcome(statistic, df, np.nan, tails.chi_squared(statistic, df)[0], statistic / (n * df))
 
 
-def max_t(evidence: Evidence) -> Outcome:
+def max_t(evidence: TestInput) -> Outcome:
     """The clearest difference of any two models, over users and seeds, with Bonferroni's correction."""
     pairs = pairs_of(evidence, evidence.recipe.pairs)
     error = guard.of_pairs(evidence, pairs)
@@ -111,6 +111,6 @@ def max_t(evidence: Evidence) -> Outcome:
     return Outcome(t[at], np.nan, error.df[at], min(log_p[at] + np.log(tested), 0))
 
 
-TESTS: dict[str, Callable[[Evidence], Outcome]] = {
+TESTS: dict[str, Callable[[TestInput], Outcome]] = {
     test.__name__: test for test in (anova, welch_anova, rm_anova, corrected_anova, wald, kruskal, friedman, max_t)
 }

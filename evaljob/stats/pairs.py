@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evaljob.kernels.arrays import Array
-from evaljob.stats.evidence import Estimates, Evidence, cuped, estimate, variance_of_gap, without_noise
 from evaljob.stats.moments import Moments
 from evaljob.stats.summary import Pair, add
+from evaljob.stats.test_input import Estimates, TestInput, cuped, estimate, variance_of_gap, without_noise
 
 
 class Pairs(NamedTuple):
@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
         return users
 
 
-def pairs_of(evidence: Evidence, pairs: Sequence[Pair]) -> Pairs:
+def pairs_of(evidence: TestInput, pairs: Sequence[Pair]) -> Pairs:
     models = np.transpose(pairs)
     is_paired = np.full(len(pairs), evidence.is_paired) if evidence.paired is None else evidence.paired[tuple(models)]
     if is_paired.all():
@@ -45,13 +45,13 @@ def pairs_of(evidence: Evidence, pairs: Sequence[Pair]) -> Pairs:
     return found._replace(value=found.value + shift, difference=found.difference + shift[0] - shift[1])
 
 
-def _estimates(evidence: Evidence, moments: Moments, models: Array) -> Estimates:
+def _estimates(evidence: TestInput, moments: Moments, models: Array) -> Estimates:
     """[2, pair], from moments [a, b] of a."""
     flat = estimate(moments[models.ravel(), models[::-1].ravel()], evidence.formula)
     return flat[np.arange(models.size).reshape(models.shape)]
 
 
-def _shared(evidence: Evidence, models: Array) -> Pairs:
+def _shared(evidence: TestInput, models: Array) -> Pairs:
     summary, size, (a, b) = evidence.summary, evidence.recipe.models, models
     complete, incomplete = summary.complete.get(0), summary.incomplete
     if complete and not incomplete:
@@ -75,7 +75,7 @@ def _shared(evidence: Evidence, models: Array) -> Pairs:
     return Pairs(models, sides.n, sides.value, sides.variance, np.ones(len(a), bool), *gaps, higher, lower)
 
 
-def _separate(evidence: Evidence, models: Array) -> Pairs:
+def _separate(evidence: TestInput, models: Array) -> Pairs:
     summary, undefined = evidence.summary, np.full(models.shape[1], np.nan)
     assert summary.alone is not None
     moments = add(summary.alone[np.indices((evidence.recipe.models,) * 2)[0]], summary.apart)

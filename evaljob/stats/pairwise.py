@@ -7,10 +7,10 @@ import numpy as np
 
 from evaljob.kernels.arrays import Array
 from evaljob.stats import tails
-from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.summary import APART, KINDS, SHARED, SIGNED
+from evaljob.stats.test_input import TestInput, ratio
 
 EXACT_BELOW = 50
 
@@ -32,29 +32,29 @@ def _t_test(pairs: Pairs, variance: Array, share: Array, df: Any) -> Outcome:
     return Outcome(t, tails.student(t, df), ratio(pairs.difference, np.sqrt(variance)), df, standard_error)
 
 
-def paired_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+def paired_t(evidence: TestInput, pairs: Pairs) -> Outcome:
     return _t_test(pairs, pairs.gap_variance, 1 / pairs.n[0], pairs.n[0] - 1)
 
 
-def corrected_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+def corrected_t(evidence: TestInput, pairs: Pairs) -> Outcome:
     k = pairs.n[0]
     return _t_test(pairs, pairs.gap_variance, 1 / k + 1 / (k - 1), k - 1)
 
 
-def student_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+def student_t(evidence: TestInput, pairs: Pairs) -> Outcome:
     n = pairs.n
     squares, df = np.where(n > 1, (n - 1) * pairs.variance, 0).sum(axis=0), n.sum(axis=0) - 2
     return _t_test(pairs, squares / df, (1 / n).sum(axis=0), df)
 
 
-def welch_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+def welch_t(evidence: TestInput, pairs: Pairs) -> Outcome:
     n, of_means, average = pairs.n, pairs.variance / pairs.n, pairs.variance.mean(axis=0)
     both = of_means.sum(axis=0)
     df = both**2 / (of_means**2 / (n - 1)).sum(axis=0)
     return _t_test(pairs, average, ratio(both, average), np.where(both == 0, n.sum(axis=0) - 2, df))
 
 
-def default_t(evidence: Evidence, pairs: Pairs) -> Outcome:
+def default_t(evidence: TestInput, pairs: Pairs) -> Outcome:
     """The t-test of each pair's own design."""
     if pairs.is_paired.all():
         return (corrected_t if evidence.kind == "folds" else paired_t)(evidence, pairs)
@@ -62,7 +62,7 @@ def default_t(evidence: Evidence, pairs: Pairs) -> Outcome:
     return Outcome(*(np.where(pairs.is_paired, paired, welch) for paired, welch in both))
 
 
-def tukey(evidence: Evidence, pairs: Pairs) -> Outcome:
+def tukey(evidence: TestInput, pairs: Pairs) -> Outcome:
     if len(evidence.present) < 2:
         return Outcome(*np.full((3, len(pairs.difference)), np.nan))
     n, models = evidence.groups.n, int(np.count_nonzero(evidence.groups.n))
@@ -78,7 +78,7 @@ def tukey(evidence: Evidence, pairs: Pairs) -> Outcome:
     return outcome._replace(statistic=q, log_p=np.where(q == 0, 0, tails.studentized_range(q, models, df)))
 
 
-def randomization(evidence: Evidence, pairs: Pairs) -> Outcome:
+def randomization(evidence: TestInput, pairs: Pairs) -> Outcome:
     complete, incomplete = evidence.summary.complete.get(0), evidence.summary.incomplete
 
     def share_as_extreme(at: int) -> float:
@@ -96,13 +96,13 @@ def randomization(evidence: Evidence, pairs: Pairs) -> Outcome:
     return Outcome(pairs.difference, np.log(p), paired_t(evidence, pairs).effect_size)
 
 
-def sign(evidence: Evidence, pairs: Pairs) -> Outcome:
+def sign(evidence: TestInput, pairs: Pairs) -> Outcome:
     higher, lower = pairs.higher, pairs.lower
     log_p = tails.binomial(np.minimum(higher, lower), higher + lower)
     return Outcome(higher, log_p, ratio(higher - lower, higher + lower))
 
 
-def _ranks(evidence: Evidence, kinds: Iterable[int]) -> list[Ranks]:
+def _ranks(evidence: TestInput, kinds: Iterable[int]) -> list[Ranks]:
     """Each pair's tally of the given kind."""
     empty = Ranks(np.zeros(2), np.zeros(2), 0, 0)
     return [evidence.ranks.get(kind + KINDS * at, empty) for at, kind in enumerate(kinds)]
@@ -116,7 +116,7 @@ def _rank_sum_test(statistic: float, most: float, variance: float, exact: tuple[
     return [statistic, log_p, float(ratio(2 * excess, most))]
 
 
-def wilcoxon(evidence: Evidence, pairs: Pairs) -> Outcome:
+def wilcoxon(evidence: TestInput, pairs: Pairs) -> Outcome:
     def one(ranks: Ranks, users: int) -> list[float]:
         n = ranks.n.sum()
         mean_rank = (n + 1) / 2
@@ -128,7 +128,7 @@ def wilcoxon(evidence: Evidence, pairs: Pairs) -> Outcome:
     return Outcome(*np.array([*map(one, _ranks(evidence, [SIGNED] * len(pairs.users)), pairs.users)]).T)
 
 
-def mann_whitney(evidence: Evidence, pairs: Pairs) -> Outcome:
+def mann_whitney(evidence: TestInput, pairs: Pairs) -> Outcome:
     def one(ranks: Ranks) -> list[float]:
         n, m = ranks.n
         is_exact = ranks.distinct == n + m and min(n, m) > 0 and max(n, m) < EXACT_BELOW
@@ -138,14 +138,14 @@ def mann_whitney(evidence: Evidence, pairs: Pairs) -> Outcome:
     return Outcome(*np.array([*map(one, _ranks(evidence, np.where(pairs.is_paired, SHARED, APART)))]).T)
 
 
-def dunn(evidence: Evidence, pairs: Pairs) -> Outcome:
+def dunn(evidence: TestInput, pairs: Pairs) -> Outcome:
     ranks, (a, b) = evidence.joint_ranks, pairs.models
     n, mean_rank = ranks.n, ranks.sums / ranks.n
     z = ratio(mean_rank[a] - mean_rank[b], np.sqrt(ranks.squares / (n.sum() - 1) * (1 / n[a] + 1 / n[b])))
     return Outcome(z, tails.normal(z), z / np.sqrt(n[a] + n[b]))
 
 
-TESTS: dict[str, Callable[[Evidence, Pairs], Outcome]] = {
+TESTS: dict[str, Callable[[TestInput, Pairs], Outcome]] = {
     test.__name__: test
     for test in (paired_t, corrected_t, student_t, welch_t, tukey, randomization, sign, wilcoxon, mann_whitney, dunn)
 }

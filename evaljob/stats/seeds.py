@@ -10,7 +10,7 @@ from evaljob.kernels.arrays import Array
 
 
 def over_seeds(reduction: np.ufunc, values: Array, seeds: Sequence[int]) -> Array:
-    """From [training, ...] to [model, ...]. `seeds` is as in Recipe."""
+    """From [training, ...] to [model, ...]. `seeds` is as in SummarySpec."""
     trainings = np.maximum(seeds, 1).astype(np.int64)
     if len(seeds) in (0, len(values)):
         return values

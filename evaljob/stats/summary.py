@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.kernels.arrays import Array
-from evaljob.stats import duels
+from evaljob.stats import within_user
 from evaljob.stats.histogram import Histogram, axis_over, count
 from evaljob.stats.moments import Extremes, Moments, cubed_differences, differences
 from evaljob.stats.ranks import Counts, Ranks, rounded
@@ -56,7 +56,7 @@ class Sums:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SummarySpec:
     """What to summarise for one metric."""
 
     models: int
@@ -148,7 +148,7 @@ def _defined(variables: Array) -> Moments:
     return Moments.of(variables, ~np.isnan(variables[:, 0]))
 
 
-def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tuple[Summary, dict[int, Counts]]:
+def summarise(sample: Sample, recipe: SummarySpec, *, histogram: bool = False) -> tuple[Summary, dict[int, Counts]]:
     """The summary, and the tallies that the rank tests need."""
     is_defined = ~np.isnan(sample.variables[:, 0])
     present, defined = np.flatnonzero(is_defined.any(axis=1)), is_defined.sum(axis=0, dtype=np.int16)
@@ -158,16 +158,16 @@ def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tup
     complete, above, incomplete, tallies = {}, np.zeros((recipe.models,) * 2, np.int64), None, {}
     pairs, is_ranked = recipe.pairs + recipe.gated, sample.sums is None and recipe.models > 1
     if len(present):
-        is_worth_coding = sample.sums is None and len(present) > 3 and not duels.are_few(whole.values, pairs)
-        codes = duels.narrowed(whole.values, whole.counts.value, recipe.decimals) if is_worth_coding else None
+        is_worth_coding = sample.sums is None and len(present) > 3 and not within_user.are_few(whole.values, pairs)
+        codes = within_user.narrowed(whole.values, whole.counts.value, recipe.decimals) if is_worth_coding else None
         comparable = whole.values if codes is None else codes
         complete[absent] = summarise_complete(whole, comparable, recipe)
         if pairs and not absent:
-            above += duels.count_above(comparable, pairs, recipe.decimals)
+            above += within_user.count_above(comparable, pairs, recipe.decimals)
     if (is_incomplete := (defined > 1) & (defined < recipe.models)).any():
         rest = sample.where(is_incomplete)
         incomplete = _summarise_incomplete(rest, recipe)
-        above += duels.count_above(rest.values, pairs, recipe.decimals)
+        above += within_user.count_above(rest.values, pairs, recipe.decimals)
 
     alone = apart = None
     if is_ranked and recipe.tests & {"kruskal", "dunn"}:
@@ -198,7 +198,7 @@ def summarise(sample: Sample, recipe: Recipe, *, histogram: bool = False) -> tup
     return summary, {number: counts for number, counts in tallies.items() if len(counts.value)}
 
 
-def summarise_complete(sample: Sample, comparable: Array, recipe: Recipe) -> Complete:
+def summarise_complete(sample: Sample, comparable: Array, recipe: SummarySpec) -> Complete:
     """`comparable` has the order of the values."""
     models, terms, users = sample.variables.shape
     joint = Moments.of(sample.variables.reshape(models * terms, users))
@@ -207,12 +207,12 @@ def summarise_complete(sample: Sample, comparable: Array, recipe: Recipe) -> Com
     return Complete(
         joint,
         differences(sample.values, joint.pairs(models, *np.indices((models, models)))),
-        duels.within_ranks(comparable, recipe.decimals) if "friedman" in recipe.tests else None,
-        None if sample.units is None else duels.flipped_sums(sample.values, sample.units, recipe.permutations),
+        within_user.within_ranks(comparable, recipe.decimals) if "friedman" in recipe.tests else None,
+        None if sample.units is None else within_user.flipped_sums(sample.values, sample.units, recipe.permutations),
     )
 
 
-def _summarise_incomplete(sample: Sample, recipe: Recipe) -> Incomplete:
+def _summarise_incomplete(sample: Sample, recipe: SummarySpec) -> Incomplete:
     pairs, values = Moments.of_pairs(sample.variables), sample.values
     if sample.sums is not None:
         return Incomplete(pairs)
@@ -220,11 +220,13 @@ def _summarise_incomplete(sample: Sample, recipe: Recipe) -> Incomplete:
     for start in range(0, len(recipe.pairs), recipe.models):  # no more rows at a time than the values have
         if sample.units is not None:
             a, b = np.transpose([(0, 0), *recipe.pairs[start : start + recipe.models]])
-            flips.append(duels.flipped_sums(np.nan_to_num(values[a] - values[b]), sample.units, recipe.permutations))
+            flips.append(
+                within_user.flipped_sums(np.nan_to_num(values[a] - values[b]), sample.units, recipe.permutations)
+            )
     return Incomplete(pairs, differences(values, pairs), np.hstack([one[:, 1:] for one in flips]) if flips else None)
 
 
-def _tallies_of_pairs(sample: Sample, recipe: Recipe) -> Iterator[tuple[int, Counts]]:
+def _tallies_of_pairs(sample: Sample, recipe: SummarySpec) -> Iterator[tuple[int, Counts]]:
     for test, (at, pair) in itertools.product(recipe.tests & {"wilcoxon", "mann_whitney"}, enumerate(recipe.pairs)):
         values = sample.values[list(pair)]
         gaps = values[:1] - values[1:]
@@ -237,7 +239,7 @@ def _tallies_of_pairs(sample: Sample, recipe: Recipe) -> Iterator[tuple[int, Cou
             yield APART + KINDS * at, Counts.of(values[:, is_apart]).rounded(recipe.decimals).by_value()
 
 
-def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
+def _histogram(sample: Sample, recipe: SummarySpec) -> Histogram | None:
     counts = sample.counts if sample.sums is None else Counts.listed(sample.values)
     if not len(counts.value):
         return None
@@ -248,6 +250,6 @@ def _histogram(sample: Sample, recipe: Recipe) -> Histogram | None:
     return Histogram((axis,), count((axis,), bins, len(sample.values), counts.times))
 
 
-def rank(tally: int, counts: Counts, recipe: Recipe) -> Ranks:
+def rank(tally: int, counts: Counts, recipe: SummarySpec) -> Ranks:
     """Rank one range of a tally's values."""
     return Ranks.of(counts, recipe.models if tally % KINDS in (COMPLETE, ALONE) else 2)

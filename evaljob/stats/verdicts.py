@@ -9,8 +9,8 @@ import numpy as np
 from evaljob.kernels.arrays import Array
 from evaljob.stats import guard, omnibus, pairwise, tails
 from evaljob.stats.designs import DEFAULT_T
-from evaljob.stats.evidence import Evidence, ratio
 from evaljob.stats.pairs import Pairs
+from evaljob.stats.test_input import TestInput, ratio
 
 ENOUGH_FOR_RANKS = 30  # differing users in each of two separate groups
 
@@ -50,7 +50,7 @@ def adjust(p: Array, correction: str) -> Array:
     return adjusted
 
 
-def describe(evidence: Evidence, alpha: float) -> dict[str, Array]:
+def describe(evidence: TestInput, alpha: float) -> dict[str, Array]:
     """The columns of `summary`."""
     own, seeds, (low, high) = evidence.everyone, evidence.seeds, evidence.recipe.bounds
     value = own.value if seeds is None or evidence.formula is None else seeds.mean
@@ -64,7 +64,7 @@ def describe(evidence: Evidence, alpha: float) -> dict[str, Array]:
     }
 
 
-def overall(evidence: Evidence, test: str) -> dict[str, float]:
+def overall(evidence: TestInput, test: str) -> dict[str, float]:
     """The columns of `omnibus`."""
     found = omnibus.TESTS[test](evidence) if len(evidence.present) > 1 else omnibus.Outcome()
     outcome = {name: float(value) for name, value in found._asdict().items()}
@@ -75,7 +75,7 @@ def overall(evidence: Evidence, test: str) -> dict[str, float]:
 class Differences:
     """What the guard lets one say of the differences in means of some pairs. Verdicts and gates both ask this."""
 
-    def __init__(self, evidence: Evidence, pairs: Pairs) -> None:
+    def __init__(self, evidence: TestInput, pairs: Pairs) -> None:
         self.evidence, self.pairs = evidence, pairs
         self.plain, self.error = pairwise.default_t(evidence, pairs), guard.of_pairs(evidence, pairs)
 

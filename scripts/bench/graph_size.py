@@ -13,16 +13,17 @@ import numpy as np
 import polars as pl
 from dask.utils import parse_bytes
 
-from evaljob.engine import graph, plan
-from evaljob.engine.partition import UserSample
-from evaljob.engine.settle import settle
+from evaljob.config import build
+from evaljob.config.resolve import resolve
+from evaljob.execution import graph
 from evaljob.inputs.describe import describe
-from evaljob.inputs.facts import Facts
+from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Contents
-from evaljob.inputs.pieces import Piece
+from evaljob.inputs.profile import InputProfile
 from evaljob.inputs.sources import Request
-from evaljob.job import build
-from evaljob.job.resolve import resolve
+from evaljob.plan import shards
+from evaljob.plan.partition import UserSample
+from evaljob.plan.planning import settle
 from evaljob.results.workspace import new_workspace
 
 METRICS = [f"{name}@{k}" for k in (10, 100) for name in ("precision", "recall", "hit_rate", "mrr", "map", "ndcg")]
@@ -40,7 +41,7 @@ def simulated(request, models, users, rows_per_user, is_sorted, most_rows):
             if number % 10 == 0:
                 sources.append(replace(template, name=f"model={model}/part-{number // 10}.parquet"))
             ranges = {"user_id": (low, low + step - 1) if is_sorted else (0, users), "rank": (1, rows_per_user)}
-            pieces.append(Piece(sources[-1], 0, group, group, ranges))
+            pieces.append(Fragment(sources[-1], 0, group, group, ranges))
     return Contents(sources, pieces, frozenset(), has_rows=True)
 
 
@@ -53,19 +54,21 @@ def main():
     options = parser.parse_args()
     job = build({"metrics": METRICS, "truth": {"path": "truth"}, "recommendations": {"path": "recs"}})
     date, models = datetime.date(2026, 1, 1), [f"m{model:03}" for model in range(options.models)]
-    layout = (options.layout == "sorted", plan.rows_in(options.memory))
+    layout = (options.layout == "sorted", shards.rows_in(options.memory))
     contents = {
         "truth": simulated(Request("truth", job, date), ["truth"], options.users, 10, *layout),
         "recommendations": simulated(Request("recommendations", job, date), models, options.users, 100, *layout),
     }
     started = time.perf_counter()
-    study = settle(job, date, resolve(job).metrics, contents, Facts({("recommendations", "model"): frozenset(models)}))
+    study = settle(
+        job, date, resolve(job).metrics, contents, InputProfile({("recommendations", "model"): frozenset(models)})
+    )
     sample = None
     for low in range(0, options.users, 1_000_000):
         part = UserSample.of(pl.Series("user_id", np.arange(low, min(low + 1_000_000, options.users))))
         sample = part if sample is None else sample + part
-    chosen = plan.choose_partition(study, contents, sample, options.memory, options.workers)
-    made = plan.make_plan(study, contents, *chosen, options.memory)
+    chosen = shards.choose_partition(study, contents, sample, options.memory, options.workers)
+    made = shards.make_plan(study, contents, *chosen, options.memory)
     workspace = new_workspace("/simulated", None, date)
     checkpoints = [workspace.checkpoint("key", number) for number in range(made.partition.shards)]
     tasks = graph.build(study, made, [], checkpoints, set(), workspace.scratch)[0].tasks

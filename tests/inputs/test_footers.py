@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 
 import evaljob
 from evaljob.cli.check import describe_plan
-from evaljob.job import load
+from evaljob.config import load
 
 FIRST, USERS = 7_000_000, 600  # ids whose bytes occur nowhere else in a footer
 LAST = FIRST + USERS - 1

@@ -241,7 +241,7 @@ class Rated:
 POOLED_ERRORS = {"mse", "rmse", "mae", "r2", "rmsle", "mape"}
 
 
-class Facts:
+class InputProfile:
     """What train, the catalogue and the features say of the items."""
 
     def __init__(self, world):
@@ -293,7 +293,7 @@ def of_list(metric, rows, relevant, user, earlier, facts):
 
 def expected(world, metrics, threshold=None, among=None):
     """{(metric, model): value} and {(metric, model, user): value}, for the users `among` or for all."""
-    facts, summary, per_user = Facts(world), {}, {}
+    facts, summary, per_user = InputProfile(world), {}, {}
     truth = {user: rows for (user,), rows in grouped(world["truth"], "user_id").items() if not among or user in among}
     relevant = {user: found for user, rows in truth.items() if (found := relevant_of(rows, threshold))}
     lists = grouped(world["recommendations"], "model", "user_id")

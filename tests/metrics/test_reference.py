@@ -122,7 +122,7 @@ def test_a_log_scores_each_list_on_its_own_rows_and_averages_by_user(by, key, me
     metrics = [*ACCURACY, *SIMILARITY, *POPULARITY]
     results = evaluate([*metrics, *EXPOSURE], threshold=3, cluster={"memory": memory}, **frames(world))
 
-    facts, per_user, summary = reference.Facts(world), {}, {}
+    facts, per_user, summary = reference.InputProfile(world), {}, {}
     for (model, user), rows in reference.grouped(world["log"], "model", "user_id").items():
         lists = [(own, reference.relevant_of(own, 3)) for own in reference.grouped(rows, key).values()]
         for metric in metrics:

@@ -7,7 +7,7 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 import evaljob
-from evaljob.job.model import Scores
+from evaljob.config.model import Scores
 
 UNPAIRED = {
     "pairwise": ["welch_t", "student_t", "mann_whitney", "tukey", "dunn"],

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from evaljob.stats import omnibus, verdicts
-from evaljob.stats.evidence import Evidence
 from evaljob.stats.pairs import pairs_of
-from evaljob.stats.summary import Recipe, Sample, rank, summarise
+from evaljob.stats.summary import Sample, SummarySpec, rank, summarise
+from evaljob.stats.test_input import TestInput
 
 TRIALS, USERS = 800, 600
 CRITERIA = verdicts.Criteria("higher", 0.05, "none", None)
@@ -27,10 +27,10 @@ def unequally_correlated(rng):
 
 
 def evidence_of(sample, kind, tests=(), formula=None):
-    recipe = Recipe(3, ((0, 2),), frozenset(tests))
+    recipe = SummarySpec(3, ((0, 2),), frozenset(tests))
     summary, tallies = summarise(sample, recipe)
     ranks = {tally: rank(tally, counts, recipe) for tally, counts in tallies.items()}
-    return Evidence(summary, ranks, recipe, kind, formula)
+    return TestInput(summary, ranks, recipe, kind, formula)
 
 
 def compare(evidence, test):

@@ -22,7 +22,7 @@ from stats.samples import (
 )
 
 import evaljob
-from evaljob.job.model import Scores
+from evaljob.config.model import Scores
 
 
 def served(**users):

@@ -10,10 +10,10 @@ from stats.samples import assert_row, by_fold, compare, counted, paired, row, se
 
 import evaljob
 from evaljob.stats import verdicts
-from evaljob.stats.duels import seeded_numbers
-from evaljob.stats.evidence import Evidence
 from evaljob.stats.pairs import pairs_of
-from evaljob.stats.summary import Recipe, Sample, summarise
+from evaljob.stats.summary import Sample, SummarySpec, summarise
+from evaljob.stats.test_input import TestInput
+from evaljob.stats.within_user import seeded_numbers
 
 
 def hits(users, count):
@@ -28,8 +28,8 @@ def gate(frame, statistics=None, **condition):
 
 @np.errstate(all="ignore")
 def evidence_of(*values):
-    recipe = Recipe(2, ((0, 1),), frozenset(), bounds=(0, 1), has_margin=True)
-    return Evidence(summarise(Sample(np.array(values)), recipe)[0], {}, recipe, "paired")
+    recipe = SummarySpec(2, ((0, 1),), frozenset(), bounds=(0, 1), has_margin=True)
+    return TestInput(summarise(Sample(np.array(values)), recipe)[0], {}, recipe, "paired")
 
 
 @pytest.mark.parametrize("users", [2, 5, 20, 100])
@@ -84,14 +84,14 @@ def test_with_many_differing_users_all_is_textbook():
 
 def test_a_ratio_that_a_few_heavy_users_carry():
     rng, missed = np.random.default_rng(0), 0
-    recipe = Recipe(1, (), frozenset())
+    recipe = SummarySpec(1, (), frozenset())
     for _ in range(400):
         weight = np.ceil(rng.lognormal(2, 1.5, 30))
         value = rng.normal(size=30)
         with np.errstate(all="ignore"):
             summary = summarise(Sample(value[None], np.array([[value * weight, weight]])), recipe)[0]
             found = verdicts.describe(
-                Evidence(summary, {}, recipe, "paired", lambda sums: sums[:, 0] / sums[:, 1]), 0.05
+                TestInput(summary, {}, recipe, "paired", lambda sums: sums[:, 0] / sums[:, 1]), 0.05
             )
         missed += not found["ci_low"] < 0 < found["ci_high"]
     assert missed < 0.075 * 400  # the plain interval misses 16%

@@ -9,7 +9,7 @@ from scipy import stats as scipy
 from stats.samples import assert_row, compare, paired, row, separate
 
 import evaljob
-from evaljob.job.model import Scores
+from evaljob.config.model import Scores
 
 
 def standardised(n=30):

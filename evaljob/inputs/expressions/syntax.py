@@ -87,7 +87,7 @@ def _unreadable(sql: str, key: str, cause: str) -> InputError:
 
 def _fault(node: exp.Expr) -> str | None:
     name = function_name(node)
-    # Files are filtered piece by piece, so the result would depend on their layout.
+    # Files are filtered fragment by fragment, so the result would depend on their layout.
     if isinstance(node, exp.Query | exp.Window | exp.Star | exp.Unnest) or name in _OF_MANY_ROWS:
         return OTHER_ROWS.format(node.sql())
     if name in _CHANGING:

@@ -112,7 +112,7 @@ def _parse(block: str, names: list[str], delimiter: str, has_quotes: bool) -> tu
     data, ragged = block.encode(), []
     types = dict.fromkeys(names, pa.large_string())
     try:
-        table = csv.read_csv(
+        input = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(
@@ -128,7 +128,7 @@ def _parse(block: str, names: list[str], delimiter: str, has_quotes: bool) -> tu
         if not ragged:
             raise
         return pl.DataFrame(), ragged[0]
-    return pl.DataFrame(table), None
+    return pl.DataFrame(input), None
 
 
 def _misshapen(file: TextFile, layout: Layout, line: int, width: int, text: str) -> InputError:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from evaljob import storage
+from evaljob.config import Input
 from evaljob.errors import InputError, RunError
 from evaljob.inputs.columns import could_be
-from evaljob.job import Input
 
 BLOCK = 1 << 22  # characters parsed at a time
 LINE = "\nline"  # a column that rows carry while they are read; no header can name it
@@ -18,12 +18,12 @@ LINE = "\nline"  # a column that rows carry while they are read; no header can n
 @dataclass(frozen=True)
 class TextFile:
     path: str
-    table: str
+    input: str
     format: str
     spec: Input
 
     def stands_for(self, column: str, *ours: str) -> bool:
-        return any(could_be(self.table, column, each, self.spec.columns) for each in ours)
+        return any(could_be(self.input, column, each, self.spec.columns) for each in ours)
 
     def blocks(self) -> Iterator[str]:
         """A few megabytes at a time, in whole lines that each end in \\n."""
@@ -48,5 +48,5 @@ class TextFile:
     def undecodable(self, cause: object) -> InputError:
         return InputError(
             f"{self.path} is not {self.spec.encoding or 'UTF-8'} text ({cause}). Name its encoding under "
-            f'[{self.table}], as in encoding = "cp1252" or "utf-16-le". A gzipped file\'s name must end in .gz.'
+            f'[{self.input}], as in encoding = "cp1252" or "utf-16-le". A gzipped file\'s name must end in .gz.'
         )

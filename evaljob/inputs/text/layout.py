@@ -37,9 +37,9 @@ def find(file: TextFile) -> Layout:
     if any("\0" in line for line in lines.values()):
         raise file.undecodable("it holds NUL bytes")
     if file.format == "trec":
-        if file.table not in _TREC:
-            raise InputError(f'{file.path}: format = "trec" is for judgments and runs, not for [{file.table}].')
-        return Layout(BLANKS, _TREC[file.table])
+        if file.input not in _TREC:
+            raise InputError(f'{file.path}: format = "trec" is for judgments and runs, not for [{file.input}].')
+        return Layout(BLANKS, _TREC[file.input])
 
     declared = re.fullmatch(r'(?i)"?sep=(.)"?[\s,;]*', lines.get(1, ""))
     separator = file.spec.separator or (declared[1] if declared else _separator(file, [*filter(None, lines.values())]))
@@ -72,7 +72,7 @@ def _separator(file: TextFile, lines: list[str]) -> str:
     if 2 * fits[best][0] <= len(lines) and all(len(line.split()) > 1 for line in lines) and not _known(file, lines[:1]):
         return BLANKS
     if fits[best][0] and tied and best not in ("\t", "::"):
-        raise InputError(f"{file.path} could be split at {examples([best, *tied])}. Set `separator` in [{file.table}].")
+        raise InputError(f"{file.path} could be split at {examples([best, *tied])}. Set `separator` in [{file.input}].")
     return best if fits[best][0] else ","
 
 
@@ -106,18 +106,18 @@ def _layout(file: TextFile, separator: str, rows: dict[int, list[str]]) -> Layou
         if _known(file, fields) > may_be_note:
             return Layout(separator, fields, skip=at, has_header=True)
     # The columns of a table of scores are often named run1, run2 or p@10.
-    value = r"(?i)^[-+]?[\d.,]*\d(e[-+]?\d+)?$" if file.table == "scores" else r"\d"
+    value = r"(?i)^[-+]?[\d.,]*\d(e[-+]?\d+)?$" if file.input == "scores" else r"\d"
     if _known(file, rows[wide[0]]) or not any(re.search(value, field) for field in rows[wide[0]]):
         return Layout(separator, rows[wide[0]], skip=wide[0], has_header=True)
 
     # Without a header, only the files of MovieLens are known.
     is_rating = re.fullmatch(r"\d+ \d+ \d\d?(\.\d+)? \d{9,10}", " ".join(rows[top]))
-    if file.table in ("truth", "train") and separator in ("\t", "::") and is_rating:
+    if file.input in ("truth", "train") and separator in ("\t", "::") and is_rating:
         return Layout(separator, ["user_id", "item_id", "rating", "timestamp"], skip=top - 1)
-    if file.table == "items" and separator == "::" and len(rows[top]) == 3:
+    if file.input == "items" and separator == "::" and len(rows[top]) == 3:
         return Layout(separator, ["item_id", "title", "features"], skip=top - 1)
     raise InputError(
         f"{file.path} seems to have no header: line {top} holds {examples(rows[top], 6)}. Name its columns in order "
-        f'under [{file.table}], as in names = ["user_id", "item_id"], or set format = "trec" for a TREC file. '
+        f'under [{file.input}], as in names = ["user_id", "item_id"], or set format = "trec" for a TREC file. '
         "If that line is the header, set `columns`."
     )

@@ -70,7 +70,7 @@ class Speller:
                     self._float_ids.remove(name)
             elif not self._file.stands_for(name, "list_id", "model", "fold", "features", "items"):
                 values = self._columns[name].observe(text, lines)
-                numbers = values if self._file.stands_for(name, *_MEASURES & {*COLUMNS[self._file.table]}) else None
+                numbers = values if self._file.stands_for(name, *_MEASURES & {*COLUMNS[self._file.input]}) else None
             if numbers is not None and plain(name) not in self._in_sql:
                 chunk = chunk.with_columns(numbers)
         return chunk
@@ -97,7 +97,7 @@ class Speller:
                 raise InputError(
                     f"{self._file.path}, line {line:,}: {value!r} in column {name!r} could be "
                     f"{value.replace(mark, '')} or {value.replace(mark, '.')}. "
-                    f'Set decimal = "." or decimal = "," under [{self._file.table}].'
+                    f'Set decimal = "." or decimal = "," under [{self._file.input}].'
                 )
         return max(likely)
 

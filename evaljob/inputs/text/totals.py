@@ -26,7 +26,7 @@ def refuse(file: TextFile, ends: pl.DataFrame) -> None:
     for at, column in enumerate(cells if len(cells) and cells.width > 1 else ()):
         labels, is_model = column.fill_null("").to_list(), file.stands_for(column.name, "model")
         is_first = at <= (INDEX in cells)
-        if file.table == "scores" and not is_model and (is_first or file.stands_for(column.name, "user_id", "fold")):
+        if file.input == "scores" and not is_model and (is_first or file.stands_for(column.name, "user_id", "fold")):
             row = _first_summary(labels)
         else:
             words = _TOTALS if is_model else (*_TOTALS, "Sum", "Average")

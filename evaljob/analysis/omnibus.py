@@ -1,0 +1,29 @@
+"""The `omnibus` table: do the models differ at all?"""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from evaljob.analysis.estimates import Estimate
+from evaljob.analysis.rows import Rows
+from evaljob.notices import Notice
+from evaljob.plan.evaluation import ALL, EvaluationPlan
+from evaljob.stats import verdicts
+
+
+def omnibus_table(plan: EvaluationPlan, estimates: list[Estimate]) -> pl.DataFrame:
+    rows = Rows("omnibus")
+    for one in estimates:
+        for at, test in enumerate(one.design(plan).omnibus):
+            assert one.evidence is not None
+            columns = verdicts.overall(one.evidence, test)
+            rows.add(segment=one.segment, metric=one.metric.name, test=test, is_primary=at == 0, **columns)
+    return rows.frame()
+
+
+def models_left_out(plan: EvaluationPlan, estimates: list[Estimate]) -> Iterator[Notice]:
+    for one in (one for one in estimates if one.segment == ALL and one.design(plan).omnibus):
+        for model, users in zip(one.family.models, one.columns["n"], strict=True):
+            if not users:
+                message = f"{model} has no value of {one.metric.name}, so the tests of all models leave it out."
+                yield Notice(one.family.input, "model_not_tested", message, model=model)

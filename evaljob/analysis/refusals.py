@@ -1,0 +1,57 @@
+"""Jobs that only the merged measurements show to be unsound."""
+
+from collections.abc import Mapping, Sequence
+
+from evaljob.errors import InputError
+from evaljob.inputs.columns import NONE
+from evaljob.inputs.text.totals import INDEX
+from evaljob.metrics.usual_names import meaning_of
+from evaljob.plan.evaluation import Audit, EvaluationPlan
+
+_MOST_FOLDS = 100  # ten times tenfold
+
+
+def refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> None:
+    """Tests over folds take each for a new sample of the data. On one sample they would find false differences."""
+    first_with: dict[int, int] = {}
+    for fold, digest in sorted(digests.items()):
+        if digest and first_with.setdefault(digest, fold) != fold:
+            raise InputError(
+                f"The folds {folds[first_with[digest]]!r} and {folds[fold]!r} have the same truth, so they are not "
+                "splits of the data. If they are repeated trainings, give truth once, without folds, and mark the "
+                "models' rows with a `seed` column or seed=N folders."
+            )
+
+
+def refuse_unclear_scores(plan: EvaluationPlan, audit: Audit) -> None:
+    if spec := plan.job.scores:
+        rows = {model: audit["scores", model, "rows"] for model in plan.models}
+        if spec.missing is None:
+            _refuse_many_nulls(plan, audit, rows)
+        is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.layouts["scores"].columns)
+        if is_unlabelled and NONE not in (spec.columns.get("fold"), spec.columns.get("user_id")):
+            _refuse_unseen_folds(plan, rows)
+
+
+def _refuse_many_nulls(plan: EvaluationPlan, audit: Audit, rows: Mapping[str, int]) -> None:
+    """A model with no value at all gets none, which misleads nobody."""
+    for column in sorted(plan.columns):
+        for model, count in rows.items():
+            if count / 10 < (nulls := audit["scores", model, f"nulls in {column}"]) < count:
+                raise InputError(
+                    f"[scores] {column} is null in {nulls:,} of the {count:,} rows of {model!r}. If null means zero, "
+                    'as after a left join, set missing = 0 in [scores]; to leave those rows out, missing = "drop". '
+                    "`compare` takes --missing."
+                )
+
+
+def _refuse_unseen_folds(plan: EvaluationPlan, rows: Mapping[str, int]) -> None:
+    """Rows without labels are separate users, unless they look like what cross_validate returns."""
+    count, *others = rows.values()
+    is_offline = any(meaning_of(metric.name).is_offline for metric in plan.metrics)
+    if is_offline and set(others) == {count} and 2 < count <= _MOST_FOLDS:
+        raise InputError(
+            f"[scores] has {count} rows for each model, and no column fold or user_id. If they are folds, add a column "
+            f'fold, or name the index that pandas or R saved in a CSV file: columns = {{ fold = "{INDEX}" }}. '
+            'If they are separate users, set columns = { fold = "" }.'
+        )

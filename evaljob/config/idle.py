@@ -1,0 +1,47 @@
+"""Inputs and keys that have no effect on a job. None is passed over in silence."""
+
+from collections.abc import Iterator
+
+from evaljob.config.model import Job
+from evaljob.errors import InputError
+from evaljob.metrics import Metric
+from evaljob.notices import Notice
+
+
+def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) -> Iterator[Notice]:
+    for input in (input for input in job.inputs if input not in read):
+        if input in ("users", "items") and job.inputs[input].where:
+            raise InputError(
+                f"[{input}] has a `where`, but no metric or segment reads [{input}], so it would leave nothing out. "
+                "Filter [truth] and [recommendations] instead, or remove it."
+            )
+        yield Notice(input, "input_not_read", "No metric or segment needs this input, so it is not read.")
+
+    lists = [metric for metric in metrics if metric.table != "ratings"]
+    input, truth = ("log", job.log) if job.log else ("truth", job.truth)
+    if truth and truth.threshold is not None and all(metric.threshold is not None for metric in lists):
+        yield without_effect(input, "threshold", "every metric has its own, or scores all ratings")
+    if job.ties != Job().ties and not lists:
+        yield without_effect("job", "ties", "no metric ranks a list")
+    for input, key, is_used, reason in _conditional_keys(job):
+        settings = getattr(job, input)
+        if settings and not is_used and getattr(settings, key) != getattr(type(settings)(), key):
+            yield without_effect(input, key, reason)
+
+
+def _conditional_keys(job: Job) -> Iterator[tuple[str, str, bool, str]]:
+    """Each with its table, whether this job uses it, and why not."""
+    is_random, kind = "randomization" in (job.statistics.pairwise or ()), job.cluster.kind
+    for key in ("permutations", "seed"):
+        yield "statistics", key, is_random, "`pairwise` does not list randomization"
+    yield "statistics", "shares", bool(job.log or job.scores), "only a [log] or [scores] has arms"
+    for key in ("rating", "repeats"):
+        yield "train", key, False, "every pair in [train] counts as seen, once. Choose its rows with `where`"
+    for key in ("address", "tls_ca_file", "tls_cert", "tls_key"):
+        yield "cluster", key, kind == "scheduler", '`kind` is not "scheduler"'
+    for key in ("host", "interface"):
+        yield "cluster", key, kind == "slurm", '`kind` is not "slurm"'
+
+
+def without_effect(input: str, key: str, reason: str) -> Notice:
+    return Notice(input, "key_without_effect", f"`{key}` has no effect: {reason}.")

@@ -1,0 +1,132 @@
+"""Checking a job against the registries, before any input is opened."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaljob import limits, storage
+from evaljob.config.idle import idle_settings
+from evaljob.config.model import Job
+from evaljob.config.plugins import load_plugins
+from evaljob.errors import InputError, unknown
+from evaljob.metrics import Metric, parse, plain_name
+from evaljob.notices import Notice
+from evaljob.stats import designs
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """With [scores], the metrics are the file's columns, and so not known yet."""
+
+    metrics: tuple[Metric, ...]
+    inputs: tuple[str, ...]  # the inputs to read
+    plugin_sources: tuple[str, ...]
+    notices: tuple[Notice, ...]
+
+
+def resolve(job: Job) -> Resolved:
+    sources = tuple(load_plugins(job.plugins))
+    _check_folders(job)
+    _check_inputs(job)
+    _check_tests(job)
+    for gate in job.gates:
+        if not gate.conditions:
+            raise InputError(
+                f"The gate on {gate.metric} has no condition. "
+                "Add not_worse_than, better_than, at_least, at_most or max_drop."
+            )
+        if gate.since and gate.max_drop is None:
+            raise InputError(f"The gate on {gate.metric} has `since`, which only max_drop reads. Remove it.")
+        if gate.model in gate.rivals:
+            raise InputError(f"The gate on {gate.metric} sets {gate.model!r} against itself. Name another model.")
+    if not job.metrics and job.scores is None:
+        raise InputError('The job has no metrics. Add some, as in metrics = ["ndcg@10"]; `evaljob metrics` lists all.')
+    limits.enforce("metrics", len(job.metrics), "Split the job.")
+    metrics = () if job.scores else tuple({metric.name: metric for metric in map(parse, job.metrics)}.values())
+    limits.enforce("cutoffs", len({metric.k for metric in metrics}), "Choose fewer.")
+    limits.enforce("positions in a list", max((metric.k or 0 for metric in metrics), default=0), "Leave out @k.")
+    inputs = {input for metric in metrics for input in _tables_of(metric, job)} | ({"scores"} & set(job.inputs))
+    inputs |= {"train"} if job.train and not job.scores else set()  # to audit it for leaks
+    for segment in job.segments:
+        input = "train" if segment == "activity" and (job.train or not job.users) else "users"
+        if input not in job.inputs:
+            raise InputError(f"The segment {segment!r} needs the table [{input}]. Add it, with its `path`.")
+        inputs.add(input)
+    if metrics:
+        check_references(job, metrics)
+    read = tuple(input for input in job.inputs if input in inputs)
+    return Resolved(metrics, read, sources, tuple(idle_settings(job, metrics, read)))
+
+
+def refuse_unwritable(folder: str, what: str) -> None:
+    """The folder need not exist yet."""
+    nearest = next(path for path in (Path(folder), *Path(folder).parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write {what} to {folder}: {nearest} is not a folder. Choose another path.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {what} to {folder}: no permission to write in {nearest}. Choose another path.")
+
+
+def _check_folders(job: Job) -> None:
+    for what, folder in (("the output", job.output), ("scratch files", job.cluster.scratch)):
+        if folder and not storage.is_remote(folder):
+            refuse_unwritable(folder, what)
+
+
+def _check_inputs(job: Job) -> None:
+    rivals = {
+        "scores": ("truth", "recommendations", "predictions", "log"),
+        "log": ("truth", "recommendations", "predictions"),
+    }
+    for input, others in rivals.items():
+        if input in job.inputs and (both := [other for other in others if other in job.inputs]):
+            raise InputError(f"[{input}] stands in for [{both[0]}]: a job takes one of the two.")
+    if job.scores and job.scores.wide and len(job.metrics) > 1:
+        raise InputError("Wide [scores] hold one metric, with a column for each model. Give `metrics` one name.")
+
+
+def _check_tests(job: Job) -> None:
+    for kind, known in (("pairwise", designs.PAIRWISE), ("omnibus", designs.OMNIBUS)):
+        for test in getattr(job.statistics, kind) or ():
+            if test not in known:
+                raise unknown(f"{kind} test", test, known)
+
+
+def _tables_of(metric: Metric, job: Job) -> Iterable[str]:
+    # A log's lists are ranked among their own rows.
+    for need in (need for need in metric.needs if not (job.log and need == "catalogue" and metric.table == "relevant")):
+        if job.log and need == "previous":
+            raise InputError(f"The metric {metric.name} needs [recommendations] and [previous], not a [log].")
+        if need == "catalogue" and not job.items and not job.train:
+            raise InputError(f"The metric {metric.name} needs a catalogue. Add the table [items] or [train].")
+        stand_ins = {"catalogue": "items" if job.items else "train"}
+        stand_ins |= {"truth": "log", "recommendations": "log"} if job.log else {}
+        input = stand_ins.get(need, need)
+        if input not in job.inputs:
+            raise InputError(f"The metric {metric.name} needs the table [{input}]. Add it, with its `path`.")
+        yield input
+        if input == "predictions" and job.truth:
+            yield "truth"
+
+
+def find_metric(text: str, metrics: Iterable[Metric]) -> Metric:
+    """The job's metric that a gate or margin names, in any spelling."""
+    by_name = {metric.name: metric for metric in metrics}
+    name = plain_name(text)
+    if name not in by_name and all(metric.table != "scores" for metric in by_name.values()):
+        name = parse(text).name
+    if name not in by_name:
+        raise InputError(
+            f"A gate or setting names a metric that is not in `metrics`. {unknown('metric', text, by_name)}"
+        )
+    return by_name[name]
+
+
+def check_references(job: Job, metrics: tuple[Metric, ...]) -> None:
+    for text in job.statistics.margins:
+        find_metric(text, metrics)
+    for gate in job.gates:
+        metric = find_metric(gate.metric, metrics)
+        if metric.direction == "neither" and (gate.rivals or gate.max_drop is not None):
+            raise InputError(f"{metric.name} has no good direction, so its gate takes only at_least or at_most.")

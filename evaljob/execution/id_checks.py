@@ -1,0 +1,119 @@
+"""Refusing inputs that share no id with the others: they would give plausible numbers without a word."""
+
+import functools
+from dataclasses import dataclass
+
+import polars as pl
+
+from evaljob.errors import InputError, counted, examples
+from evaljob.execution.backends import Runner
+from evaljob.execution.tasks import Graph
+from evaljob.inputs import read
+from evaljob.inputs.fragments import Fragment
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.read import Layout
+from evaljob.plan.evaluation import Audit, EvaluationPlan, Family
+from evaljob.stats.summary import Sums
+
+_MOST_UNKNOWN = 100  # ids; so few may miss by chance
+_GLIMPSE = 20_000  # rows
+_FIX = "Check that both sides use the same ids, and that `columns` names the right ones."
+
+
+def _ids(fragment: Fragment, layout: Layout, model: int | None, column: str) -> Sums:
+    groups = read.read([fragment], layout)
+    groups = groups if model is None else groups.filter(pl.col("model") == model)
+    ids = (groups.keys if column in groups.keys else groups.rows)[column]
+    ids = ids.head(1000) if column == "user_id" else ids
+    return Sums(ids.unique().to_frame().with_columns(fragments=1), (column,))
+
+
+@dataclass(frozen=True)
+class _Ids:
+    """Reads the inputs again, for their distinct ids."""
+
+    plan: EvaluationPlan
+    contents: dict[str, Contents]
+    runner: Runner
+
+    def of(self, input: str, column: str, model: int | None = None, *, glimpse: bool = False) -> tuple[pl.Series, str]:
+        """With the name of a file. Of users, only some; with `glimpse`, only those of the first rows."""
+        layout, graph = self.plan.layouts[input], Graph()
+        fragments = self.contents[input].fragments
+        if model is not None:
+            fragments = [one for one in fragments if read.training_of(one) in (layout.trainings[model], None)]
+        first = fragments[0]
+        if glimpse:
+            fragments = [first.part(0, min(first.rows, first.rows * _GLIMPSE // max(first.weight, 1) + 1))]
+        parts = [
+            graph.add(_ids, fragment, layout, model, column)
+            for fragment in fragments[: 16 if column == "user_id" else None]
+        ]
+        [found] = graph.compute(self.runner, "Checking ids", [graph.total(parts)])
+        return found.frame[column].sort(), first.source.name
+
+
+def check_ids(plan: EvaluationPlan, contents: dict[str, Contents], audit: Audit, runner: Runner) -> None:
+    ids = _Ids(plan, contents, runner)
+    for family in plan.families:
+        if "truth" in contents:
+            _against_truth(ids, family, audit)
+        if family.input in ("recommendations", "log") and contents[family.input].fragments:
+            _against_side_tables(ids, family, audit)
+    sought = audit["train", None, "users sought"]
+    if sought > _MOST_UNKNOWN and not audit["train", None, "users found"]:
+        input = "truth" if "truth" in contents else plan.families[0].input
+        (theirs, file), (ours, evaluated) = ids.of("train", "user_id"), ids.of(input, "user_id")
+        raise InputError(
+            f"{file} has none of the {sought:,} evaluated users. Its user_id is like {examples(theirs)}; in "
+            f"{evaluated} it is like {examples(ours)}. {_FIX} If all users are new, drop `seen` and `activity`."
+        )
+
+
+def _against_truth(ids: _Ids, family: Family, audit: Audit) -> None:
+    """Ids are read only for a model that matched no user, or no relevant item."""
+    input, truth_items = family.input, None
+    for name in family.models:
+        model = ids.plan.layouts[input].models.index(name)
+        strangers = audit[input, name, "users_not_in_truth"] + audit[input, name, "predictions_not_in_truth"]
+        if strangers and not audit[input, name, "has users of truth"]:
+            (theirs, file), (ours, truth) = ids.of(input, "user_id", model), ids.of("truth", "user_id")
+            if ours.is_empty():
+                raise InputError(f"{truth}: `where` leaves no rows of [truth]. Check it, and --date.")
+            what = "user" if input == "recommendations" else "pair of user_id and item_id"
+            raise InputError(
+                f"{file}: model {name!r} has no {what} of truth, among {strangers:,}. Its user_id is like "
+                f"{examples(theirs)}; in {truth} it is like {examples(ours)}. {_FIX}"
+            )
+        if input == "recommendations" and audit[input, name, "has users of truth"] and not audit[input, name, "hits"]:
+            theirs, file = ids.of(input, "item_id", model)
+            if len(theirs) > _MOST_UNKNOWN:
+                ours, truth = truth_items = truth_items or ids.of("truth", "item_id")
+                if not theirs.is_in(ours.implode()).any():
+                    raise InputError(
+                        f"{file}: model {name!r} has {counted(len(theirs), 'distinct item')}, none of them in "
+                        f"truth. Its item_id is like {examples(theirs)}; in {truth} it is like {examples(ours)}. {_FIX}"
+                    )
+
+
+def _against_side_tables(ids: _Ids, family: Family, audit: Audit) -> None:
+    """The first rows usually show an item in common, and then no more is read."""
+    items = functools.cache(functools.partial(ids.of, column="item_id"))
+    needs = {need for metric in family.metrics for need in metric.needs}
+    needs |= {"items"} if "catalogue" in needs else set()
+    for input in ("train", "items", "previous"):
+        if input not in needs or input not in ids.contents or not ids.contents[input].fragments:
+            continue
+        for of_lists, of_table in ((True, True), (True, False), (False, False)):
+            (ours, lists), (theirs, file) = items(family.input, glimpse=of_lists), items(input, glimpse=of_table)
+            if has_match := ours.is_in(theirs.implode()).any():
+                break
+        if has_match or len(ours) <= _MOST_UNKNOWN:
+            continue
+        if input == "previous":  # news may well change whole overnight
+            audit[input, None, "no_item_in_previous"] = len(ours) * (not theirs.is_empty())
+        else:
+            raise InputError(
+                f"{file} has none of the {len(ours):,} listed items. Its item_id is like {examples(theirs)}; in "
+                f"{lists} it is like {examples(ours)}. {_FIX}"
+            )

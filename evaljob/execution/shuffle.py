@@ -1,0 +1,39 @@
+"""Splitting scattered rows by shard, once. Each task writes one file, with a chunk for every shard."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from evaljob import storage
+from evaljob.execution import chunks
+from evaljob.inputs import read
+from evaljob.inputs.fragments import Fragment
+from evaljob.kernels.groups import Groups
+from evaljob.plan.shards import Sharding, Stream
+
+
+@dataclass(frozen=True)
+class Split:
+    """The file holds two frames for each shard: the heads of its groups, and their rows."""
+
+    stream: Stream
+    name: str  # of its first source
+    path: str
+
+
+def split(sharding: Sharding, fragments: list[Fragment], path: str) -> list[Split]:
+    partition = sharding.partition
+    groups = read.read(fragments, sharding.plan.layouts[fragments[0].source.input])
+    parts = groups.partition(pl.Series(partition.shard_of(groups.keys["user_id"])))
+    with chunks.writing(path) as append:
+        for shard in range(partition.shards):
+            part = parts.get(shard, Groups(pl.DataFrame(), pl.DataFrame()))
+            append(part.keys)
+            append(part.rows)
+    return [Split(Stream.of(fragments[0]), fragments[0].source.name, path)]
+
+
+def fetch(splits: list[Split], shard: int, shards: int) -> list[Groups]:
+    paths = [split.path for split in splits]
+    found = storage.read_each(paths, lambda file: chunks.read(file, 2 * (shards - shard), 2))
+    return [Groups(heads, rows) for heads, rows in found if heads.height]

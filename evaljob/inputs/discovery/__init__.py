@@ -1,0 +1,1 @@
+"""Which files a path stands for, and which model each belongs to."""

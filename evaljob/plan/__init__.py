@@ -1,0 +1,1 @@
+"""What to evaluate, and in which shards."""

@@ -1,0 +1,307 @@
+"""From the survey's profile to the EvaluationPlan: models, folds, segments, id types and what to summarise."""
+
+import datetime
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from evaljob import limits
+from evaljob.config import Input, Job, Truth
+from evaljob.config.resolve import find_metric
+from evaljob.errors import InputError, examples, unknown
+from evaljob.inputs import grades, positions, read, scanning
+from evaljob.inputs.columns import is_text, mapping
+from evaljob.inputs.ids import id_type, is_stored_as_text
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.profile import InputProfile
+from evaljob.inputs.read import Layout
+from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, Training
+from evaljob.inputs.text.totals import summaries_among
+from evaljob.metrics import Metric
+from evaljob.notices import Notice
+from evaljob.plan.evaluation import ABSENT, ACTIVITY, ALL, NULL, EvaluationPlan, Family
+from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
+from evaljob.plan.summaries import summary_spec
+from evaljob.stats import designs
+
+_BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")
+_PADDING = "The item -1, which no other input holds, is padding, and is dropped from the lists."
+
+
+def without_unread_truth(contents: dict[str, Contents]) -> dict[str, Contents]:
+    """Predictions that bring their own `actual` use truth only if they can be joined to its ratings."""
+    predictions, truth = contents.get("predictions"), contents.get("truth")
+    if predictions is None or truth is None or (predictions.has("item_id") and truth.has("rating")):
+        return contents
+    if not predictions.has("actual"):
+        raise InputError(
+            f"{truth.sources[0].name} has no column rating, which predictions are scored against. "
+            'In [truth], name yours: columns = { rating = "your column" }.'
+        )
+    if "recommendations" in contents:
+        raise InputError("Beside [recommendations], [predictions] need user_id and item_id, and [truth] a rating.")
+    unread = Notice("truth", "input_not_read", "The predictions bring their own `actual`, so this input is not read.")
+    contents = contents | {"predictions": replace(predictions, notices=(*predictions.notices, unread))}
+    return {input: one for input, one in contents.items() if input != "truth"}
+
+
+def plan_evaluation(
+    job: Job, date: datetime.date, metrics: tuple[Metric, ...], contents: dict[str, Contents], profile: InputProfile
+) -> EvaluationPlan:
+    if "scores" in contents:
+        metrics = score_metrics(job, contents["scores"], profile)
+    families = tuple(_families(job, metrics, contents, profile))
+    folds, segments = _folds(contents, profile), _segments(job, contents, profile)
+    user_type, item_type = (id_type(contents, profile, column) for column in ("user_id", "item_id"))
+    layouts, notices = {}, []
+    is_item = any(profile[input, "item -1"] for input in contents)
+    for input, one in contents.items():
+        trainings = next((family.trainings for family in families if family.input == _evaluated(input)), ())
+        trainings = _earlier_trainings(trainings, one, profile) if input == "previous" else trainings
+        _refuse_ranks_beside_scores(input, one, profile)
+        from_zero = positions.ranked_from_zero(one.sources, profile[input, "rank 0"], profile[input, "rank 1"])
+        padding = {} if is_item else positions.padded_rows(profile[input, "padding"])
+        numbers = profile[input, "spare numbers"] - profile[input, "spare words"]
+        notices += [
+            *one.notices,
+            *dict.fromkeys(notice for source in one.sources for notice in source.notices),
+            *grades.check_unrated(one.sources, numbers, profile[input, "spare zeros"]),
+            *(
+                Notice(input, "padding", _PADDING, number=padding[model], model=model)
+                for model in sorted(padding, key=str)
+            ),
+        ]
+        layouts[input] = Layout(
+            user_type,
+            item_type,
+            trainings,
+            folds,
+            labels=_labels(one, is_wide=input == "scores" and job.scores is not None and job.scores.wide),
+            timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
+            ranked_from_zero=_among(trainings, from_zero),
+            columns=tuple(one.sources[0].columns) if one.sources else (),
+            scored=_among(trainings, profile[input, "scored"]),
+            marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
+            has_rivals=one.has(RIVAL),
+            is_padded=bool(padding),
+            thresholds=_thresholds(job.inputs[input], metrics, one),
+        )
+    specs = {
+        metric.name: summary_spec(job, metric, family, contents, profile)
+        for family in families
+        for metric in family.metrics
+    }
+    has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
+    text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
+    notices += [*score_notices(job, metrics), *_unnamed_arms(families, contents)]
+    plan = EvaluationPlan(
+        job, date, metrics, families, layouts, folds, segments, specs, has_users, text_ids, notices=tuple(notices)
+    )
+    _check(plan, contents)
+    return replace(plan, typical_rating=_typical_rating(contents)) if "centred_actual" in plan.columns else plan
+
+
+def _unnamed_arms(families: tuple[Family, ...], contents: dict[str, Contents]) -> Iterator[Notice]:
+    """Scores are given to be compared, so a sole model is seldom what was meant."""
+    if "scores" in contents and len(families[0].models) == 1 and (source := contents["scores"].sources[0]).name_origin:
+        for name in [name for name, dtype in source.unused.items() if is_text(dtype)][:1]:
+            message = f"All rows are read as one model. If {name!r} names several, set {mapping('model', name)}."
+            yield Notice("scores", "sole_model", message, "warning")
+
+
+def _thresholds(spec: Input, metrics: tuple[Metric, ...], contents: Contents) -> tuple[float, ...]:
+    if not isinstance(spec, Truth):
+        return ()
+    own = [metric for metric in metrics if metric.threshold is not None]
+    if own and not contents.has("rating"):
+        raise InputError(
+            f"{contents.sources[0].name} has no column rating, which {own[0].name} sets against its threshold. "
+            f'In [{contents.sources[0].input}], name yours: rating = "your column".'
+        )
+    return tuple(sorted({one for one in (spec.threshold, *(metric.threshold for metric in own)) if one is not None}))
+
+
+def _labels(contents: Contents, *, is_wide: bool) -> tuple[str, ...]:
+    """A seed goes into the number in `model`, unless the models are columns."""
+    labels = {label for label in LABELS if contents.has(label)} | ({"model"} if contents.empty_models else set())
+    return tuple(label for label in LABELS if label in labels and label != ("model" if is_wide else "seed"))
+
+
+def _among(trainings: tuple[Training, ...], found: Collection[Any]) -> frozenset[int]:
+    """The places of those that were found. One without a seed stands for any of its model."""
+    found = {*found, *(Training(training.model) for training in found)}
+    return frozenset(at for at, training in enumerate(trainings) if training in found)
+
+
+def _refuse_ranks_beside_scores(input: str, contents: Contents, profile: InputProfile) -> None:
+    both: frozenset[Any] = profile[input, "ranked"] & profile[input, "scored"]
+    if both:
+        first = min(both, key=str)
+        own = (fragment.source for fragment in contents.fragments if read.training_of(fragment) in (first, None))
+        files = {"score" in source.columns: source.name for source in own}
+        raise InputError(
+            f"Model {first} has ranks in {files[False]}, but only scores in {files[True]}. Use one for all."
+        )
+
+
+def _evaluated(input: str) -> str:
+    return "recommendations" if input == "previous" else input
+
+
+def _names(values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(sorted(values))
+
+
+def _families(
+    job: Job, metrics: tuple[Metric, ...], contents: dict[str, Contents], profile: InputProfile
+) -> Iterable[Family]:
+    def table_of(metric: Metric) -> str:
+        return {"ratings": "predictions", "scores": "scores"}.get(metric.table, "log" if job.log else "recommendations")
+
+    for input in dict.fromkeys(map(table_of, metrics)):
+        seeds = _seeds(input, profile)
+        _refuse_uneven_seeds(input, seeds, profile)
+        if job.scores is not None and job.scores.wide:
+            seeds = dict.fromkeys(score_names(contents[input]), seeds.get("", {None}))
+        else:
+            seeds |= {model: {None} for model in contents[input].empty_models - seeds.keys()}
+        if not seeds:
+            raise InputError(f"[{input}] names no model: its `model` is null in every row, or `where` leaves none.")
+        trainings = tuple(sorted(Training(model, seed) for model, own in seeds.items() for seed in own))
+        limits.enforce("models", len(trainings), "Split the job.")
+        yield Family(input, tuple(metric for metric in metrics if table_of(metric) == input), trainings)
+
+
+def _seeds(input: str, profile: InputProfile) -> dict[str, set[str | None]]:
+    """By model; {None} for one that has none."""
+    seeds: dict[str, set[str | None]] = {}
+    trainings: frozenset[Any] = profile[input, "training"]
+    for model, seed in trainings:
+        seeds.setdefault(model, set()).add(seed)
+    return seeds
+
+
+def _refuse_uneven_seeds(input: str, seeds: dict[str, set[str | None]], profile: InputProfile) -> None:
+    """A training would be scored on rows that it was never meant to have."""
+    in_folds: frozenset[Any] = profile[input, "seeds of folds"]
+    for model, own in sorted(seeds.items()):
+        who = f"[{input}] model {model!r}" if model else f"[{input}]"
+        if None in own and len(own) > 1:
+            raise InputError(
+                f"{who} has rows with a seed, such as {min(filter(None, own))!r}, and rows without. "
+                "Give all of them a seed, or remove those without."
+            )
+        folds = {fold for training, fold in in_folds if training.model == model}
+        if lacking := [(seed, fold) for seed in own for fold in folds if (Training(model, seed), fold) not in in_folds]:
+            seed, fold = min(lacking)
+            raise InputError(
+                f"{who} has no rows of seed {seed!r} in fold {fold!r}. Give each fold the same seeds. If each fold "
+                'was trained once, set columns = { seed = "" }.'
+            )
+
+
+def _earlier_trainings(
+    trainings: tuple[Training, ...], previous: Contents, profile: InputProfile
+) -> tuple[Training, ...]:
+    """For each of today's trainings, the one that [previous] holds for it: that of the same seed, else its model."""
+    seeds, models = _seeds("previous", profile), _names({training.model for training in trainings})
+    if len(models) == len(seeds) == 1 and all(source.name_origin for source in previous.sources):
+        trainings = tuple(Training(min(seeds), seed) for _, seed in trainings)  # named after two different folders
+    elif seeds and not set(seeds) & set(models):
+        raise InputError(
+            f"[previous] has the models {examples(_names(seeds))}, and [recommendations] {examples(models)}. "
+            "Name them alike."
+        )
+    unmatched = {model for model, seed in trainings if seed is None or seed not in seeds.get(model, ())}
+    for model in sorted(unmatched & {*seeds}):
+        # Two trainings' ranks would clash, and be refused; their scores would mix.
+        if sum(Training(model, seed) in profile["previous", "scored"] for seed in seeds[model]) > 1:
+            raise InputError(
+                f"[previous] has other seeds of model {model!r} than [recommendations]. Choose one with `where`. "
+                'If it has one for each date, set columns = { seed = "" }.'
+            )
+    return tuple(Training(one.model) if one.model in unmatched else one for one in trainings)
+
+
+def inputs_with_folds(contents: dict[str, Contents]) -> list[str]:
+    """Refuses an input that lacks the folds of the others."""
+    with_folds = [input for input in contents if contents[input].has("fold")]
+    for input, one in contents.items():
+        if with_folds and input in _BY_FOLD and input not in with_folds and one.has_rows:
+            raise InputError(
+                f"[{with_folds[0]}] has folds, but [{input}] has none. Give it a fold column, or {{fold}} in its path."
+            )
+    return with_folds
+
+
+def _folds(contents: dict[str, Contents], profile: InputProfile) -> tuple[str, ...]:
+    with_folds = inputs_with_folds(contents)
+    if not with_folds:
+        return ()
+    folds = profile[with_folds[0], "fold"]
+    for input in (input for input in with_folds if contents[input].fragments):
+        theirs = profile[input, "fold"]
+        if theirs - folds or (folds - theirs and input != "previous"):
+            raise InputError(
+                f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{input}] "
+                f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."
+            )
+    if "scores" in contents and (summaries := summaries_among(_names(folds))):
+        raise InputError(
+            f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
+            "Remove such rows; if this is a real name, change it."
+        )
+    return _names(folds)
+
+
+def _segments(job: Job, contents: dict[str, Contents], profile: InputProfile) -> tuple[str, ...]:
+    segments = [ALL]
+    for name in dict.fromkeys(job.segments):
+        if name == "fold":
+            raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
+        if "users" in contents and contents["users"].has(SEGMENT + name):
+            values = dict.fromkeys((*_names(profile["users", SEGMENT + name]), NULL, ABSENT))
+        elif "train" in contents:
+            values = dict.fromkeys(ACTIVITY)
+        else:
+            raise InputError("The segment 'activity' needs the table [train]. Add it, with its `path`.")
+        segments += [f"{name}={value}" for value in values]
+    limits.enforce("segments", len(segments) - 1 - 2 * len(job.segments), "Group the values, or split the job.")
+    return tuple(segments)
+
+
+def check_baseline(job: Job, models: Collection[str]) -> None:
+    baseline = job.statistics.baseline
+    # A baseline that a gate names may be absent: the run is then published, and that gate fails.
+    if baseline is not None and baseline not in models and not any(baseline in gate.rivals for gate in job.gates):
+        raise unknown("baseline", baseline, models)
+
+
+def _check(plan: EvaluationPlan, contents: dict[str, Contents]) -> None:
+    job = plan.job
+    check_baseline(job, plan.models)
+    asked = {*(job.statistics.pairwise or ()), *(job.statistics.omnibus or ())}
+    if (unfit := asked & designs.NEED_FOLDS) and not plan.folds:
+        raise InputError(f"{min(unfit)} tests across folds, and this job has none. Use paired_t and rm_anova.")
+    for gate in job.gates:
+        if gate.rivals and not plan.folds and find_metric(gate.metric, plan.metrics).kind == "global":
+            raise InputError(
+                f"{gate.metric} has no value for each user to test, so its gate takes at_least, at_most or max_drop."
+            )
+    predictions = contents.get("predictions")
+    if predictions and not predictions.has("user_id") and len(plan.layouts["predictions"].trainings) > 1:
+        raise InputError(
+            f"{predictions.sources[0].name} has no column row_id, nor user_id and item_id, so the models' rows cannot "
+            'be paired. In [predictions], name yours: columns = { row_id = "your column" }.'
+        )
+    size = plan.fold_count * len(plan.segments) * len(plan.metrics) * len(plan.models) ** 2
+    limits.enforce("comparisons (folds × segments × metrics × models²)", size, "Split the job.")
+
+
+def _typical_rating(contents: dict[str, Contents]) -> float:
+    input, column = ("truth", "rating") if "truth" in contents else ("predictions", "actual")
+    for fragment in contents[input].fragments:
+        ratings = scanning.collect(fragment, scanning.scan(fragment, [column]).drop_nulls().head(1000))
+        if len(ratings):
+            return float(read.checker(fragment).numbers(ratings, column).sort()[len(ratings) // 2])
+    return 0

@@ -1,0 +1,132 @@
+"""Columns of scores that were computed elsewhere, as metrics: their directions, bounds and precision."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from evaljob import limits
+from evaljob.config import Job, Scores
+from evaljob.config.resolve import check_references
+from evaljob.errors import InputError, examples, unknown
+from evaljob.inputs.listing import Contents
+from evaljob.inputs.profile import InputProfile
+from evaljob.inputs.row_labels import refuse_labels
+from evaljob.inputs.score_columns import covariates_of, metric_names, ratios_of
+from evaljob.inputs.sources import VALUE
+from evaljob.metrics import Direction, Metric, plain_name, pooled
+from evaljob.metrics.registry import POSITIVE, SHARE, UNBOUNDED
+from evaljob.metrics.terms import terms_in
+from evaljob.metrics.usual_names import meaning_of
+from evaljob.notices import Notice
+
+
+def score_names(contents: Contents) -> list[str]:
+    return [name.removeprefix(VALUE) for name in contents.sources[0].columns if name.startswith(VALUE)]
+
+
+def score_metrics(job: Job, scores: Contents, profile: InputProfile | None = None) -> tuple[Metric, ...]:
+    """Without the profile of their values, the metrics are unbounded."""
+    spec, names = job.scores, metric_names(job, score_names(scores))
+    assert spec is not None
+    limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
+    for key in ("lower_is_better", "higher_is_better", "covariates"):
+        if odd := set(map(plain_name, getattr(spec, key))) - set(names):
+            raise unknown(f"metric in {key}:", min(odd), names)
+    _check_covariates(spec, scores)
+    refuse_labels(job, scores)
+    metrics = tuple(_metric(spec, name) for name in names)
+    _refuse_gates_without_direction(job, metrics)
+    check_references(job, metrics)
+    return metrics if profile is None else tuple(_bounded(job, metric, scores, profile) for metric in metrics)
+
+
+def _metric(spec: Scores, name: str) -> Metric:
+    formula, expression = "Computed elsewhere", pl.col(name)
+    if ratio := ratios_of(spec).get(name):
+        formula, expression = "Σ {} / Σ {}".format(*ratio), pooled(pl.col(ratio[0])) / pooled(pl.col(ratio[1]))
+    if covariate := covariates_of(spec).get(name):
+        formula += f"; its differences are adjusted for {covariate} (CUPED)"
+    direction = _listed_directions(spec).get(name, meaning_of(name).direction)
+    return Metric(name, "scores", direction, formula, expression, terms_in(expression), covariate=covariate)
+
+
+def _listed_directions(spec: Scores) -> dict[str, Direction]:
+    lower: dict[str, Direction] = dict.fromkeys(map(plain_name, spec.lower_is_better), "lower")
+    higher: dict[str, Direction] = dict.fromkeys(map(plain_name, spec.higher_is_better), "higher")
+    if both := lower.keys() & higher.keys():
+        raise InputError(f"[scores] lists {min(both)!r} in both lower_is_better and higher_is_better. Remove one.")
+    return lower | higher
+
+
+def _check_covariates(spec: Scores, scores: Contents) -> None:
+    for name, covariate in covariates_of(spec).items():
+        if name in ratios_of(spec):
+            raise InputError(f"[scores] covariates: {name} is a ratio, and only a mean takes a covariate. Remove it.")
+        if name == covariate:
+            raise InputError(f"[scores] covariates: {name} cannot adjust itself. Name a column from before the test.")
+        if scores.has("seed") or (scores.has("fold") and not scores.has("user_id")):
+            raise InputError("[scores] covariates adjust the values of users, not those of folds or seeds. Remove it.")
+
+
+def _refuse_gates_without_direction(job: Job, metrics: tuple[Metric, ...]) -> None:
+    compared = {plain_name(gate.metric) for gate in job.gates if gate.rivals or gate.max_drop is not None}
+    for metric in metrics:
+        if metric.direction == "neither" and metric.name in compared:
+            raise InputError(f"A gate needs the good direction of {metric.name}. {_how_to_direct(metric.name)}")
+
+
+def _how_to_direct(name: str) -> str:
+    return f'In [scores], set higher_is_better = ["{name}"] or lower_is_better; `compare` has flags of those names.'
+
+
+def score_notices(job: Job, metrics: tuple[Metric, ...]) -> tuple[Notice, ...]:
+    if job.scores and (names := [metric.name for metric in metrics if metric.direction == "neither"]):
+        message = f"No good direction is known for {examples(names, 12)}. {_how_to_direct(names[0])}"
+        return (Notice("scores", "direction_unknown", message, number=len(names)),)
+    if job.scores and job.scores.wide and not job.metrics and not _listed_directions(job.scores):
+        message = "The table names no metric, so higher is taken as better. Name it in `metrics`, as in -m rmse."
+        return (Notice("scores", "direction_assumed", message),)
+    return ()
+
+
+def _columns(job: Job, metric: Metric, scores: Contents) -> list[str]:
+    return [VALUE + name for name in (score_names(scores) if job.scores and job.scores.wide else metric.columns)]
+
+
+def _extremes(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> tuple[float, float]:
+    """The lowest and highest value in the metric's columns, or 0 if that lies beyond them."""
+    assert job.scores is not None
+    ends: list[Any] = [
+        end for name in _columns(job, metric, scores) for end in profile["scores", f"extremes of {name}"]
+    ]
+    ends += [0, 0 if job.scores.missing in (None, "drop") else job.scores.missing]
+    return min(ends), max(ends)
+
+
+def _bounded(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> Metric:
+    """A bound that the name suggests holds only if no value passes it: ndcg may be in percent."""
+    assert job.scores is not None
+    lowest, highest = _extremes(job, metric, scores, profile)
+    if metric.direction == "lower" and lowest < 0 == highest and metric.name not in _listed_directions(job.scores):
+        raise InputError(  # scikit-learn negates errors, under whatever name it is given
+            f"[scores] {metric.name!r} is named like an error, but its values are negative. If they were negated, "
+            f"name it neg_{metric.name} or list it in `higher_is_better`; if lower is better, in `lower_is_better`."
+        )
+    if metric.kind == "pooled":
+        return replace(metric, bounds=POSITIVE if lowest == 0 else UNBOUNDED)
+    types = {source.types[name] for source in scores.sources for name in _columns(job, metric, scores)}
+    low, high = meaning_of(metric.name).bounds
+    if types == {pl.Boolean} or ((low, high) == UNBOUNDED and lowest == 0 and highest <= 1):
+        low, high = SHARE
+    return replace(metric, bounds=(low if low <= lowest else -math.inf, high if highest <= high else math.inf))
+
+
+def decimals_of(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> int:
+    """As many as make 12 significant digits of the largest value, or 6 of a Float32."""
+    if metric.kind == "pooled":
+        return 12
+    is_single = any(one.types[name] == pl.Float32 for one in scores.sources for name in _columns(job, metric, scores))
+    largest = max(map(abs, _extremes(job, metric, scores, profile))) or 1
+    return (6 if is_single else 12) - 1 - math.floor(math.log10(largest))
