@@ -53,11 +53,12 @@ class Uncertainty:
         return np.where(t > 0, tail, 1 - tail)
 
     def growth_to_show(self, effect: float, alpha: float) -> Array:
-        """How many times as many units would show an effect with 80% power. NaN if the seeds alone prevent that."""
+        """How many times as many users and seeds would show an effect with 80% power."""
         quantiles = sum(tails.t_quantile(probability, self.df) for probability in (1 - alpha / 2, POWER))
-        room = (effect / quantiles) ** 2 - self.seeds.sum(axis=0)
-        sampled, unseen = self.sampled.sum(axis=0), self.unseen.sum(axis=0)  # these shrink as 1/n and 1/n²
-        return np.where(room > 0, (sampled + np.sqrt(sampled**2 + 4 * room * unseen)) / (2 * room), np.nan)
+        wanted, unseen = (effect / quantiles) ** 2, self.unseen.sum(axis=0)
+        rest = self.variance - unseen  # this shrinks as 1/n, and the pseudo-users' part as 1/n²
+        growth: Array = (rest + np.sqrt(rest**2 + 4 * wanted * unseen)) / (2 * wanted)
+        return growth
 
 
 def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weight: int = HALF_WEIGHT) -> Array:
@@ -79,8 +80,13 @@ def _span(evidence: TestInput, models: Array) -> Array:
 
 def differing_users(evidence: TestInput) -> Array:
     """For each model, those who do not share its lowest or its highest value, whichever is the more common."""
+    own, (low, high) = evidence.everyone, evidence.recipe.bounds
+    if evidence.recipe.units_are_seeds:
+        return own.n
     tied = evidence.summary.extremes.counts.max(axis=0)
-    differing: Array = evidence.summary.everyone.n - tied * (tied > 1) * (not evidence.recipe.units_are_seeds)
+    # Values that crowd against a bound are as good as tied. Then twice Kish's effective number is the smaller count.
+    room = np.minimum(own.value - low, high - own.value) if evidence.formula is None else np.inf
+    differing: Array = np.fmin(own.n - tied * (tied > 1), 2 * own.n / (1 + own.variance / room**2))
     return differing
 
 
