@@ -8,7 +8,7 @@ import polars as pl
 
 from evaljob import storage
 from evaljob.inputs.text import dates, delimited, jsonl, layout, numbers
-from evaljob.inputs.text.file import TextFile
+from evaljob.inputs.text.file import TextFile as TextFile
 
 GROUP_ROWS = 500_000
 _GROUP_BYTES = 64 << 20  # wide rows make smaller row groups
