@@ -37,7 +37,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import on first use: `--help` stays instant, and a worker can limit its threads before Polars loads."""
     if name in __all__:
-        for module in ("errors", "job", "metrics", "api"):
+        for module in ("errors", "config", "metrics", "api"):
             if hasattr(found := importlib.import_module(f"evaljob.{module}"), name):
                 return getattr(found, name)
     raise AttributeError(f"module 'evaljob' has no attribute {name!r}")

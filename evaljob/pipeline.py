@@ -15,7 +15,7 @@ from evaljob.config import Job
 from evaljob.config.resolve import Resolved, resolve
 from evaljob.errors import InputError, counted
 from evaljob.execution import backends, graph, profiling
-from evaljob.execution.backends import Runner
+from evaljob.execution.backends import Backend
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
@@ -68,9 +68,9 @@ def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wr
         cluster = backends.connect(job.cluster, client=client, visible=visible, logs=f"{job.output}/logs")
         with occupied(workspace):
             try:
-                with cluster as runner:
+                with cluster as backend:
                     tables, manifest = _compute(
-                        _Attempt(job, date, resolved, listings, levels, key, workspace, wrong_footer), runner
+                        _Attempt(job, date, resolved, listings, levels, key, workspace, wrong_footer), backend
                     )
             except InputError:
                 refuse_changed(listings)  # the likelier cause
@@ -96,18 +96,18 @@ def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
     return run
 
 
-def _compute(attempt: _Attempt, runner: Runner) -> tuple[dict[str, pl.DataFrame], Manifest]:
+def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFrame], Manifest]:
     job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
     clock = [time.perf_counter()]
     contents = without_unread_truth(
-        profiling.open_inputs(attempt.listings, runner, workspace.scratch, rows_in(memory), attempt.wrong_footer)
+        profiling.open_inputs(attempt.listings, backend, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
     plan = plan_evaluation(
-        job, attempt.date, attempt.resolved.metrics, contents, profiling.profile_inputs(contents, runner)
+        job, attempt.date, attempt.resolved.metrics, contents, profiling.profile_inputs(contents, backend)
     )
     plan = replace(plan, notices=(*attempt.resolved.notices, *plan.notices))
-    shard_plan = graph.plan_shards(plan, contents, runner, memory)
-    checkpoints, finished = graph.resume(plan, shard_plan, attempt.key, workspace, runner)
+    shard_plan = graph.plan_shards(plan, contents, backend, memory)
+    checkpoints, finished = graph.resume(plan, shard_plan, attempt.key, workspace, backend)
     workspace.clear_abandoned()
     resumed = f", {len(finished)} of them already finished" if finished else ""
     log.info("Scoring %s in %s%s", counted(len(plan.models), "model"), counted(len(checkpoints), "shard"), resumed)
@@ -115,15 +115,15 @@ def _compute(attempt: _Attempt, runner: Runner) -> tuple[dict[str, pl.DataFrame]
 
     items = contents["items"].fragments if "items" in contents else []
     tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch)
-    with profiling.doubting_footers(contents, runner):
-        outcome, *catalogues = tasks.compute(runner, "Scoring", wanted)
-    check_ids(plan, contents, outcome.measured.audit, runner)
+    with profiling.doubting_footers(contents, backend):
+        outcome, *catalogues = tasks.compute(backend, "Scoring", wanted)
+    check_ids(plan, contents, outcome.measured.audit, backend)
     refuse_no_users(plan, outcome.measured.audit)
     refuse_unclear_scores(plan, outcome.measured.audit)
     refuse_identical_folds(plan.folds, outcome.measured.truth_digests)
     clock.append(time.perf_counter())
 
-    ranks = graph.rank_all(plan, outcome.splitters, checkpoints, runner, memory)
+    ranks = graph.rank_all(plan, outcome.splitters, checkpoints, backend, memory)
     tables, design = analyse(plan, outcome.measured, ranks, catalogues, attempt.levels)
     clock.append(time.perf_counter())
     manifest = Manifest(

@@ -20,8 +20,8 @@ from evaljob.stats import designs
 def describe_plan(job: Job, date: datetime.date) -> str:
     resolved, memory = resolve(job), memory_per_task(job.cluster)
     listings = list_inputs(job, resolved, date, {})
-    with backends.connect(Cluster(), visible=[], logs="") as runner:
-        contents = without_unread_truth(profiling.open_inputs(listings, runner, None, rows_in(memory)))
+    with backends.connect(Cluster(), visible=[], logs="") as backend:
+        contents = without_unread_truth(profiling.open_inputs(listings, backend, None, rows_in(memory)))
     metrics = score_metrics(job, contents["scores"]) if job.scores else resolved.metrics
     if (models := _known_models(job, contents)) is not None:
         limits.enforce("models", len(models), "Split the job.")

@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from evaljob import storage
-from evaljob.config.model import INPUTS, Job, Table
+from evaljob.config.model import INPUTS, Job, Settings
 from evaljob.errors import InputError, unknown
 
 PATH_KEYS = (
@@ -63,7 +63,7 @@ def _override(settings: dict[str, Any], override: str) -> None:
         raise InputError(f"--set takes key=value, as in cluster.kind=processes; got {override!r}.")
     key, text = found.groups()
     *tables, name = (quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|([^."]+)', key.strip()) or [("", "")])
-    owner: type[Table] | None = Job
+    owner: type[Settings] | None = Job
     for table in tables:
         settings = settings.setdefault(table, {})
         if not isinstance(settings, dict):
@@ -111,16 +111,16 @@ def _absolute(path: Any, folder: Path, key: str) -> Any:
     return text.rstrip("/")
 
 
-def _fields(table: type[Table] | None) -> dict[str, Any]:
+def _fields(table: type[Settings] | None) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(table)} if table else {}
 
 
-def _table_in(annotation: Any) -> type[Table] | None:
+def _table_in(annotation: Any) -> type[Settings] | None:
     kinds = (annotation, *get_args(annotation))
-    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Table)), None)
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Settings)), None)
 
 
-def _check_keys(settings: Any, table: type[Table] | None, prefix: str) -> None:
+def _check_keys(settings: Any, table: type[Settings] | None, prefix: str) -> None:
     """Refuse what msgspec would accept, or would refuse without a fix."""
     if isinstance(settings, list):
         for item in settings:

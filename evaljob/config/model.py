@@ -15,11 +15,11 @@ Percentage = Annotated[str, Meta(pattern=r"^(\d+\.?\d*|\.\d+) ?%$")]
 INPUTS = ("truth", "recommendations", "predictions", "train", "items", "users", "previous", "log", "scores")
 
 
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Input(Table, frozen=True):
+class Input(Settings, frozen=True):
     path: str | list[str] = []
     where: str | None = None
     columns: dict[str, str] = {}
@@ -59,7 +59,7 @@ class Scores(Input, frozen=True):
     covariates: dict[str, str] = {}
 
 
-class Statistics(Table, frozen=True):
+class Statistics(Settings, frozen=True):
     alpha: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
     correction: Correction = "holm"
     baseline: str | None = None
@@ -71,7 +71,7 @@ class Statistics(Table, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
 
 
-class Cluster(Table, frozen=True):
+class Cluster(Settings, frozen=True):
     kind: Literal["threads", "processes", "scheduler", "slurm"] = "threads"
     workers: Count | None = None
     cores: Count = 1
@@ -91,7 +91,7 @@ class Cluster(Table, frozen=True):
     timeout: Annotated[float, Meta(gt=0)] = 600
 
 
-class Gate(Table, frozen=True):
+class Gate(Settings, frozen=True):
     metric: str
     model: str
     segment: str = "all"
@@ -112,7 +112,7 @@ class Gate(Table, frozen=True):
         return [model for model in (self.not_worse_than, self.better_than) if model is not None]
 
 
-class Job(Table, frozen=True):
+class Job(Settings, frozen=True):
     """What to evaluate and where to put it. The fields are the keys of the job file."""
 
     output: str = "results"

@@ -8,7 +8,7 @@ import polars as pl
 from dask.task_spec import TaskRef
 
 from evaljob.execution import shuffle, value_counts
-from evaljob.execution.backends import Runner
+from evaljob.execution.backends import Backend
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shard_task import score_shard
 from evaljob.execution.shuffle import Split
@@ -29,24 +29,24 @@ from evaljob.scoring.context import Context
 from evaljob.scoring.item_counts import count_items, needs_item_counts
 
 
-def plan_shards(plan: EvaluationPlan, contents: dict[str, Contents], runner: Runner, memory: int) -> ShardPlan:
-    graph, fragments = Graph(), planning.fragments_to_sample(plan, contents, memory, runner.workers)
-    samples = [graph.add(sample_users, part, plan.user_type) for part in _shared_out(fragments, runner)]
-    sample = graph.compute(runner, "Sampling users", [graph.total(samples)])[0] if samples else None
-    partition, direct, shuffled = planning.choose_partition(plan, contents, sample, memory, runner.workers)
-    return planning.make_plan(plan, contents, partition, _cut_by_shard(direct, partition, runner), shuffled, memory)
+def plan_shards(plan: EvaluationPlan, contents: dict[str, Contents], backend: Backend, memory: int) -> ShardPlan:
+    graph, fragments = Graph(), planning.fragments_to_sample(plan, contents, memory, backend.workers)
+    samples = [graph.add(sample_users, part, plan.user_type) for part in _shared_out(fragments, backend)]
+    sample = graph.compute(backend, "Sampling users", [graph.total(samples)])[0] if samples else None
+    partition, direct, shuffled = planning.choose_partition(plan, contents, sample, memory, backend.workers)
+    return planning.make_plan(plan, contents, partition, _cut_by_shard(direct, partition, backend), shuffled, memory)
 
 
-def _shared_out(fragments: list[Fragment], runner: Runner) -> Iterator[list[Fragment]]:
-    most = min(1 << 23, sum(fragment.weight for fragment in fragments) / runner.workers)
+def _shared_out(fragments: list[Fragment], backend: Backend) -> Iterator[list[Fragment]]:
+    most = min(1 << 23, sum(fragment.weight for fragment in fragments) / backend.workers)
     return batches(fragments, lambda fragment: fragment.weight + 20_000, most)
 
 
-def _cut_by_shard(fragments: list[Fragment], partition: Partition, runner: Runner) -> list[Fragment]:
+def _cut_by_shard(fragments: list[Fragment], partition: Partition, backend: Backend) -> list[Fragment]:
     graph, wide = Graph(), row_ranges.worth_cutting(fragments, partition)
     cuts = graph.share(partition.cuts)
-    tasks = [graph.add(row_ranges.find, part, cuts) for part in _shared_out(wide, runner)]
-    found = dict(zip(wide, itertools.chain(*graph.compute(runner, "Finding users", tasks)), strict=True))
+    tasks = [graph.add(row_ranges.find, part, cuts) for part in _shared_out(wide, backend)]
+    found = dict(zip(wide, itertools.chain(*graph.compute(backend, "Finding users", tasks)), strict=True))
     return [part for fragment in fragments for part in row_ranges.cut(fragment, found.get(fragment, []))]
 
 
@@ -56,7 +56,7 @@ def assignments(plan: EvaluationPlan, shard_plan: ShardPlan) -> list[Assignment]
 
 
 def resume(
-    plan: EvaluationPlan, shard_plan: ShardPlan, run_key: str, workspace: Workspace, runner: Runner
+    plan: EvaluationPlan, shard_plan: ShardPlan, run_key: str, workspace: Workspace, backend: Backend
 ) -> tuple[list[Checkpoint], set[int]]:
     """This run's checkpoints, and the numbers of those taken over from unfinished runs with the same shards."""
     partition, graph = shard_plan.partition, Graph()
@@ -66,7 +66,7 @@ def resume(
     checkpoints = [workspace.checkpoint(key, number) for number in range(len(assignments(plan, shard_plan)))]
     reusable = workspace.reusable(key)
     adoptions = [graph.add(checkpoints[number].adopt, other) for number, other in reusable.items()]
-    return checkpoints, set(itertools.compress(reusable, graph.compute(runner, "Resuming", adoptions)))
+    return checkpoints, set(itertools.compress(reusable, graph.compute(backend, "Resuming", adoptions)))
 
 
 def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> ItemCounts:
@@ -124,14 +124,14 @@ def build(
 
 
 def rank_all(
-    plan: EvaluationPlan, splitters: Splitters, checkpoints: list[Checkpoint], runner: Runner, memory: int
+    plan: EvaluationPlan, splitters: Splitters, checkpoints: list[Checkpoint], backend: Backend, memory: int
 ) -> RankSums:
     graph = Graph()
     shared, paths = graph.share(plan), graph.share([checkpoint.tallies for checkpoint in checkpoints])
     # A third of the memory, as the allocators still hold what scoring took.
-    ranges = splitters.ranges(planning.rows_in(memory // 3), runner.workers)
+    ranges = splitters.ranges(planning.rows_in(memory // 3), backend.workers)
     parts = [graph.add(value_counts.rank_range, shared, paths, low, high) for low, high in ranges]
     if not parts:
         return {}
-    ranks: RankSums = graph.compute(runner, "Ranking", [graph.total(parts)])[0]
+    ranks: RankSums = graph.compute(backend, "Ranking", [graph.total(parts)])[0]
     return ranks

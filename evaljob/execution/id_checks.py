@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from evaljob.errors import InputError, counted, examples
-from evaljob.execution.backends import Runner
+from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
@@ -34,7 +34,7 @@ class _Ids:
 
     plan: EvaluationPlan
     contents: dict[str, Contents]
-    runner: Runner
+    backend: Backend
 
     def of(self, input: str, column: str, model: int | None = None, *, glimpse: bool = False) -> tuple[pl.Series, str]:
         """With the name of a file. Of users, only some; with `glimpse`, only those of the first rows."""
@@ -49,12 +49,12 @@ class _Ids:
             graph.add(_ids, fragment, layout, model, column)
             for fragment in fragments[: 16 if column == "user_id" else None]
         ]
-        [found] = graph.compute(self.runner, "Checking ids", [graph.total(parts)])
+        [found] = graph.compute(self.backend, "Checking ids", [graph.total(parts)])
         return found.frame[column].sort(), first.source.name
 
 
-def check_ids(plan: EvaluationPlan, contents: dict[str, Contents], audit: Audit, runner: Runner) -> None:
-    ids = _Ids(plan, contents, runner)
+def check_ids(plan: EvaluationPlan, contents: dict[str, Contents], audit: Audit, backend: Backend) -> None:
+    ids = _Ids(plan, contents, backend)
     for family in plan.families:
         if "truth" in contents:
             _against_truth(ids, family, audit)

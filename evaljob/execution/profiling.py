@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evaljob.errors import InputError
-from evaljob.execution.backends import Runner
+from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph, batches
 from evaljob.inputs import positions, profile
 from evaljob.inputs.discovery.files import File
@@ -27,7 +27,7 @@ def _open(request: Request, files: list[tuple[File, str | None]], most_rows: int
 
 def open_inputs(
     listings: dict[str, Listing],
-    runner: Runner,
+    backend: Backend,
     scratch: str | None,
     most_rows: int,
     wrong_footer: Notice | None = None,
@@ -42,9 +42,9 @@ def open_inputs(
             graph.total([graph.add(_open, listing.request, part, most_rows, not wrong_footer) for part in parts])
         )
     try:
-        found = graph.compute(runner, "Opening files", inputs)
+        found = graph.compute(backend, "Opening files", inputs)
     except WrongFooter as error:
-        return open_inputs(listings, runner, scratch, most_rows, error.notice)
+        return open_inputs(listings, backend, scratch, most_rows, error.notice)
     contents = {}
     for (input, listing), opened in zip(listings.items(), found, strict=True):
         frames = [open_frame(listing.request, frame, model, most_rows) for model, frame in listing.frames.items()]
@@ -55,7 +55,7 @@ def open_inputs(
 
 
 @contextlib.contextmanager
-def doubting_footers(contents: dict[str, Contents], runner: Runner) -> Iterator[None]:
+def doubting_footers(contents: dict[str, Contents], backend: Backend) -> Iterator[None]:
     """A shard may refuse its rows only because a wrong footer hid others from it. That is then the error."""
     try:
         yield
@@ -66,12 +66,12 @@ def doubting_footers(contents: dict[str, Contents], runner: Runner) -> Iterator[
                 fragment for one in contents.values() for fragment in one.fragments if "user_id" in fragment.ranges
             ]
             graph.compute(
-                runner, "Checking footers", [graph.add(confirm, fragment, "user_id") for fragment in fragments]
+                backend, "Checking footers", [graph.add(confirm, fragment, "user_id") for fragment in fragments]
             )
         raise
 
 
-def profile_inputs(contents: dict[str, Contents], runner: Runner) -> InputProfile:
+def profile_inputs(contents: dict[str, Contents], backend: Backend) -> InputProfile:
     graph, fragments = Graph(), [fragment for one in contents.values() for fragment in one.fragments]
     doubts = profile.Doubts(
         mixed_ids(contents),
@@ -82,4 +82,4 @@ def profile_inputs(contents: dict[str, Contents], runner: Runner) -> InputProfil
         graph.add(profile.gather, part, doubts)
         for part in batches(fragments, lambda fragment: fragment.weight + 50_000, _ROWS_PER_TASK)
     ]
-    return graph.compute(runner, "Surveying", [graph.total(parts)])[0] or InputProfile()
+    return graph.compute(backend, "Surveying", [graph.total(parts)])[0] or InputProfile()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from dask.task_spec import Task, TaskRef
 
-from evaljob.execution.backends import Runner
+from evaljob.execution.backends import Backend
 from evaljob.progress import progress
 from evaljob.stats.summary import add
 
@@ -46,11 +46,11 @@ class Graph:
             parts = [self.add(_total, *parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
         return self.add(_total, *parts)
 
-    def compute(self, runner: Runner, title: str, wanted: Sequence[TaskRef]) -> list[Any]:
+    def compute(self, backend: Backend, title: str, wanted: Sequence[TaskRef]) -> list[Any]:
         if not wanted:
             return []
         with progress(title, len(self.tasks)) as advance:
-            return runner.compute(self.tasks, [ref.key for ref in wanted], lambda _: advance())  # type: ignore[misc]
+            return backend.compute(self.tasks, [ref.key for ref in wanted], lambda _: advance())  # type: ignore[misc]
 
 
 def batches(items: Sequence[Item], weigh: Callable[[Item], float], most: float) -> Iterator[list[Item]]:

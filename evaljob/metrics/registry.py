@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import polars as pl
 
 from evaljob.errors import InputError, unknown
-from evaljob.metrics.tables import COLUMN_NEEDS, FLAGS, TABLES, TableName
+from evaljob.metrics.schemas import COLUMN_NEEDS, FLAGS, TABLES, TableName
 from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]

@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from evaljob.metrics.tables import FLAGS
+from evaljob.metrics.schemas import FLAGS
 
 Scope = Literal["total", "ideal", "pooled"]
 Shape = Literal["by_row", "aggregate", "other"]

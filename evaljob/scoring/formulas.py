@@ -16,7 +16,7 @@ MetricValues = dict[str, pl.DataFrame]
 
 @dataclass(frozen=True)
 class MetricTable:
-    """One of the tables that evaljob.metrics.tables describes."""
+    """One of the tables that evaljob.metrics.schemas describes."""
 
     rows: pl.LazyFrame  # each with its `list_index`
     lists: pl.DataFrame  # a row for each list, also for one without rows

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evaljob.metrics.tables import COLUMN_NEEDS
+from evaljob.metrics.schemas import COLUMN_NEEDS
 from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.catalogue import ItemCounts
 from evaljob.scoring.context import Context

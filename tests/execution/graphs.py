@@ -13,5 +13,5 @@ def fan(function, count):
     return graph | {last: Task(last, lambda *values: list(values), *map(TaskRef, graph))}, [last]
 
 
-def run(runner, function, count):
-    return runner.compute(*fan(function, count), lambda key: None)[0]
+def run(backend, function, count):
+    return backend.compute(*fan(function, count), lambda key: None)[0]

@@ -26,8 +26,8 @@ def local(kind, **settings):
 def test_values_and_progress(kind):
     graph, keys = fan(lambda i: i * i, 9)
     done = []
-    with local(kind) as runner:
-        assert runner.compute(graph, keys, done.append) == [[i * i for i in range(9)]]
+    with local(kind) as backend:
+        assert backend.compute(graph, keys, done.append) == [[i * i for i in range(9)]]
     assert sorted(done) == sorted(graph)
 
 
@@ -42,9 +42,9 @@ def test_an_error_keeps_its_type_and_waits_for_running_tasks(kind, tmp_path):
         time.sleep(0.2)
         (tmp_path / "finished").touch()
 
-    with local(kind) as runner:
+    with local(kind) as backend:
         with pytest.raises(InputError, match=r"^bad rows$"):
-            run(runner, task, 2)
+            run(backend, task, 2)
         assert (tmp_path / "finished").exists()
 
 
@@ -63,9 +63,9 @@ def test_processes_follow_cores_open_no_port_and_end(tmp_path, capfd):
             time.sleep(0.01)
         return os.getpid(), polars.thread_pool_size()
 
-    with local("processes", workers=1, cores=3) as runner:
-        threads = dict(run(runner, task, 6))
-        assert (runner.workers, [*threads.values()], listening(*threads)) == (3, [1, 1, 1], set())
+    with local("processes", workers=1, cores=3) as backend:
+        threads = dict(run(backend, task, 6))
+        assert (backend.workers, [*threads.values()], listening(*threads)) == (3, [1, 1, 1], set())
     assert all(map(is_gone, threads))
     assert capfd.readouterr().out == ""
 
@@ -81,8 +81,8 @@ def test_a_process_killed_halfway_through_its_answer_is_replaced(tmp_path):
             multiprocessing.connection.Connection._send = die_after_the_header
         return i
 
-    with local("processes", workers=1) as runner:
-        assert run(runner, task, 2) == [0, 1]
+    with local("processes", workers=1) as backend:
+        assert run(backend, task, 2) == [0, 1]
 
 
 def test_a_killed_process_is_replaced(tmp_path):
@@ -92,14 +92,14 @@ def test_a_killed_process_is_replaced(tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return i
 
-    with local("processes", workers=1, cores=2) as runner:
-        assert run(runner, task, 6) == list(range(6))
+    with local("processes", workers=1, cores=2) as backend:
+        assert run(backend, task, 6) == list(range(6))
     assert (tmp_path / "killed").exists()
 
 
 def test_a_task_that_always_kills_ends_the_run():
-    with local("processes", workers=1) as runner, pytest.raises(RunError, match="lack of memory"):
-        run(runner, lambda i: os.kill(os.getpid(), signal.SIGKILL), 1)
+    with local("processes", workers=1) as backend, pytest.raises(RunError, match="lack of memory"):
+        run(backend, lambda i: os.kill(os.getpid(), signal.SIGKILL), 1)
 
 
 def test_an_error_that_cannot_be_unpickled_still_arrives():
@@ -110,8 +110,8 @@ def test_an_error_that_cannot_be_unpickled_still_arrives():
 
         raise Odd("very", "odd")
 
-    with local("processes", workers=1) as runner, pytest.raises(RuntimeError, match="very odd"):
-        run(runner, task, 1)
+    with local("processes", workers=1) as backend, pytest.raises(RuntimeError, match="very odd"):
+        run(backend, task, 1)
 
 
 SCRIPT = """
@@ -126,9 +126,9 @@ def task(i):
 
 print("script", flush=True)
 graph = {("t", i): Task(("t", i), task, i) for i in range(100)}
-with connect(Cluster(kind=sys.argv[1], workers=1), visible=[], logs="") as runner:
+with connect(Cluster(kind=sys.argv[1], workers=1), visible=[], logs="") as backend:
     assert "distributed" not in sys.modules
-    runner.compute(graph, list(graph), lambda key: None)
+    backend.compute(graph, list(graph), lambda key: None)
 """
 
 

@@ -35,9 +35,9 @@ def test_workers_are_private_follow_cores_and_leave_only_logs(tmp_path):
         return os.getpid(), polars.thread_pool_size(), distributed.get_worker().address
 
     logs = tmp_path / """it's 100%j "odd" #$(touch x) ~"""
-    with start(logs, cores=3) as runner:
-        [(pid, threads, address)] = set(run(runner, task, 4))
-        assert (runner.workers, threads, address[:6]) == (3, 3, "tls://")
+    with start(logs, cores=3) as backend:
+        [(pid, threads, address)] = set(run(backend, task, 4))
+        assert (backend.workers, threads, address[:6]) == (3, 3, "tls://")
         ports = listening(os.getpid(), pid, psutil.Process(pid).ppid())
         assert len(ports) >= 3
         assert {host for host, _ in ports} == {"127.0.0.1"}
@@ -48,8 +48,8 @@ def test_workers_are_private_follow_cores_and_leave_only_logs(tmp_path):
 
 
 def test_http_stays_on_loopback_when_the_cluster_listens_elsewhere(tmp_path):
-    with start(tmp_path, host="127.0.0.2") as runner:
-        [worker] = run(runner, lambda i: os.getpid(), 1)
+    with start(tmp_path, host="127.0.0.2") as backend:
+        [worker] = run(backend, lambda i: os.getpid(), 1)
         [(_, port)] = [one for one in listening(os.getpid()) if one[0] != "127.0.0.2"]
         with pytest.raises(urllib.error.HTTPError, match="404"):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/info")
@@ -67,10 +67,10 @@ def test_a_killed_worker_is_replaced_and_cancelled_jobs_end_the_run(tmp_path):
         subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]], check=True)
         time.sleep(60)
 
-    with start(tmp_path) as runner:
-        assert run(runner, die_once, 3) == [0, 1, 2]
+    with start(tmp_path) as backend:
+        assert run(backend, die_once, 3) == [0, 1, 2]
         with pytest.raises(RunError, match=r"(?s)All workers died.*closes with"):
-            run(runner, cancel, 1)
+            run(backend, cancel, 1)
 
 
 def test_workers_that_stay_in_the_queue_are_cancelled(tmp_path):

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from evaljob.config import Cluster
-from evaljob.execution.backends.runner import Local, Runner
+from evaljob.execution.backends.backend import Backend, Local
 from evaljob.execution.launch.resources import workers_of
 
-__all__ = ["Runner", "connect", "workers_of"]
+__all__ = ["Backend", "connect", "workers_of"]
 
 
 def connect(
     cluster: Cluster, *, client: Any = None, visible: Sequence[str], logs: str
-) -> AbstractContextManager[Runner]:
+) -> AbstractContextManager[Backend]:
     """Start or reach the workers. Each must see the paths in `visible`; Slurm's write their logs to `logs`."""
     # Each kind is imported on demand: `distributed` alone takes a quarter of a second.
     if client is not None or cluster.kind == "scheduler":

@@ -20,7 +20,7 @@ import loky
 from dask.task_spec import Task
 
 from evaljob import tuning
-from evaljob.execution.backends.runner import Inputs, Local, deadly
+from evaljob.execution.backends.backend import Inputs, Local, deadly
 from evaljob.execution.launch.resources import thread_limits
 from evaljob.progress import log
 

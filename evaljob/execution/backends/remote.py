@@ -15,7 +15,7 @@ from distributed.comm.core import CommClosedError
 
 from evaljob.errors import RunError
 from evaljob.execution.backends import fitness
-from evaljob.execution.backends.runner import Inputs, Key, Tasks, deadly, routed
+from evaljob.execution.backends.backend import Inputs, Key, Tasks, deadly, routed
 from evaljob.results.manifest import versions
 
 LOST = "The connection to the Dask scheduler was lost. Run the job again: it resumes."

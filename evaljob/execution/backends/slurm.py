@@ -87,9 +87,9 @@ def start(cluster: Cluster, visible: Sequence[str], logs: str) -> Iterator[Remot
         for _ in range(count):
             jobs.queue(_worker_command(cluster, scheduler.scheduler_address, keys))
         log.info("Waiting for the first of %s from Slurm; logs in %s", counted(count, "worker"), logs)
-        runner = Remote(client, visible, timeout=cluster.timeout, advice=jobs.advice, may_come=jobs.any_left)
-        runner.workers = resources.workers_of(cluster)  # the others join as the queue lets them
-        yield runner
+        backend = Remote(client, visible, timeout=cluster.timeout, advice=jobs.advice, may_come=jobs.any_left)
+        backend.workers = resources.workers_of(cluster)  # the others join as the queue lets them
+        yield backend
 
 
 def _worker_command(cluster: Cluster, scheduler: str, keys: str) -> list[str]:

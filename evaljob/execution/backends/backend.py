@@ -16,7 +16,7 @@ Tasks = dict[Key, Any]
 Inputs = dict[Key, Any]
 
 
-class Runner(Protocol):
+class Backend(Protocol):
     @property
     def workers(self) -> int:
         """How many tasks run at once."""

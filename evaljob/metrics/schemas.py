@@ -7,7 +7,7 @@ TableName = Literal["hits", "relevant", "list", "ratings", "exposure", "scores"]
 
 
 @dataclass(frozen=True)
-class Table:
+class Schema:
     rows: str
     needs: tuple[str, ...]
     columns: dict[str, str]
@@ -18,8 +18,8 @@ _K = "The cutoff; without one, the list's last position, or 1 if it is empty"
 _RELEVANT = "The number of the user's relevant items"
 _LISTS = ("truth", "recommendations")
 
-TABLES: dict[str, Table] = {
-    "hits": Table(
+TABLES: dict[str, Schema] = {
+    "hits": Schema(
         "One row for each of the first k positions that may hold a relevant item. Among equal scores, a column "
         "is its exact mean over their orders. Without rows, a sum is 0, as is an aggregate that would be null.",
         _LISTS,
@@ -34,13 +34,13 @@ TABLES: dict[str, Table] = {
         },
         {"k": _K, "relevant": _RELEVANT},
     ),
-    "relevant": Table(
+    "relevant": Schema(
         "One row for each relevant item. The items that the first k positions leave out are tied below them.",
         (*_LISTS, "catalogue"),
         {"position": "From 1; among ties, the mean position", "gain": "The item's rating, 1 without ratings"},
         {"relevant": _RELEVANT, "catalogue": "The number of items in any input; in a log, in the list"},
     ),
-    "list": Table(
+    "list": Schema(
         "One row for each item in the first k positions; equal scores are cut by item id. A user without rows is null.",
         _LISTS,
         {
@@ -56,7 +56,7 @@ TABLES: dict[str, Table] = {
         },
         {"k": _K, "listed": "The number of rows", "similarity": "Σ cosine similarity over the rows' unordered pairs"},
     ),
-    "ratings": Table(
+    "ratings": Schema(
         "One row for each truth row, whatever the threshold. Above means strictly higher, for the same user.",
         ("predictions",),
         {
@@ -73,7 +73,7 @@ TABLES: dict[str, Table] = {
         },
         {"rated": "The number of rows"},
     ),
-    "exposure": Table(
+    "exposure": Schema(
         "One row for each item that is in the catalogue or in an evaluated user's first k positions, for all users "
         "together. The metric is a plain aggregate of it, and has no per-user value.",
         _LISTS,
