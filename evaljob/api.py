@@ -14,8 +14,8 @@ import polars as pl
 from evaljob.config import Input, Job, build, load
 from evaljob.config.dates import run_date
 from evaljob.config.load import absolute_path
-from evaljob.config.model import INPUTS
 from evaljob.errors import InputError, examples
+from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.pipeline import execute
 from evaljob.results import runs
 from evaljob.results.tables import Results
@@ -48,11 +48,11 @@ def evaluate(
     settings |= {"truth": truth, "recommendations": recommendations}
     settings["metrics"] = [metrics] if isinstance(metrics, str) else [] if metrics is None else list(metrics)
     given = {}
-    for input in INPUTS:
+    for input in DECLARED:
         if (value := settings.pop(input, None)) is not None:
             settings[input], given[input] = _split_input(input, value)
     if threshold is not None:
-        settings.setdefault("log" if "log" in settings else "truth", {})["threshold"] = threshold
+        settings.setdefault(provider_of("truth", settings), {})["threshold"] = threshold
     if "output" in settings:
         raise InputError("evaluate() stores nothing, so it takes no output. Use evaljob.run for that.")
     with tempfile.TemporaryDirectory(prefix="evaljob-") as folder:
@@ -91,7 +91,7 @@ def _split_input(input: str, value: Any) -> tuple[dict[str, Any], dict[str | Non
         return options, {}
     del options["path"]
     if isinstance(data, Mapping):
-        if input not in ("recommendations", "predictions", "previous", "log", "scores"):
+        if not DECLARED[input].has_models:
             raise InputError(f"{input} takes a path or a frame. Only inputs with models take a dict, by model.")
         if len({str(model) for model in data} - {""}) < len(data):
             raise InputError(f"The models of {input} are {examples(data, 12)}. Give each a name of its own.")

@@ -8,6 +8,7 @@ from evaljob.config.resolve import resolve
 from evaljob.errors import counted, examples, printable, unknown
 from evaljob.execution import backends, profiling
 from evaljob.execution.launch.resources import memory_per_task
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.listing import Contents, Listing, list_inputs
 from evaljob.inputs.readings import reading_of
 from evaljob.plan.planning import check_baseline, inputs_with_folds, without_unread_truth
@@ -43,7 +44,8 @@ def describe_plan(job: Job, date: datetime.date) -> str:
     kind: designs.Kind = "folds" if inputs_with_folds(contents) else "paired"
     design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
     pairs = f"against {job.statistics.baseline!r}" if job.statistics.baseline else "on all pairs"
-    caveat = "; those for separate groups, if the models share few users" if job.log or job.scores else ""
+    has_arms = any(DECLARED[input].has_arms for input in contents)
+    caveat = "; those for separate groups, if the models share few users" if has_arms else ""
     tests = f"{', '.join(design.omnibus)}; {', '.join(design.pairwise)}"
     lines.append(f"Tests     {tests} {pairs} ({job.statistics.correction}){caveat}")
     if job.segments:
@@ -63,7 +65,7 @@ def _known_models(job: Job, contents: dict[str, Contents]) -> set[str] | None:
     if job.scores and job.scores.wide:
         return set(score_names(contents["scores"]))
     models: set[str | None] = set()
-    for one in (contents[input] for input in ("recommendations", "predictions", "log", "scores") if input in contents):
+    for one in (one for input, one in contents.items() if DECLARED[input].serves):
         models |= {part.labels.get("model") for part in one.fragments} | one.empty_models
         read = {fragment.source for fragment in one.fragments}
         models |= {source.labels.get("model") for source in one.sources if source not in read}

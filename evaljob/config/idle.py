@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from evaljob.config.model import Job
+from evaljob.config.model import Job, Truth
 from evaljob.errors import InputError
+from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 
@@ -18,8 +19,12 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
         yield Notice(input, "input_not_read", "No metric or segment needs this input, so it is not read.")
 
     lists = [metric for metric in metrics if metric.table != "ratings"]
-    input, truth = ("log", job.log) if job.log else ("truth", job.truth)
-    if truth and truth.threshold is not None and all(metric.threshold is not None for metric in lists):
+    truth = job.inputs.get(input := provider_of("truth", job.inputs))
+    if (
+        isinstance(truth, Truth)
+        and truth.threshold is not None
+        and all(metric.threshold is not None for metric in lists)
+    ):
         yield without_effect(input, "threshold", "every metric has its own, or scores all ratings")
     if job.ties != Job().ties and not lists:
         yield without_effect("job", "ties", "no metric ranks a list")
@@ -34,7 +39,8 @@ def _conditional_keys(job: Job) -> Iterator[tuple[str, str, bool, str]]:
     is_random, kind = "randomization" in (job.statistics.pairwise or ()), job.cluster.kind
     for key in ("permutations", "seed"):
         yield "statistics", key, is_random, "`pairwise` does not list randomization"
-    yield "statistics", "shares", bool(job.log or job.scores), "only a [log] or [scores] has arms"
+    has_arms = any(DECLARED[input].has_arms for input in job.inputs)
+    yield "statistics", "shares", has_arms, "only a [log] or [scores] has arms"
     for key in ("rating", "repeats"):
         yield "train", key, False, "every pair in [train] counts as seen, once. Choose its rows with `where`"
     for key in ("address", "tls_ca_file", "tls_cert", "tls_key"):

@@ -12,13 +12,14 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from evaljob import storage
-from evaljob.config.model import INPUTS, Job, Settings
+from evaljob.config.model import Job, Settings
 from evaljob.errors import InputError, unknown
+from evaljob.inputs.declared import DECLARED
 
 PATH_KEYS = (
     "output",
     "plugins",
-    *(f"{name}.path" for name in INPUTS),
+    *(f"{name}.path" for name in DECLARED),
     *(f"cluster.{key}" for key in ("scratch", "tls_ca_file", "tls_cert", "tls_key")),
 )
 
@@ -155,7 +156,7 @@ def _check_value(key: str, value: Any, wanted: Any) -> None:
         raise unknown(key, value, choices + ["a number"] * (float in kinds))
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{key} is {value}. Give a finite number.")
-    if key in INPUTS and isinstance(value, str | list):
+    if key in DECLARED and isinstance(value, str | list):
         raise InputError(f"{key} is a table, with a path of its own: write [{key}], and path = ... under it.")
     if key == "statistics.margins" and isinstance(value, Mapping):
         for margin in value.values():

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from evaljob.inputs.declared import DECLARED
+
 Format = Literal["parquet", "csv", "tsv", "jsonl", "trec"]
 Correction = Literal["holm", "bonferroni", "bh", "by", "none"]
 Repeats = Literal["max", "latest", "sum"]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0)]
 Percentage = Annotated[str, Meta(pattern=r"^(\d+\.?\d*|\.\d+) ?%$")]
-
-INPUTS = ("truth", "recommendations", "predictions", "train", "items", "users", "previous", "log", "scores")
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -136,4 +136,4 @@ class Job(Settings, frozen=True):
 
     @property
     def inputs(self) -> dict[str, Input]:
-        return {name: getattr(self, name) for name in INPUTS if getattr(self, name) is not None}
+        return {name: getattr(self, name) for name in DECLARED if getattr(self, name) is not None}

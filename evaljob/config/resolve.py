@@ -10,6 +10,7 @@ from evaljob.config.idle import idle_settings
 from evaljob.config.model import Job
 from evaljob.config.plugins import load_plugins
 from evaljob.errors import InputError, unknown
+from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.metrics import Metric, parse, plain_name
 from evaljob.notices import Notice
 from evaljob.stats import designs
@@ -46,10 +47,11 @@ def resolve(job: Job) -> Resolved:
     metrics = () if job.scores else tuple({metric.name: metric for metric in map(parse, job.metrics)}.values())
     limits.enforce("cutoffs", len({metric.k for metric in metrics}), "Choose fewer.")
     limits.enforce("positions in a list", max((metric.k or 0 for metric in metrics), default=0), "Leave out @k.")
-    inputs = {input for metric in metrics for input in _tables_of(metric, job)} | ({"scores"} & set(job.inputs))
-    inputs |= {"train"} if job.train and not job.scores else set()  # to audit it for leaks
+    inputs = {input for metric in metrics for input in _inputs_of(metric, job)} | ({"scores"} & set(job.inputs))
+    train = provider_of("train", job.inputs)
+    inputs |= set() if job.scores else {train}  # to audit it for leaks
     for segment in job.segments:
-        input = "train" if segment == "activity" and (job.train or not job.users) else "users"
+        input = train if segment == "activity" and (train in job.inputs or not job.users) else "users"
         if input not in job.inputs:
             raise InputError(f"The segment {segment!r} needs the table [{input}]. Add it, with its `path`.")
         inputs.add(input)
@@ -75,12 +77,9 @@ def _check_folders(job: Job) -> None:
 
 
 def _check_inputs(job: Job) -> None:
-    rivals = {
-        "scores": ("truth", "recommendations", "predictions", "log"),
-        "log": ("truth", "recommendations", "predictions"),
-    }
-    for input, others in rivals.items():
-        if input in job.inputs and (both := [other for other in others if other in job.inputs]):
+    for input in reversed(job.inputs):
+        kind = DECLARED[input]
+        if both := [other for other in (*kind.stands_in_for, *kind.excludes) if other in job.inputs]:
             raise InputError(f"[{input}] stands in for [{both[0]}]: a job takes one of the two.")
     if job.scores and job.scores.wide and len(job.metrics) > 1:
         raise InputError("Wide [scores] hold one metric, with a column for each model. Give `metrics` one name.")
@@ -93,21 +92,20 @@ def _check_tests(job: Job) -> None:
                 raise unknown(f"{kind} test", test, known)
 
 
-def _tables_of(metric: Metric, job: Job) -> Iterable[str]:
-    # A log's lists are ranked among their own rows.
-    for need in (need for need in metric.needs if not (job.log and need == "catalogue" and metric.table == "relevant")):
+def _inputs_of(metric: Metric, job: Job) -> Iterable[str]:
+    for need in metric.needs:
         if job.log and need == "previous":
             raise InputError(f"The metric {metric.name} needs [recommendations] and [previous], not a [log].")
-        if need == "catalogue" and not job.items and not job.train:
+        if need == "catalogue" and job.log and metric.table == "relevant":
+            continue  # a log's lists are ranked among their own rows
+        input = provider_of(("items" if job.items else "train") if need == "catalogue" else need, job.inputs)
+        if input not in job.inputs and need == "catalogue":
             raise InputError(f"The metric {metric.name} needs a catalogue. Add the table [items] or [train].")
-        stand_ins = {"catalogue": "items" if job.items else "train"}
-        stand_ins |= {"truth": "log", "recommendations": "log"} if job.log else {}
-        input = stand_ins.get(need, need)
         if input not in job.inputs:
             raise InputError(f"The metric {metric.name} needs the table [{input}]. Add it, with its `path`.")
         yield input
-        if input == "predictions" and job.truth:
-            yield "truth"
+        if input == "predictions" and (truth := provider_of("truth", job.inputs)) in job.inputs:
+            yield truth
 
 
 def find_metric(text: str, metrics: Iterable[Metric]) -> Metric:

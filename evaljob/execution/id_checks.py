@@ -9,6 +9,7 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph
 from evaljob.inputs import read
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import Layout
@@ -58,7 +59,7 @@ def check_ids(plan: EvaluationPlan, contents: dict[str, Contents], audit: Audit,
     for family in plan.families:
         if "truth" in contents:
             _against_truth(ids, family, audit)
-        if family.input in ("recommendations", "log") and contents[family.input].fragments:
+        if "list" in DECLARED[family.input].serves and contents[family.input].fragments:
             _against_side_tables(ids, family, audit)
     sought = audit["train", None, "users sought"]
     if sought > _MOST_UNKNOWN and not audit["train", None, "users found"]:

@@ -8,43 +8,10 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from evaljob.errors import InputError, examples, setting
+from evaljob.inputs.declared import ALIASES, DECLARED
 
 NONE = ""  # in `columns`: the file has no such column, whatever its names suggest
 
-# Only names with one meaning belong here: a wrong guess gives a wrong number, a missing one only a message.
-_ALIASES = {
-    "user_id": "user uid customer_id member_id visitor_id query_id qid topic_id",
-    "item_id": "item iid movie_id product_id article_id book_id song_id track_id video_id doc_id document_id docno",
-    "model": "model_name algorithm algo recommender",
-    "rank": "position",
-    "score": "",
-    "rating": "ratings relevance stars",
-    "timestamp": "time ts datetime event_time unix_time unix_timestamp",
-    "fold": "fold_id",
-    "seed": "random_seed random_state",
-    "prediction": "predicted pred y_pred predicted_rating est",
-    "actual": "y_true true_rating actual_rating r_ui",
-    "row_id": "",
-    "list_id": "slate_id",
-    "date": "",
-    "features": "genres tags embedding",
-    "items": "item_ids recommendations recs recommended_items",
-}
-_LISTS = {"score": "prediction predicted_rating predicted_score"}
-_OUTCOMES = "relevant click clicked like liked purchase purchased bought converted conversion watched viewed positive"
-_LABELS = " ".join(
-    ["grade judgment judgement qrel relevance_score target reward outcome overall"]
-    + [f"{verb}{outcome}" for outcome in _OUTCOMES.split() for verb in ("", "is_", "has_", "was_")]
-)
-_REQUESTS = "| request_id impression_id | session_id"
-# Names after a | count only if the file has none of those before it.
-_TABLE_ALIASES = {
-    "truth": {"rating": f"label rel | score {_LABELS}"},
-    "recommendations": {**_LISTS, "list_id": _REQUESTS},
-    "previous": _LISTS,
-    "log": {**_LISTS, "list_id": _REQUESTS, "rating": f"| label rel {_LABELS}"},
-    "scores": {"model": "system", "user_id": "topic"},
-}
 _TIERS = 4  # our own name, and those between the bars
 
 
@@ -53,17 +20,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+|:(token|float)(_seq)?$", "", name).casefold()
 
 
-_KNOWN = frozenset(
-    plain(name)
-    for aliases in (_ALIASES, *_TABLE_ALIASES.values())
-    for ours, others in aliases.items()
-    for name in (ours, *others.replace("|", "").split())
-)
-
-
+@functools.cache
 def is_known(name: str) -> bool:
     """Whether a name looks like one of our columns, or a usual other name for one."""
-    return plain(name) in _KNOWN
+    return any(could_be(input, name, ours, {}) for input, kind in DECLARED.items() for ours in kind.columns)
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -106,7 +66,7 @@ def match(
 
 @functools.cache
 def _spellings(input: str, ours: str, tier: int) -> set[str]:
-    tiers = f"{ours} | {_ALIASES.get(ours, '')} {_TABLE_ALIASES.get(input, {}).get(ours, '')}".split("|")
+    tiers = f"{ours} | {ALIASES.get(ours, '')} {DECLARED[input].aliases.get(ours, '')}".split("|")
     return {plain(name) for names in tiers[tier : tier + 1] for name in names.split()}
 
 

@@ -11,7 +11,7 @@ from evaljob.inputs import columns
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.needs import choose_columns
 from evaljob.inputs.score_columns import score_columns
-from evaljob.inputs.sources import COLUMNS, LABELS, RIVAL, Request, Source, scan_with_keys
+from evaljob.inputs.sources import LABELS, RIVAL, Request, Source, scan_with_keys
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
@@ -40,7 +40,7 @@ def describe(
     untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
     choice = choose_columns(request, schema, name, is_named=origin is None)
-    found, fields, wanted = choice.found, choice.fields, COLUMNS[input]
+    found, fields, wanted = choice.found, choice.fields, request.kind.columns
     is_wide = isinstance(spec, Scores) and spec.wide
     if isinstance(spec, Scores):
         found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)

@@ -15,11 +15,10 @@ from evaljob.inputs.columns import is_text, match
 from evaljob.inputs.describe import columns_in_sql, describe, is_left_out
 from evaljob.inputs.discovery.files import File
 from evaljob.inputs.parquet import ParquetFile, WrongFooter
-from evaljob.inputs.sources import COLUMNS, LABELS, Request, Source, reading
+from evaljob.inputs.sources import LABELS, Request, Source, reading
 
 _SMALL_FILE = 1 << 18
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
-_READ_ON_DEMAND = ("train", "previous", "users")  # a shard may never read them, and so never check their bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +122,7 @@ def _verified(source: Source, parquet: ParquetFile, staged: str, trusts_footer: 
 
 def _confirmed(fragment: Fragment) -> Fragment:
     """Checks the bounds that the job rests on before any shard has read the rows."""
-    early = (*LABELS, "user_id") if fragment.source.input in _READ_ON_DEMAND else LABELS
+    early = (*LABELS, "user_id") if fragment.source.kind.is_read_on_demand else LABELS
     for name, (low, high) in fragment.ranges.items():
         if low > high:
             raise fragment.wrong_bounds(name)
@@ -173,7 +172,7 @@ def _opened(source: Source, fragments: list[Fragment]) -> Opened:
 
 
 def _without_columns(request: Request, file: File) -> Opened:
-    if "model" not in COLUMNS[request.input] or is_left_out(request, file.keys, file.entry.path):
+    if not request.kind.has_models or is_left_out(request, file.keys, file.entry.path):
         return Opened()
     given = {ours: theirs for ours, theirs in request.spec.columns.items() if ours == "model" and theirs in file.keys}
     key = match(request.input, list(file.keys), ["model"], given, file.entry.path).get("model")

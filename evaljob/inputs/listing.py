@@ -9,6 +9,7 @@ import polars as pl
 from evaljob.config import Job
 from evaljob.config.resolve import Resolved
 from evaljob.errors import InputError, RunError, counted, examples
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import parts
 from evaljob.inputs.discovery.files import File, is_wanted, list_files
@@ -91,7 +92,7 @@ def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
     has_own_names = bool(sources) and not any(source.name_origin for source in sources)
     empty_models = {one.empty_model for one in opened if not (one.is_guess and has_own_names)}
     empty_models |= {source.labels.get("model") for source in empty}
-    if not sources and (input not in ("recommendations", "previous") or not any(empty_models)):
+    if not sources and (not listing.request.kind.is_read_by_model or not any(empty_models)):
         names = [source.name for source in empty] or [file.entry.path for file in listing.files]
         raise InputError(
             f"[{input}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
@@ -127,14 +128,14 @@ def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
     ]
     templates = {file.entry.path: file.template for file in listing.files}
     yield from parts.check_merged(input, fragments, templates)
-    if input in ("recommendations", "predictions"):
+    if listing.request.kind.serves and not listing.request.kind.has_arms:
         parts.refuse_split(input, [fragment for fragment in fragments if fragment.source.name_origin], templates)
 
 
 def _refuse_disagreement(input: str, sources: list[Source]) -> None:
     # One model may come with ranks and another with scores or lists; one with seeds and another without.
     free = {"seed", RIVAL}
-    free |= {"rank", "score", "items", "item_id", "list_id"} if input in ("recommendations", "previous") else set()
+    free |= {"rank", "score", "items", "item_id", "list_id"} if "items" in DECLARED[input].columns else set()
     for source in sources[1:]:
         first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))
         if odd := first ^ this:
@@ -147,7 +148,7 @@ def _refuse_disagreement(input: str, sources: list[Source]) -> None:
     origins: dict[str, str] = {}
     for source in sources:
         model, origin = source.labels.get("model", ""), source.name_origin
-        if origin and input != "previous" and origins.setdefault(model, origin) != origin:
+        if origin and not source.kind.history_of and origins.setdefault(model, origin) != origin:
             raise InputError(
                 f"{origins[model]} and {origin} would both be the model {model!r}. "
                 "Rename one, or give them a `model` column or a model=NAME folder."

@@ -1,7 +1,6 @@
 """Which of a file's columns a job reads, and what it must be told where they leave a doubt."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,7 +9,7 @@ from evaljob.config import Scores, Truth
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs import columns
 from evaljob.inputs.columns import NONE, in_sql, mapping, plain
-from evaljob.inputs.sources import COLUMNS, RIVAL, SEGMENT, Request
+from evaljob.inputs.sources import RIVAL, SEGMENT, Request
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
@@ -61,9 +60,9 @@ class Choice:
 
 def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
     """Refuses a file that lacks what the job must read."""
-    input, spec = request.input, request.spec
+    input, spec, kind = request.input, request.spec, request.kind
     is_wide = isinstance(spec, Scores) and spec.wide
-    wanted = [ours for ours in COLUMNS[input] if ours != "model" or not is_wide]
+    wanted = [ours for ours in kind.columns if ours != "model" or not is_wide]
     given = dict.fromkeys(_unneeded(request) & {*wanted}, NONE) | spec.columns
     if request.rating is not None:
         # A bare name keeps its column's type, and so its checks.
@@ -72,8 +71,25 @@ def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: 
             (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
         )
     choice = Choice(request, schema, name, is_named, columns.match(input, schema.names(), wanted, given, name))
-    for step in _STEPS[input]:
-        step(choice)
+    if "items" in wanted:
+        _lists(choice)
+    for column in (*kind.requires, *["features"] * ("features" in wanted and request.features)):
+        choice.require(column)
+    _list_ids(choice)
+    if kind.has_arms:
+        _arms(choice)
+    if "rating" in wanted:
+        _rating(choice)
+    if "rating" in wanted and kind.has_models:
+        _outcome(choice)
+    if "prediction" in wanted:
+        _predicted(choice)
+    if kind.has_segments:
+        _segments(choice)
+    if not request.features:
+        choice.drop("features")
+    if kind.has_values and "seed" in choice.found and not choice.found.keys() & {"user_id", "fold"}:
+        choice.found["user_id"] = choice.found.pop("seed")  # with one score for each training, those are the units
     return choice
 
 
@@ -84,14 +100,6 @@ def _unneeded(request: Request) -> set[str]:
         "timestamp": repeats == "latest" or (request.job.predictions and not repeats),
     }
     return {ours for ours, is_needed in needs.items() if not is_needed}
-
-
-def _requiring(*names: str) -> Callable[[Choice], None]:
-    def require(choice: Choice) -> None:
-        for name in names:
-            choice.require(name)
-
-    return require
 
 
 def _rating(choice: Choice) -> None:
@@ -189,14 +197,12 @@ def _lists(choice: Choice) -> None:
         _order(choice)
 
 
-def _one_list_each(choice: Choice) -> None:
-    """The ranks or rows of a user's two lists would clash, and be refused. Only scores need `list_id` to show them."""
-    if "score" not in choice.found or "items" in choice.found:
-        choice.drop("list_id")
-
-
-def _several_lists(choice: Choice) -> None:
-    choice.drop("date" if "list_id" in choice.found else "list_id")
+def _list_ids(choice: Choice) -> None:
+    if choice.request.kind.has_several_lists:
+        _rows(choice)
+        choice.drop("date" if "list_id" in choice.found else "list_id")
+    elif "score" not in choice.found or "items" in choice.found:
+        choice.drop("list_id")  # the ranks or rows of a user's two lists clash, and are refused without it
 
 
 def _arms(choice: Choice) -> None:
@@ -228,16 +234,6 @@ def _predicted(choice: Choice) -> None:
         choice.require("actual")
 
 
-def _seeds_as_units(choice: Choice) -> None:
-    """With one score for each training, the trainings are the units."""
-    if "seed" in choice.found and not choice.found.keys() & {"user_id", "fold"}:
-        choice.found["user_id"] = choice.found.pop("seed")
-
-
-def _features(choice: Choice) -> None:
-    choice.require("features") if choice.request.features else choice.drop("features")
-
-
 def _segments(choice: Choice) -> None:
     job = choice.request.job
     for segment in (name for name in job.segments if name != "activity" or not job.train):
@@ -245,16 +241,3 @@ def _segments(choice: Choice) -> None:
             choice.found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
         elif segment != "activity":
             raise InputError(f"{choice.name}: {unknown('segment column', segment, choice.schema)}")
-
-
-_STEPS: dict[str, tuple[Callable[[Choice], None], ...]] = {
-    "truth": (_requiring("user_id", "item_id"), _rating),
-    "recommendations": (_lists, _requiring("user_id"), _one_list_each),
-    "previous": (_lists, _requiring("date", "user_id")),
-    "log": (_requiring("user_id"), _rows, _several_lists, _arms, _rating, _outcome),
-    "predictions": (_requiring("prediction"), _predicted),
-    "train": (_requiring("user_id", "item_id"),),
-    "items": (_requiring("item_id"), _features),
-    "users": (_requiring("user_id"), _segments),
-    "scores": (_arms, _seeds_as_units),
-}

@@ -18,8 +18,6 @@ from evaljob.kernels.groups import Groups, is_scattered
 
 OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
 
-_HAS_SEVERAL_LISTS = ("log",)  # elsewhere `list_id` only shows that a user has several
-
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
@@ -157,7 +155,7 @@ def read_parts(fragments: Sequence[Fragment], layout: Layout, span: Span) -> lis
 
 def _read(fragment: Fragment, layout: Layout, span: Span) -> Groups:
     source, constants = fragment.source, fragment.labels
-    has_users = source.input != "items"
+    has_users = source.kind.is_sharded
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
     frame = unnest(fragment, rows_of(fragment, names, span, layout.user_type))
     if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
@@ -166,7 +164,7 @@ def _read(fragment: Fragment, layout: Layout, span: Span) -> Groups:
         frame = frame.with_columns(pl.lit(None, pl.Float64).alias(RIVAL))
     if layout.is_padded:  # before the checks, as its ranks and scores are made up too
         frame = frame.filter(~is_padding(pl.col("item_id"), frame["item_id"].dtype))
-    if "list_id" in frame and source.input not in _HAS_SEVERAL_LISTS:
+    if "list_id" in frame and not source.kind.has_several_lists:  # it only shows that a user has several
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
     check = checker(fragment, span == (None, None) and fragment.is_whole_file)
     optional = ("seed", "timestamp", "features", "prediction", RIVAL, SEGMENT, VALUE)

@@ -13,21 +13,10 @@ import pyarrow as pa
 from evaljob import storage
 from evaljob.config import Input, Job, Truth, dates
 from evaljob.errors import InputError, RunError
+from evaljob.inputs.declared import DECLARED, InputKind
 from evaljob.inputs.filters import Filter
 from evaljob.notices import Notice
 
-_LISTS = ("model", "seed", "user_id", "item_id", "items", "rank", "score", "fold", "date")
-COLUMNS = {
-    "truth": ("user_id", "item_id", "rating", "timestamp", "fold"),
-    "recommendations": (*_LISTS, "list_id"),
-    "previous": _LISTS,
-    "log": ("model", "user_id", "item_id", "rating", "rank", "score", "list_id", "timestamp", "fold", "date"),
-    "predictions": ("model", "seed", "user_id", "item_id", "row_id", "prediction", "actual", "fold"),
-    "train": ("user_id", "item_id", "fold"),
-    "items": ("item_id", "features"),
-    "users": ("user_id",),
-    "scores": ("model", "seed", "user_id", "fold"),
-}
 LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often the same for a whole file
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
@@ -53,6 +42,10 @@ class Request:
     job: Job
     date: datetime.date
     features: bool = False
+
+    @property
+    def kind(self) -> InputKind:
+        return DECLARED[self.input]
 
     @property
     def spec(self) -> Input:
@@ -94,6 +87,10 @@ class Source:
     unused: dict[str, pl.DataType] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
 
+    @property
+    def kind(self) -> InputKind:
+        return DECLARED[self.input]
+
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.labels
 
@@ -104,7 +101,7 @@ class Source:
     def is_by_fold(self) -> bool:
         """Whether it holds one score for each model and fold, and no users."""
         is_labelled = self.has("model") or self.has("seed")
-        return self.input == "scores" and self.has("fold") and is_labelled and not self.has("user_id")
+        return self.kind.has_values and self.has("fold") and is_labelled and not self.has("user_id")
 
     @property
     def selectors(self) -> dict[str, pl.Expr]:

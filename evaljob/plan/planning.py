@@ -11,6 +11,7 @@ from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import grades, positions, read, scanning
 from evaljob.inputs.columns import is_text, mapping
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.ids import id_type, is_stored_as_text
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.profile import InputProfile
@@ -24,7 +25,6 @@ from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
 from evaljob.plan.summaries import summary_spec
 from evaljob.stats import designs
 
-_BY_FOLD = ("truth", "recommendations", "predictions", "train", "log", "scores")
 _PADDING = "The item -1, which no other input holds, is padding, and is dropped from the lists."
 
 
@@ -56,8 +56,9 @@ def plan_evaluation(
     layouts, notices = {}, []
     is_item = any(profile[input, "item -1"] for input in contents)
     for input, one in contents.items():
-        trainings = next((family.trainings for family in families if family.input == _evaluated(input)), ())
-        trainings = _earlier_trainings(trainings, one, profile) if input == "previous" else trainings
+        today = DECLARED[input].history_of
+        trainings = next((family.trainings for family in families if family.input == (today or input)), ())
+        trainings = _earlier_trainings(trainings, one, profile) if today else trainings
         _refuse_ranks_beside_scores(input, one, profile)
         from_zero = positions.ranked_from_zero(one.sources, profile[input, "rank 0"], profile[input, "rank 1"])
         padding = {} if is_item else positions.padded_rows(profile[input, "padding"])
@@ -76,7 +77,7 @@ def plan_evaluation(
             item_type,
             trainings,
             folds,
-            labels=_labels(one, is_wide=input == "scores" and job.scores is not None and job.scores.wide),
+            labels=_labels(one, is_wide=DECLARED[input].has_values and job.scores is not None and job.scores.wide),
             timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
             ranked_from_zero=_among(trainings, from_zero),
             columns=tuple(one.sources[0].columns) if one.sources else (),
@@ -144,10 +145,6 @@ def _refuse_ranks_beside_scores(input: str, contents: Contents, profile: InputPr
         )
 
 
-def _evaluated(input: str) -> str:
-    return "recommendations" if input == "previous" else input
-
-
 def _names(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple(sorted(values))
 
@@ -156,7 +153,7 @@ def _families(
     job: Job, metrics: tuple[Metric, ...], contents: dict[str, Contents], profile: InputProfile
 ) -> Iterable[Family]:
     def table_of(metric: Metric) -> str:
-        return {"ratings": "predictions", "scores": "scores"}.get(metric.table, "log" if job.log else "recommendations")
+        return next(input for input in contents if metric.table in DECLARED[input].serves)
 
     for input in dict.fromkeys(map(table_of, metrics)):
         seeds = _seeds(input, profile)
@@ -227,7 +224,8 @@ def inputs_with_folds(contents: dict[str, Contents]) -> list[str]:
     """Refuses an input that lacks the folds of the others."""
     with_folds = [input for input in contents if contents[input].has("fold")]
     for input, one in contents.items():
-        if with_folds and input in _BY_FOLD and input not in with_folds and one.has_rows:
+        needs_folds = "fold" in DECLARED[input].columns and not DECLARED[input].history_of
+        if with_folds and needs_folds and input not in with_folds and one.has_rows:
             raise InputError(
                 f"[{with_folds[0]}] has folds, but [{input}] has none. Give it a fold column, or {{fold}} in its path."
             )
@@ -241,7 +239,7 @@ def _folds(contents: dict[str, Contents], profile: InputProfile) -> tuple[str, .
     folds = profile[with_folds[0], "fold"]
     for input in (input for input in with_folds if contents[input].fragments):
         theirs = profile[input, "fold"]
-        if theirs - folds or (folds - theirs and input != "previous"):
+        if theirs - folds or (folds - theirs and not DECLARED[input].history_of):
             raise InputError(
                 f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{input}] "
                 f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."

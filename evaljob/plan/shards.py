@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.execution.tasks import batches
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Contents
 from evaljob.inputs.read import training_of
@@ -22,7 +23,6 @@ _WORTH_SHARING = 500_000  # rows below which a second shard costs more than it s
 # A fragment in user order is read by several shards, as each decodes little but its own rows of it:
 _MOST_READS, _SHORT_READ = 8, 1 << 15  # by so many, or as many as each get that many rows
 _BATCH = 1 << 20  # rows scored at a time, if models can be read apart: about what the cache holds
-_BY_MODEL = ("recommendations", "previous")  # inputs that a shard reads a few models at a time
 
 
 def rows_in(memory: int) -> int:
@@ -59,13 +59,13 @@ class Stream(NamedTuple):
 
 
 def _sharded(contents: dict[str, Contents]) -> dict[str, Contents]:
-    return {input: one for input, one in contents.items() if input != "items"}
+    return {input: one for input, one in contents.items() if DECLARED[input].is_sharded}
 
 
 def _shares(contents: dict[str, Contents]) -> dict[str, float]:
     """For each input, the share of its rows that a shard holds at once."""
     shares = dict.fromkeys(contents, 1.0)
-    for input in set(_BY_MODEL) & set(contents):
+    for input in (input for input in contents if DECLARED[input].is_read_by_model):
         rows = Counter[Training | None]()
         for fragment in contents[input].fragments:
             rows[training_of(fragment)] += fragment.weight
@@ -87,7 +87,7 @@ def _bytes_per_user(plan: EvaluationPlan) -> int:
 
 def _anchor(contents: dict[str, Contents]) -> Contents:
     """The input whose users are evaluated."""
-    return next(contents[input] for input in ("truth", "log", "predictions", "scores") if input in contents)
+    return next(one for input, one in contents.items() if DECLARED[input].has_evaluated_users)
 
 
 def _count_shards(plan: EvaluationPlan, contents: dict[str, Contents], users: float, memory: int, workers: int) -> int:
@@ -106,7 +106,7 @@ def _count_shards(plan: EvaluationPlan, contents: dict[str, Contents], users: fl
 def _width(contents: Contents) -> float:
     """The weight of a row. Little is derived from a row of scores, but it may be wide."""
     source = contents.sources[0] if contents.sources else None
-    return (len(source.columns) + 2) / 20 if source and source.input == "scores" else 1
+    return (len(source.columns) + 2) / 20 if source and source.kind.has_values else 1
 
 
 def fragments_to_sample(
@@ -183,14 +183,14 @@ def make_plan(
 
 def _model_batches(plan: EvaluationPlan, contents: dict[str, Contents], shards: int, memory: int) -> list[range]:
     """A batch's models all have ranks or all have scores."""
-    if "recommendations" not in contents:
+    rows, inputs = Counter[int | None](), [input for input in contents if DECLARED[input].is_read_by_model]
+    if not inputs:
         return []
-    rows, inputs = Counter[int | None](), [input for input in _BY_MODEL if input in contents]
     for fragment in (fragment for input in inputs for fragment in contents[input].fragments):
         training = training_of(fragment)
         rows[None if training is None else plan.layouts[fragment.source.input].number(training)] += fragment.weight
     scored = [plan.layouts[input].scored for input in inputs]
-    models = plan.layouts["recommendations"].models
+    models = plan.layouts[inputs[0]].models
     # Where files mix the models, each batch would decode them all again.
     most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
     return [

@@ -10,8 +10,8 @@ import msgspec
 import polars as pl
 
 from evaljob.config import Gate, Job
-from evaljob.config.model import INPUTS
 from evaljob.config.resolve import find_metric
+from evaljob.inputs.declared import DECLARED
 from evaljob.metrics import Metric, plain_name
 from evaljob.results import runs
 
@@ -82,8 +82,8 @@ def _measurement(job: dict[str, Any], metric: str, root: str) -> list[object]:
 
     Nor do dates, which a scheduler may write into each night's job in place of {date}.
     """
-    inputs = {table: job[table] for table in INPUTS if job.get(table)}
-    truth = next(inputs[table] for table in ("truth", "log", "scores", "predictions") if table in inputs)
+    inputs = {table: job[table] for table in DECLARED if job.get(table)}
+    truth = next(inputs[table] for table in inputs if DECLARED[table].has_evaluated_users)
     paths = [truth["path"]] if isinstance(truth["path"], str) else truth["path"]
     return [
         {_DAY.sub("{date}", posixpath.relpath(path, root)) for path in paths if {"truth", "log"} & inputs.keys()},

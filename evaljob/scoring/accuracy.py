@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from evaljob.inputs.declared import DECLARED
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.indexes import take
 from evaljob.metrics import Metric
@@ -43,7 +44,7 @@ class Accuracy:
             columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
             values |= evaluate(metrics, hits_table(hits, self._items, columns, k))
         for k, metrics in by_cutoff(self.metrics, "relevant").items():
-            if lists.batch.input == "log":  # each list is ranked among its own rows
+            if DECLARED[lists.batch.input].has_several_lists:  # each list is ranked among its own rows
                 hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
                 shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
             else:

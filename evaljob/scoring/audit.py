@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evaljob.config.model import INPUTS
+from evaljob.inputs.declared import DECLARED
 from evaljob.scoring.rules import Rule
 from evaljob.stats.summary import Additive
 
@@ -32,4 +32,4 @@ class InputCounts(Additive):
 @dataclass
 class Audit(Additive):
     fired: Counter[tuple[Rule, str, str | None]] = field(default_factory=Counter)  # by rule, input and model
-    inputs: dict[str, InputCounts] = field(default_factory=lambda: {name: InputCounts() for name in INPUTS})
+    inputs: dict[str, InputCounts] = field(default_factory=lambda: {name: InputCounts() for name in DECLARED})

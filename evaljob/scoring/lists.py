@@ -10,6 +10,7 @@ import polars as pl
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.columns import NONE, mapping
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.read import OPENS_LIST
 from evaljob.inputs.sources import RIVAL
 from evaljob.kernels.groups import Groups
@@ -124,7 +125,11 @@ def _first_at_fault(batch: Batch, faults: pl.DataFrame) -> tuple[int, pl.DataFra
 def _refuse_repeated_ranks(batch: Batch, ties: pl.DataFrame) -> NoReturn:
     training, ties = _first_at_fault(batch, ties)
     model = batch.context.plan.layouts[batch.input].models[training]
-    fix = "Name the column that tells a user's lists apart as list_id." if batch.input == "log" else CHOOSE_ONE
+    fix = (
+        "Name the column that tells a user's lists apart as list_id."
+        if DECLARED[batch.input].has_several_lists
+        else CHOOSE_ONE
+    )
     raise InputError(
         f"{batch.context.shard.files(batch.input, training)}: column 'rank' repeats for a user in at least "
         f"{counted(ties.height, 'row')} of model {model!r}, such as (user, rank) {examples(ties.iter_rows())}. "

@@ -14,7 +14,7 @@ from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import commits, names
 from evaljob.inputs.discovery.folders import ancestors
 from evaljob.inputs.discovery.search import Match, Search
-from evaljob.inputs.sources import COLUMNS, Request
+from evaljob.inputs.sources import Request
 from evaljob.notices import Notice
 
 
@@ -62,7 +62,7 @@ def is_wanted(request: Request, path: str) -> bool:
 def _find(request: Request, search: Search, paths: Sequence[str]) -> Iterator[File]:
     found: list[tuple[str, str | None, Match, list[storage.Entry]]] = []
     for template in paths:
-        if "{model" in template and "model" not in COLUMNS[request.input]:
+        if "{model" in template and not request.kind.has_models:
             raise InputError(f"[{request.input}] has no models, so its path takes no {{model}}. Write * there.")
         plain = template.replace(storage.START, "/")
         for path in (days := dates.expand(plain, request.date)):
@@ -104,7 +104,7 @@ def _each_once(request: Request, search: Search, files: list[File]) -> list[File
     """A file that links lead to counts once, unless they give it another model, fold or key."""
     ways = defaultdict[tuple[str | None, ...], list[File]](list)
     for file in {file.entry.path: file for file in files}.values():
-        model = file.name if "model" in COLUMNS[request.input] else None
+        model = file.name if request.kind.has_models else None
         ways[search.folders.real(file.entry.path), file.fold, model].append(file)
     kept = []
     for (real, *_), same in ways.items():

@@ -11,6 +11,7 @@ import polars as pl
 
 from evaljob import storage
 from evaljob.errors import InputError, examples
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.discovery import names
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.scanning import collect, scan
@@ -37,7 +38,7 @@ def check_merged(input: str, fragments: list[Fragment], templates: Templates) ->
             yield from _check_names(input, named, templates)
         # Partitions and repeated writes may share users, but not their items. Ranks that clash are refused later.
         writes = _grouped(own, lambda fragment: _PART_NUMBER.sub("", fragment.source.name))
-        if input in ("recommendations", "previous") and len(writes) > 1 and not _common(own, "rank"):
+        if DECLARED[input].is_read_by_model and len(writes) > 1 and not _common(own, "rank"):
             columns = _common(own, "user_id", "item_id")
             if "item_id" in columns and (clash := _overlap(writes.values(), columns, 4, least=0.05)):
                 raise InputError(f"[{input}] {_as_one(clash, templates)}")
@@ -49,10 +50,10 @@ def _check_names(input: str, named: dict[str, list[Fragment]], templates: Templa
     columns = _common([fragment for group in named.values() for fragment in group], *_unique_in_model(input))
     are_words, are_counted = len({re.sub(r"[\W\d_]", "", label) for label in named}) > 1, _are_counted(named)
     # Without ids nothing shows that they are parts; nor do separate users, which an experiment's arms have too.
-    if (not columns and not are_counted) or (are_words and input in ("log", "scores")):
+    if (not columns and not are_counted) or (are_words and DECLARED[input].has_arms):
         raise InputError(f"[{input}] {_as_one(files, templates)}")
     has_loose_scores = "score" in first.source.columns and not {"rank", "items"} & {*first.source.columns}
-    may_share = input == "log" or (are_counted and has_loose_scores)
+    may_share = DECLARED[input].has_several_lists or (are_counted and has_loose_scores)
     if columns and not may_share and (clash := _overlap(named.values(), columns, 2 if are_counted else 16)):
         raise InputError(f"[{input}] {_as_one(clash, templates)}")
     if are_words:
@@ -85,7 +86,7 @@ def refuse_split(input: str, fragments: list[Fragment], templates: Templates) ->
 
 def _unique_in_model(input: str) -> tuple[str, ...]:
     """The columns whose values models share, and parts of one do not."""
-    return ("user_id", "item_id", "row_id") if input == "predictions" else ("user_id", "rank")
+    return ("user_id", "item_id", "row_id") if "row_id" in DECLARED[input].columns else ("user_id", "rank")
 
 
 def _are_disjoint(groups: list[list[Fragment]], columns: list[str]) -> bool:

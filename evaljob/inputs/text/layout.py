@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from evaljob.errors import InputError, examples
 from evaljob.inputs.columns import is_known, plain
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import TextFile
 from evaljob.inputs.text.totals import INDEX
 
@@ -17,7 +18,6 @@ UNIT = "\x1f"  # stands in for a separator, as CSV parsers take only one charact
 _SEPARATORS = ("\t", "::", ",", ";", "|")
 _QRELS = ["user_id", "", "item_id", "rating"]
 _RUN = ["user_id", "", "item_id", "", "score", "tag"]  # without its rank: trec_eval orders a run by its scores
-_TREC = {"truth": _QRELS, "train": _QRELS, "recommendations": _RUN, "previous": _RUN}
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ def find(file: TextFile) -> Layout:
     if any("\0" in line for line in lines.values()):
         raise file.undecodable("it holds NUL bytes")
     if file.format == "trec":
-        if file.input not in _TREC:
+        if not (trec := DECLARED[file.input].trec):
             raise InputError(f'{file.path}: format = "trec" is for judgments and runs, not for [{file.input}].')
-        return Layout(BLANKS, _TREC[file.input])
+        return Layout(BLANKS, _QRELS if trec == "qrels" else _RUN)
 
     declared = re.fullmatch(r'(?i)"?sep=(.)"?[\s,;]*', lines.get(1, ""))
     separator = file.spec.separator or (declared[1] if declared else _separator(file, [*filter(None, lines.values())]))
@@ -106,13 +106,13 @@ def _layout(file: TextFile, separator: str, rows: dict[int, list[str]]) -> Layou
         if _known(file, fields) > may_be_note:
             return Layout(separator, fields, skip=at, has_header=True)
     # The columns of a table of scores are often named run1, run2 or p@10.
-    value = r"(?i)^[-+]?[\d.,]*\d(e[-+]?\d+)?$" if file.input == "scores" else r"\d"
+    value = r"(?i)^[-+]?[\d.,]*\d(e[-+]?\d+)?$" if DECLARED[file.input].has_values else r"\d"
     if _known(file, rows[wide[0]]) or not any(re.search(value, field) for field in rows[wide[0]]):
         return Layout(separator, rows[wide[0]], skip=wide[0], has_header=True)
 
     # Without a header, only the files of MovieLens are known.
     is_rating = re.fullmatch(r"\d+ \d+ \d\d?(\.\d+)? \d{9,10}", " ".join(rows[top]))
-    if file.input in ("truth", "train") and separator in ("\t", "::") and is_rating:
+    if DECLARED[file.input].trec == "qrels" and separator in ("\t", "::") and is_rating:
         return Layout(separator, ["user_id", "item_id", "rating", "timestamp"], skip=top - 1)
     if file.input == "items" and separator == "::" and len(rows[top]) == 3:
         return Layout(separator, ["item_id", "title", "features"], skip=top - 1)

@@ -8,7 +8,7 @@ import polars as pl
 
 from evaljob.errors import InputError
 from evaljob.inputs.columns import plain
-from evaljob.inputs.sources import COLUMNS
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import LINE, TextFile
 from evaljob.inputs.text.layout import Layout
 
@@ -70,7 +70,9 @@ class Speller:
                     self._float_ids.remove(name)
             elif not self._file.stands_for(name, "list_id", "model", "fold", "features", "items"):
                 values = self._columns[name].observe(text, lines)
-                numbers = values if self._file.stands_for(name, *_MEASURES & {*COLUMNS[self._file.input]}) else None
+                numbers = (
+                    values if self._file.stands_for(name, *_MEASURES & {*DECLARED[self._file.input].columns}) else None
+                )
             if numbers is not None and plain(name) not in self._in_sql:
                 chunk = chunk.with_columns(numbers)
         return chunk

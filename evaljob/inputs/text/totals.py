@@ -6,6 +6,7 @@ from collections.abc import Collection
 import polars as pl
 
 from evaljob.errors import InputError, examples
+from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import LINE, TextFile
 
 INDEX = "unnamed first column"  # where pandas and R put the labels of rows
@@ -26,7 +27,11 @@ def refuse(file: TextFile, ends: pl.DataFrame) -> None:
     for at, column in enumerate(cells if len(cells) and cells.width > 1 else ()):
         labels, is_model = column.fill_null("").to_list(), file.stands_for(column.name, "model")
         is_first = at <= (INDEX in cells)
-        if file.input == "scores" and not is_model and (is_first or file.stands_for(column.name, "user_id", "fold")):
+        if (
+            DECLARED[file.input].has_values
+            and not is_model
+            and (is_first or file.stands_for(column.name, "user_id", "fold"))
+        ):
             row = _first_summary(labels)
         else:
             words = _TOTALS if is_model else (*_TOTALS, "Sum", "Average")
