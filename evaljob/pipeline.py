@@ -99,25 +99,25 @@ def _unchanged_run(job: Job, date: datetime.date, key: str) -> str | None:
 def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFrame], Manifest]:
     job, workspace, memory = attempt.job, attempt.workspace, memory_per_task(attempt.job.cluster)
     clock = [time.perf_counter()]
-    contents = without_unread_truth(
+    datasets = without_unread_truth(
         profiling.open_inputs(attempt.listings, backend, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
     plan = plan_evaluation(
-        job, attempt.date, attempt.resolved.metrics, contents, profiling.profile_inputs(contents, backend)
+        job, attempt.date, attempt.resolved.metrics, datasets, profiling.profile_inputs(datasets, backend)
     )
     plan = replace(plan, notices=(*attempt.resolved.notices, *plan.notices))
-    shard_plan = graph.plan_shards(plan, contents, backend, memory)
+    shard_plan = graph.plan_shards(plan, datasets, backend, memory)
     checkpoints, finished = graph.resume(plan, shard_plan, attempt.key, workspace, backend)
     workspace.clear_abandoned()
     resumed = f", {len(finished)} of them already finished" if finished else ""
     log.info("Scoring %s in %s%s", counted(len(plan.models), "model"), counted(len(checkpoints), "shard"), resumed)
     clock.append(time.perf_counter())
 
-    items = contents["items"].fragments if "items" in contents else []
+    items = datasets["items"].fragments if "items" in datasets else []
     tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch)
-    with profiling.doubting_footers(contents, backend):
+    with profiling.doubting_footers(datasets, backend):
         outcome, *catalogues = tasks.compute(backend, "Scoring", wanted)
-    check_ids(plan, contents, outcome.measured.audit, backend)
+    check_ids(plan, datasets, outcome.measured.audit, backend)
     refuse_no_users(plan, outcome.measured.audit)
     refuse_unclear_scores(plan, outcome.measured.audit)
     refuse_identical_folds(plan.folds, outcome.measured.truth_digests)
@@ -131,7 +131,7 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
         date=attempt.date,
         key=attempt.key,
         job=msgspec.to_builtins(job),
-        readings=[reading_of(attempt.listings[input], one) for input, one in contents.items()],
+        readings=[reading_of(attempt.listings[input], one) for input, one in datasets.items()],
         models=list(plan.models),
         design=design,
         metrics={metric.name: MetricDescription.of(metric) for metric in plan.metrics},

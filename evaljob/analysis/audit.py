@@ -130,7 +130,7 @@ def _derived(plan: EvaluationPlan, counts: Audit, design: Design, holdout: pl.Da
     for input in ("truth", "log") if all(metric.threshold is None for metric in plan.metrics) else ():
         if sum(key[0] == input and key[2].startswith("grade ") for key in counts) > 1:
             found[input, None, "graded_without_threshold"] = counts[input, None, "positive ratings"]
-    for input, layout in plan.layouts.items():
+    for input, layout in plan.inputs.items():
         found.update((input, layout.models[model], "ranks_from_zero") for model in layout.ranked_from_zero)
     for family in plan.families:
         input, users = family.input, counts[family.input, None, "users"]

@@ -48,7 +48,7 @@ def recognise(plan: EvaluationPlan, measured: Measurements) -> Pairing:
     served = [model for model, row in enumerate(met) if row[model]]
     kinds, users = {paired[a][b] for a, b in itertools.combinations(served, 2)}, audit[input, None, "users"]
     if False not in kinds:
-        unit = "users" if "user_id" in plan.layouts[input].columns else "rows"
+        unit = "users" if "user_id" in plan.inputs[input].columns else "rows"
         shared = f"{audit[input, None, 'users of every model']:,} of {users:,} {unit} have values from every model"
         return Pairing("paired", f"{shared}. Each pair is tested on those that both have.", None, met)
     alone = f"{audit[input, None, 'users of one model']:,} of {users:,} met only one"
@@ -66,7 +66,7 @@ class Split(NamedTuple):
 def check_split(plan: EvaluationPlan, measured: Measurements, pairing: Pairing) -> Split:
     family, shares = plan.families[0], plan.job.statistics.shares
     paired = [[True]] if pairing.met and len(family.models) == 1 else pairing.paired  # the other arms may be lost
-    if paired is None or (family.input == "scores" and "user_id" not in plan.layouts["scores"].columns):
+    if paired is None or (family.input == "scores" and "user_id" not in plan.inputs["scores"].columns):
         message = "`shares` has no effect: the models are not arms with users of their own."
         return Split((Notice("statistics", "key_without_effect", message),) if shares else ())
     # Folds may hold the same users, so only the largest is counted.

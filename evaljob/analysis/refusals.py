@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evaljob.errors import InputError
-from evaljob.inputs.columns import NONE
+from evaljob.inputs.columns.names import NONE
 from evaljob.inputs.text.totals import INDEX
 from evaljob.metrics.usual_names import meaning_of
 from evaljob.plan.evaluation import Audit, EvaluationPlan
@@ -28,7 +28,7 @@ def refuse_unclear_scores(plan: EvaluationPlan, audit: Audit) -> None:
         rows = {model: audit["scores", model, "rows"] for model in plan.models}
         if spec.missing is None:
             _refuse_many_nulls(plan, audit, rows)
-        is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.layouts["scores"].columns)
+        is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.inputs["scores"].columns)
         if is_unlabelled and NONE not in (spec.columns.get("fold"), spec.columns.get("user_id")):
             _refuse_unseen_folds(plan, rows)
 

@@ -16,7 +16,7 @@ from evaljob.execution.tasks import Graph, batches
 from evaljob.execution.value_counts import Splitters
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Contents
+from evaljob.inputs.listing import Dataset
 from evaljob.plan import row_ranges
 from evaljob.plan import shards as planning
 from evaljob.plan.evaluation import EvaluationPlan, RankSums
@@ -29,12 +29,12 @@ from evaljob.scoring.context import Context
 from evaljob.scoring.item_counts import count_items, needs_item_counts
 
 
-def plan_shards(plan: EvaluationPlan, contents: dict[str, Contents], backend: Backend, memory: int) -> ShardPlan:
-    graph, fragments = Graph(), planning.fragments_to_sample(plan, contents, memory, backend.workers)
+def plan_shards(plan: EvaluationPlan, datasets: dict[str, Dataset], backend: Backend, memory: int) -> ShardPlan:
+    graph, fragments = Graph(), planning.fragments_to_sample(plan, datasets, memory, backend.workers)
     samples = [graph.add(sample_users, part, plan.user_type) for part in _shared_out(fragments, backend)]
     sample = graph.compute(backend, "Sampling users", [graph.total(samples)])[0] if samples else None
-    partition, direct, shuffled = planning.choose_partition(plan, contents, sample, memory, backend.workers)
-    return planning.make_plan(plan, contents, partition, _cut_by_shard(direct, partition, backend), shuffled, memory)
+    partition, direct, shuffled = planning.choose_partition(plan, datasets, sample, memory, backend.workers)
+    return planning.make_plan(plan, datasets, partition, _cut_by_shard(direct, partition, backend), shuffled, memory)
 
 
 def _shared_out(fragments: list[Fragment], backend: Backend) -> Iterator[list[Fragment]]:
@@ -74,7 +74,7 @@ def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | No
 
 
 def _catalogue(sharding: Sharding, items: list[Fragment], census: ItemCounts | None) -> Catalogue:
-    listed = read.read(items, sharding.plan.layouts["items"]).frame() if items else None
+    listed = read.read(items, sharding.plan.inputs["items"]).frame() if items else None
     return build_catalogue(listed, census, items[0].source.name if items else "")
 
 

@@ -11,8 +11,8 @@ from evaljob.execution.tasks import Graph
 from evaljob.inputs import read
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.read import Layout
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.read import InputPlan
 from evaljob.plan.evaluation import Audit, EvaluationPlan, Family
 from evaljob.stats.summary import Sums
 
@@ -21,9 +21,9 @@ _GLIMPSE = 20_000  # rows
 _FIX = "Check that both sides use the same ids, and that `columns` names the right ones."
 
 
-def _ids(fragment: Fragment, layout: Layout, model: int | None, column: str) -> Sums:
-    groups = read.read([fragment], layout)
-    groups = groups if model is None else groups.filter(pl.col("model") == model)
+def _ids(fragment: Fragment, input_plan: InputPlan, model: int | None, column: str) -> Sums:
+    groups = read.read([fragment], input_plan)
+    groups = groups if model is None else groups.filter(pl.col("training") == model)
     ids = (groups.keys if column in groups.keys else groups.rows)[column]
     ids = ids.head(1000) if column == "user_id" else ids
     return Sums(ids.unique().to_frame().with_columns(fragments=1), (column,))
@@ -34,36 +34,36 @@ class _Ids:
     """Reads the inputs again, for their distinct ids."""
 
     plan: EvaluationPlan
-    contents: dict[str, Contents]
+    datasets: dict[str, Dataset]
     backend: Backend
 
     def of(self, input: str, column: str, model: int | None = None, *, glimpse: bool = False) -> tuple[pl.Series, str]:
         """With the name of a file. Of users, only some; with `glimpse`, only those of the first rows."""
-        layout, graph = self.plan.layouts[input], Graph()
-        fragments = self.contents[input].fragments
+        input_plan, graph = self.plan.inputs[input], Graph()
+        fragments = self.datasets[input].fragments
         if model is not None:
-            fragments = [one for one in fragments if read.training_of(one) in (layout.trainings[model], None)]
+            fragments = [one for one in fragments if read.training_of(one) in (input_plan.trainings[model], None)]
         first = fragments[0]
         if glimpse:
             fragments = [first.part(0, min(first.rows, first.rows * _GLIMPSE // max(first.weight, 1) + 1))]
         parts = [
-            graph.add(_ids, fragment, layout, model, column)
+            graph.add(_ids, fragment, input_plan, model, column)
             for fragment in fragments[: 16 if column == "user_id" else None]
         ]
         [found] = graph.compute(self.backend, "Checking ids", [graph.total(parts)])
         return found.frame[column].sort(), first.source.name
 
 
-def check_ids(plan: EvaluationPlan, contents: dict[str, Contents], audit: Audit, backend: Backend) -> None:
-    ids = _Ids(plan, contents, backend)
+def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, backend: Backend) -> None:
+    ids = _Ids(plan, datasets, backend)
     for family in plan.families:
-        if "truth" in contents:
+        if "truth" in datasets:
             _against_truth(ids, family, audit)
-        if "list" in DECLARED[family.input].serves and contents[family.input].fragments:
+        if "list" in DECLARED[family.input].serves and datasets[family.input].fragments:
             _against_side_tables(ids, family, audit)
     sought = audit["train", None, "users sought"]
     if sought > _MOST_UNKNOWN and not audit["train", None, "users found"]:
-        input = "truth" if "truth" in contents else plan.families[0].input
+        input = "truth" if "truth" in datasets else plan.families[0].input
         (theirs, file), (ours, evaluated) = ids.of("train", "user_id"), ids.of(input, "user_id")
         raise InputError(
             f"{file} has none of the {sought:,} evaluated users. Its user_id is like {examples(theirs)}; in "
@@ -75,7 +75,7 @@ def _against_truth(ids: _Ids, family: Family, audit: Audit) -> None:
     """Ids are read only for a model that matched no user, or no relevant item."""
     input, truth_items = family.input, None
     for name in family.models:
-        model = ids.plan.layouts[input].models.index(name)
+        model = ids.plan.inputs[input].models.index(name)
         strangers = audit[input, name, "users_not_in_truth"] + audit[input, name, "predictions_not_in_truth"]
         if strangers and not audit[input, name, "has users of truth"]:
             (theirs, file), (ours, truth) = ids.of(input, "user_id", model), ids.of("truth", "user_id")
@@ -103,7 +103,7 @@ def _against_side_tables(ids: _Ids, family: Family, audit: Audit) -> None:
     needs = {need for metric in family.metrics for need in metric.needs}
     needs |= {"items"} if "catalogue" in needs else set()
     for input in ("train", "items", "previous"):
-        if input not in needs or input not in ids.contents or not ids.contents[input].fragments:
+        if input not in needs or input not in ids.datasets or not ids.datasets[input].fragments:
             continue
         for of_lists, of_table in ((True, True), (True, False), (False, False)):
             (ours, lists), (theirs, file) = items(family.input, glimpse=of_lists), items(input, glimpse=of_table)

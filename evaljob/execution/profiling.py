@@ -7,22 +7,25 @@ from dataclasses import replace
 from evaljob.errors import InputError
 from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph, batches
-from evaljob.inputs import positions, profile
 from evaljob.inputs.discovery.files import File
-from evaljob.inputs.fragments import Opened, confirm, open_file, open_frame
-from evaljob.inputs.ids import mixed_ids
-from evaljob.inputs.listing import Contents, Listing, gather_contents
+from evaljob.inputs.fragments import OpenedFile, confirm, open_file, open_frame
+from evaljob.inputs.listing import Dataset, Listing, gather_dataset
 from evaljob.inputs.parquet import WrongFooter
-from evaljob.inputs.profile import InputProfile
-from evaljob.inputs.sources import Request
+from evaljob.inputs.profile import positions
+from evaljob.inputs.profile import record as profile
+from evaljob.inputs.profile.ids import mixed_ids
+from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.sources import JobInput
 from evaljob.notices import Notice
 
 _FILES_PER_TASK = 64
 _ROWS_PER_TASK = 1 << 24
 
 
-def _open(request: Request, files: list[tuple[File, str | None]], most_rows: int, trusts_footers: bool) -> list[Opened]:
-    return [open_file(request, file, staged, most_rows, trusts_footers) for file, staged in files]
+def _open(
+    job_input: JobInput, files: list[tuple[File, str | None]], most_rows: int, trusts_footers: bool
+) -> list[OpenedFile]:
+    return [open_file(job_input, file, staged, most_rows, trusts_footers) for file, staged in files]
 
 
 def open_inputs(
@@ -31,7 +34,7 @@ def open_inputs(
     scratch: str | None,
     most_rows: int,
     wrong_footer: Notice | None = None,
-) -> dict[str, Contents]:
+) -> dict[str, Dataset]:
     """Without scratch, text files are not parsed beyond their headers. After a wrong footer, none is believed."""
     graph, inputs = Graph(), []
     for input, listing in listings.items():
@@ -39,23 +42,23 @@ def open_inputs(
         # A large file may be text, which is parsed here.
         parts = batches(files, lambda pair: 1 + min(pair[0].entry.size >> 21, _FILES_PER_TASK / 4), _FILES_PER_TASK)
         inputs.append(
-            graph.total([graph.add(_open, listing.request, part, most_rows, not wrong_footer) for part in parts])
+            graph.total([graph.add(_open, listing.job_input, part, most_rows, not wrong_footer) for part in parts])
         )
     try:
         found = graph.compute(backend, "Opening files", inputs)
     except WrongFooter as error:
         return open_inputs(listings, backend, scratch, most_rows, error.notice)
-    contents = {}
+    datasets = {}
     for (input, listing), opened in zip(listings.items(), found, strict=True):
-        frames = [open_frame(listing.request, frame, model, most_rows) for model, frame in listing.frames.items()]
-        contents[input] = gather_contents(listing, [*(opened or []), *frames])
+        frames = [open_frame(listing.job_input, frame, model, most_rows) for model, frame in listing.frames.items()]
+        datasets[input] = gather_dataset(listing, [*(opened or []), *frames])
         if wrong_footer and wrong_footer.input == input:
-            contents[input] = replace(contents[input], notices=(*contents[input].notices, wrong_footer))
-    return contents
+            datasets[input] = replace(datasets[input], notices=(*datasets[input].notices, wrong_footer))
+    return datasets
 
 
 @contextlib.contextmanager
-def doubting_footers(contents: dict[str, Contents], backend: Backend) -> Iterator[None]:
+def doubting_footers(datasets: dict[str, Dataset], backend: Backend) -> Iterator[None]:
     """A shard may refuse its rows only because a wrong footer hid others from it. That is then the error."""
     try:
         yield
@@ -63,7 +66,7 @@ def doubting_footers(contents: dict[str, Contents], backend: Backend) -> Iterato
         if not isinstance(error, WrongFooter):
             graph = Graph()
             fragments = [
-                fragment for one in contents.values() for fragment in one.fragments if "user_id" in fragment.ranges
+                fragment for one in datasets.values() for fragment in one.fragments if "user_id" in fragment.ranges
             ]
             graph.compute(
                 backend, "Checking footers", [graph.add(confirm, fragment, "user_id") for fragment in fragments]
@@ -71,10 +74,10 @@ def doubting_footers(contents: dict[str, Contents], backend: Backend) -> Iterato
         raise
 
 
-def profile_inputs(contents: dict[str, Contents], backend: Backend) -> InputProfile:
-    graph, fragments = Graph(), [fragment for one in contents.values() for fragment in one.fragments]
+def profile_inputs(datasets: dict[str, Dataset], backend: Backend) -> InputProfile:
+    graph, fragments = Graph(), [fragment for one in datasets.values() for fragment in one.fragments]
     doubts = profile.Doubts(
-        mixed_ids(contents),
+        mixed_ids(datasets),
         first_rank=frozenset(fragment.source.input for fragment in fragments if positions.may_start_at_zero(fragment)),
         padding=any(fragment.may_be_padded and positions.holds_lists(fragment.source) for fragment in fragments),
     )

@@ -19,25 +19,29 @@ class Assignment:
     fragments: list[Fragment]
 
 
-def _lent(groups: Groups, owner: int, model: int) -> Groups:
+def _lent(groups: Groups, owner: int, training: int) -> Groups:
     """One training's groups, as if they were another's."""
-    own = groups.filter(pl.col("model") == owner)
-    return replace(own, keys=own.keys.with_columns(model=pl.lit(model, pl.Int32)))
+    own = groups.filter(pl.col("training") == owner)
+    return replace(own, keys=own.keys.with_columns(training=pl.lit(training, pl.Int32)))
 
 
 class ShardReader:
     def __init__(self, sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> None:
         self.sharding, self.plan, self.assignment, self.splits = sharding, sharding.plan, assignment, splits or []
 
-    def _parts(self, input: str, models: range | None) -> tuple[list[Fragment], list[Split]]:
-        layout, fold = self.plan.layouts[input], self.assignment.fold
-        numbers = None if models is None else {*map(layout.number, layout.trainings[models.start : models.stop])}
+    def _parts(self, input: str, trainings: range | None) -> tuple[list[Fragment], list[Split]]:
+        input_plan, fold = self.plan.inputs[input], self.assignment.fold
+        numbers = (
+            None
+            if trainings is None
+            else {*map(input_plan.number, input_plan.trainings[trainings.start : trainings.stop])}
+        )
         folds = {None, *self.plan.folds} if fold is None else {None, self.plan.folds[fold]}
 
         def is_wanted(stream: Stream) -> bool:
             if stream.input != input:
                 return False
-            return numbers is None or stream.training is None or layout.number(stream.training) in numbers
+            return numbers is None or stream.training is None or input_plan.number(stream.training) in numbers
 
         fragments = [
             fragment
@@ -46,44 +50,48 @@ class ShardReader:
         ]
         return fragments, [split for split in self.splits if is_wanted(split.stream)]
 
-    def _read_parts(self, input: str, models: range | None) -> list[Groups]:
-        layout, partition, shard = self.plan.layouts[input], self.sharding.partition, self.assignment.shard
-        fragments, splits = self._parts(input, models)
-        parts = read.read_parts(fragments, layout, partition.span(shard))
+    def _read_parts(self, input: str, trainings: range | None) -> list[Groups]:
+        input_plan, partition, shard = self.plan.inputs[input], self.sharding.partition, self.assignment.shard
+        fragments, splits = self._parts(input, trainings)
+        parts = read.read_parts(fragments, input_plan, partition.span(shard))
         parts += shuffle.fetch(splits, shard, partition.shards)
         # Fragments of one model or fold were chosen as a whole; the rows of the others must be looked at.
         wanted, streams = [], [*map(Stream.of, fragments), *(split.stream for split in splits)]
-        if "fold" in layout.labels and (splits or any("fold" not in fragment.labels for fragment in fragments)):
+        if "fold" in input_plan.labels and (splits or any("fold" not in fragment.labels for fragment in fragments)):
             wanted.append(pl.col("fold") == self.assignment.fold)
-        if models is not None and len(set(layout.trainings)) < len(layout.trainings):
-            parts = [_lent(part, layout.number(layout.trainings[model]), model) for model in models for part in parts]
-        elif models is not None and any(stream.training is None for stream in streams):
-            wanted.append(pl.col("model").is_between(models.start, models.stop - 1))
+        if trainings is not None and len(set(input_plan.trainings)) < len(input_plan.trainings):
+            parts = [
+                _lent(part, input_plan.number(input_plan.trainings[training]), training)
+                for training in trainings
+                for part in parts
+            ]
+        elif trainings is not None and any(stream.training is None for stream in streams):
+            wanted.append(pl.col("training").is_between(trainings.start, trainings.stop - 1))
         parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
         return [part for part in parts if part.keys.height]
 
-    def read(self, input: str, models: range | None = None) -> Groups:
-        return Groups.concat(self._read_parts(input, models) or [self.plan.layouts[input].no_rows()])
+    def read(self, input: str, trainings: range | None = None) -> Groups:
+        return Groups.concat(self._read_parts(input, trainings) or [self.plan.inputs[input].no_rows()])
 
     def read_by_training(self, input: str) -> list[Groups]:
         """The rows of each training. Those of wide scores are the rows of its seed, with every model's column."""
-        layout = self.plan.layouts[input]
-        if "model" not in layout.labels:
-            groups, seeds = self.read(input), {training.seed for training in layout.trainings}
+        input_plan = self.plan.inputs[input]
+        if "training" not in input_plan.labels:
+            groups, seeds = self.read(input), {training.seed for training in input_plan.trainings}
             of_seed = {seed: groups if seed is None else groups.filter(pl.col("seed") == seed) for seed in seeds}
-            return [of_seed[training.seed] for training in layout.trainings]
-        found: list[list[Groups]] = [[] for _ in layout.models]
+            return [of_seed[training.seed] for training in input_plan.trainings]
+        found: list[list[Groups]] = [[] for _ in input_plan.models]
         for part in self._read_parts(input, None):
-            for training, own in part.partition(part.keys["model"]).items():
+            for training, own in part.partition(part.keys["training"]).items():
                 found[training].append(own)
-        return [Groups.concat(parts or [layout.no_rows()]) for parts in found]
+        return [Groups.concat(parts or [input_plan.no_rows()]) for parts in found]
 
     @property
     def batches(self) -> list[range]:
         return self.sharding.batches
 
-    def files(self, input: str, model: int | None = None) -> str:
-        fragments, splits = self._parts(input, None if model is None else range(model, model + 1))
+    def files(self, input: str, training: int | None = None) -> str:
+        fragments, splits = self._parts(input, None if training is None else range(training, training + 1))
         names = list(
             dict.fromkeys([*(fragment.source.name for fragment in fragments), *(split.name for split in splits)])
         )

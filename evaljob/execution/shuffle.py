@@ -14,7 +14,7 @@ from evaljob.plan.shards import Sharding, Stream
 
 @dataclass(frozen=True)
 class Split:
-    """The file holds two frames for each shard: the heads of its groups, and their rows."""
+    """The file holds two frames for each shard: the keys of its groups, and their rows."""
 
     stream: Stream
     name: str  # of its first source
@@ -23,7 +23,7 @@ class Split:
 
 def split(sharding: Sharding, fragments: list[Fragment], path: str) -> list[Split]:
     partition = sharding.partition
-    groups = read.read(fragments, sharding.plan.layouts[fragments[0].source.input])
+    groups = read.read(fragments, sharding.plan.inputs[fragments[0].source.input])
     parts = groups.partition(pl.Series(partition.shard_of(groups.keys["user_id"])))
     with chunks.writing(path) as append:
         for shard in range(partition.shards):
@@ -36,4 +36,4 @@ def split(sharding: Sharding, fragments: list[Fragment], path: str) -> list[Spli
 def fetch(splits: list[Split], shard: int, shards: int) -> list[Groups]:
     paths = [split.path for split in splits]
     found = storage.read_each(paths, lambda file: chunks.read(file, 2 * (shards - shard), 2))
-    return [Groups(heads, rows) for heads, rows in found if heads.height]
+    return [Groups(keys, rows) for keys, rows in found if keys.height]

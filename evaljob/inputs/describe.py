@@ -7,18 +7,18 @@ import polars as pl
 from evaljob.config import Scores
 from evaljob.config.idle import without_effect
 from evaljob.errors import InputError
-from evaljob.inputs import columns
+from evaljob.inputs.columns.choice import choose_columns
+from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
-from evaljob.inputs.needs import choose_columns
-from evaljob.inputs.score_columns import score_columns
-from evaljob.inputs.sources import LABELS, RIVAL, Request, Source, scan_with_keys
+from evaljob.inputs.scores.columns import score_columns
+from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, JobInput, Source, scan_with_keys
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
 
 
 def describe(
-    request: Request,
+    job_input: JobInput,
     name: str,
     data: str | pl.DataFrame,
     schema: pl.Schema,
@@ -33,24 +33,24 @@ def describe(
 
     `model` is the name taken from `origin`, for want of a column or key; without an origin it overrules both.
     """
-    input, spec = request.input, request.spec
-    keys = {key: value for key, value in keys.items() if columns.plain(key) not in map(columns.plain, schema)}
-    if is_left_out(request, keys, name):
+    input, spec = job_input.input, job_input.spec
+    keys = {key: value for key, value in keys.items() if plain(key) not in map(plain, schema)}
+    if is_left_out(job_input, keys, name):
         return None
     untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
-    choice = choose_columns(request, schema, name, is_named=origin is None)
-    found, fields, wanted = choice.found, choice.fields, request.kind.columns
+    choice = choose_columns(job_input, schema, name, is_named=origin is None)
+    found, fields, wanted = choice.found, choice.fields, job_input.kind.columns
     is_wide = isinstance(spec, Scores) and spec.wide
     if isinstance(spec, Scores):
-        found |= score_columns(request.job, schema, {*found.values(), *keys}, untyped, name)
+        found |= score_columns(job_input.job, schema, {*found.values(), *keys}, untyped, name)
 
-    where, row_filter = request.where, None
-    in_sql = {columns.plain(column) for column in columns_in_sql(request)}
-    taken = {*found.values(), *(column for column in schema if columns.plain(column) in in_sql)}
+    where, row_filter = job_input.where, None
+    in_sql = {plain(column) for column in columns_in_sql(job_input)}
+    taken = {*found.values(), *(column for column in schema if plain(column) in in_sql)}
     _refuse_extensions(schema, taken, name)
     unused = {column: dtype for column, dtype in schema.items() if column not in taken and column not in keys}
-    notices = (*choice.notices, *_idle_keys(request, found, format))
+    notices = (*choice.notices, *_idle_keys(job_input, found, format))
     rating = compile_value(choice.rating, scan_with_keys(data, keys), untyped, name) if choice.rating else None
     if where and not _is_about_keys(where, keys):
         row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
@@ -76,7 +76,8 @@ def describe(
     types = {ours: computed.get(ours) or schema[theirs] for ours, theirs in found.items()}
     if "items" in found:
         types |= {
-            ours: _element_type(types[ours], fields.get(ours)) for ours in {"items", "rank", "score", RIVAL} & {*found}
+            ours: _element_type(types[ours], fields.get(ours))
+            for ours in {"items", "rank", "score", SCORE_BESIDE_RANK} & {*found}
         }
     _refuse_odd_types(types, found, name)
     keys = {key: value for key, value in keys.items() if key in used}
@@ -101,35 +102,35 @@ def describe(
     )
 
 
-def columns_in_sql(request: Request) -> list[str]:
+def columns_in_sql(job_input: JobInput) -> list[str]:
     """Those that `where` and `rating` name."""
-    settings = {"where": request.where, "rating": request.rating}
+    settings = {"where": job_input.where, "rating": job_input.rating}
     return [column for key, sql in settings.items() if sql is not None for column in columns_in(sql, key)]
 
 
-def _idle_keys(request: Request, found: dict[str, str], format: str) -> Iterator[Notice]:
-    read = {columns.plain(theirs) for theirs in found.values()}
-    for ours, theirs in request.spec.columns.items():
-        if theirs != columns.NONE and columns.plain(theirs) not in read:
-            yield without_effect(request.input, f"columns.{ours}", f"the job does not need {theirs!r}")
+def _idle_keys(job_input: JobInput, found: dict[str, str], format: str) -> Iterator[Notice]:
+    read = {plain(theirs) for theirs in found.values()}
+    for ours, theirs in job_input.spec.columns.items():
+        if theirs != NONE and plain(theirs) not in read:
+            yield without_effect(job_input.input, f"columns.{ours}", f"the job does not need {theirs!r}")
     for key in ("encoding", "date_order"):
-        if getattr(request.spec, key) and format not in (*_DELIMITED, "jsonl"):
-            yield without_effect(request.input, key, "it is for text files")
+        if getattr(job_input.spec, key) and format not in (*_DELIMITED, "jsonl"):
+            yield without_effect(job_input.input, key, "it is for text files")
     for key in ("separator", "names", "decimal"):
-        if getattr(request.spec, key) and format not in _DELIMITED:
-            yield without_effect(request.input, key, "it is for delimited text")
+        if getattr(job_input.spec, key) and format not in _DELIMITED:
+            yield without_effect(job_input.input, key, "it is for delimited text")
 
 
-def is_left_out(request: Request, keys: dict[str, str | None], name: str) -> bool:
+def is_left_out(job_input: JobInput, keys: dict[str, str | None], name: str) -> bool:
     """Whether the keys in a file's path are enough to fail `where`."""
-    if not (where := request.where) or not _is_about_keys(where, keys):
+    if not (where := job_input.where) or not _is_about_keys(where, keys):
         return False
     row = scan_with_keys(pl.DataFrame({"one row": [0]}), keys)
     return compile_filter(where, row, set(keys), name).apply(row).collect().is_empty()
 
 
 def _is_about_keys(where: str, keys: dict[str, str | None]) -> bool:
-    return {columns.plain(name) for name in columns_in(where)} <= {columns.plain(key) for key in keys}
+    return {plain(name) for name in columns_in(where)} <= {plain(key) for key in keys}
 
 
 def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
@@ -139,7 +140,7 @@ def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
 
 def _refuse_extensions(schema: pl.Schema, used: set[str], name: str) -> None:
     for column, dtype in schema.items():
-        if (kind := _extension_in(dtype)) and columns.plain(column) in map(columns.plain, used):
+        if (kind := _extension_in(dtype)) and plain(column) in map(plain, used):
             raise InputError(
                 f"{name}: column {column!r} has the extension type {kind}. Store plain text, numbers or lists there: "
                 f"in pandas, frame[{column!r}].astype(str) makes labels."

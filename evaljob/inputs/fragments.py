@@ -11,11 +11,11 @@ import polars as pl
 from evaljob.config.idle import without_effect
 from evaljob.errors import InputError
 from evaljob.inputs import text
-from evaljob.inputs.columns import is_text, match
+from evaljob.inputs.columns.names import is_text, match
 from evaljob.inputs.describe import columns_in_sql, describe, is_left_out
 from evaljob.inputs.discovery.files import File
 from evaljob.inputs.parquet import ParquetFile, WrongFooter
-from evaljob.inputs.sources import LABELS, Request, Source, reading
+from evaljob.inputs.sources import LABELS, JobInput, Source, reading
 
 _SMALL_FILE = 1 << 18
 _SMALL_GROUP = 1 << 16  # smaller row groups are read together
@@ -65,7 +65,7 @@ class Fragment:
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedFile:
     """A file's fragments. One without columns still says which model it belongs to."""
 
     source: Source | None = None
@@ -75,17 +75,19 @@ class Opened:
     is_guess: bool = False  # `empty_model` is only the name of a file or folder
 
 
-def open_file(request: Request, file: File, staged: str | None, most_rows: int, trusts_footer: bool = True) -> Opened:
+def open_file(
+    job_input: JobInput, file: File, staged: str | None, most_rows: int, trusts_footer: bool = True
+) -> OpenedFile:
     """What Polars cannot read as it is, such as text, is copied to `staged`; with None, only its header is read."""
-    spec, path = request.spec, file.entry.path
+    spec, path = job_input.spec, file.entry.path
     kind = spec.format or text.format_of(path) or ("csv" if spec.separator or spec.names else "parquet")
     data: str | pl.DataFrame = pl.DataFrame() if file.entry.is_folder else path
     if isinstance(data, str) and kind != "parquet":
-        text_file = text.TextFile(path, request.input, kind, spec)
+        text_file = text.TextFile(path, job_input.input, kind, spec)
         if staged is None:
             data = pl.DataFrame(schema=text.header(text_file))
         else:
-            text.to_parquet(text_file, data := staged, columns_in_sql(request))
+            text.to_parquet(text_file, data := staged, columns_in_sql(job_input))
     parquet = None
     with reading(path):
         if isinstance(data, str):
@@ -97,11 +99,11 @@ def open_file(request: Request, file: File, staged: str | None, most_rows: int, 
         else:
             schema = data.schema
         if not schema:
-            return _without_columns(request, file)
+            return _without_columns(job_input, file)
         facts: dict[str, Any] = {"keys": file.keys, "model": file.name, "origin": file.origin, "fold": file.fold}
-        source = describe(request, path, data, schema, **facts, format=kind)
+        source = describe(job_input, path, data, schema, **facts, format=kind)
     if source is None or parquet is None:
-        return Opened(source, is_unread=source is not None)
+        return OpenedFile(source, is_unread=source is not None)
     if staged:
         source, parquet = _verified(source, parquet, staged, trusts_footer)
     fragments = [part for fragment in _row_groups(source, parquet.footer) for part in _cut(fragment, most_rows)]
@@ -167,29 +169,31 @@ def _bounded(source: Source) -> list[str]:
     ]
 
 
-def _opened(source: Source, fragments: list[Fragment]) -> Opened:
-    return Opened(source, tuple(replace(fragment, is_whole_file=len(fragments) == 1) for fragment in fragments))
+def _opened(source: Source, fragments: list[Fragment]) -> OpenedFile:
+    return OpenedFile(source, tuple(replace(fragment, is_whole_file=len(fragments) == 1) for fragment in fragments))
 
 
-def _without_columns(request: Request, file: File) -> Opened:
-    if not request.kind.has_models or is_left_out(request, file.keys, file.entry.path):
-        return Opened()
-    given = {ours: theirs for ours, theirs in request.spec.columns.items() if ours == "model" and theirs in file.keys}
-    key = match(request.input, list(file.keys), ["model"], given, file.entry.path).get("model")
+def _without_columns(job_input: JobInput, file: File) -> OpenedFile:
+    if not job_input.kind.has_models or is_left_out(job_input, file.keys, file.entry.path):
+        return OpenedFile()
+    given = {ours: theirs for ours, theirs in job_input.spec.columns.items() if ours == "model" and theirs in file.keys}
+    key = match(job_input.input, list(file.keys), ["model"], given, file.entry.path).get("model")
     if key is None or file.origin is None:
-        return Opened(empty_model=file.name, is_guess=file.origin is not None)
-    return Opened(empty_model=file.keys[key])
+        return OpenedFile(empty_model=file.name, is_guess=file.origin is not None)
+    return OpenedFile(empty_model=file.keys[key])
 
 
-def open_frame(request: Request, frame: pl.DataFrame, model: str | None, most_rows: int) -> Opened:
-    name = f"The {request.input} frame" + (f" of {model!r}" if model else "")
+def open_frame(job_input: JobInput, frame: pl.DataFrame, model: str | None, most_rows: int) -> OpenedFile:
+    name = f"The {job_input.input} frame" + (f" of {model!r}" if model else "")
     origin = None if model else name
     with reading(name):
-        source = describe(request, name, frame, frame.schema, keys={}, model=model or "model", origin=origin)
-    if source and request.spec.format:
-        source = replace(source, notices=(*source.notices, without_effect(request.input, "format", "it is for files")))
+        source = describe(job_input, name, frame, frame.schema, keys={}, model=model or "model", origin=origin)
+    if source and job_input.spec.format:
+        source = replace(
+            source, notices=(*source.notices, without_effect(job_input.input, "format", "it is for files"))
+        )
     if source is None or frame.is_empty():
-        return Opened(source)
+        return OpenedFile(source)
     weight = frame.height
     if "items" in source.columns:
         weight += frame.select(pl.col(source.columns["items"]).explode().len()).item()

@@ -13,8 +13,8 @@ from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import parts
 from evaljob.inputs.discovery.files import File, is_wanted, list_files
-from evaljob.inputs.fragments import Fragment, Opened
-from evaljob.inputs.sources import RIVAL, Request, Source
+from evaljob.inputs.fragments import Fragment, OpenedFile
+from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput, Source
 from evaljob.notices import Notice
 
 # Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
@@ -23,7 +23,7 @@ Given = Mapping[str, Mapping[str | None, pl.DataFrame | list[str]]]
 
 @dataclass(frozen=True)
 class Listing:
-    request: Request
+    job_input: JobInput
     files: list[File]
     frames: dict[str | None, pl.DataFrame]
     paths: dict[str | None, list[str]]  # by the model that they were given for
@@ -37,17 +37,17 @@ def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given)
         data = given.get(input) or {None: job.inputs[input].paths}
         frames = {model: frame for model, frame in data.items() if isinstance(frame, pl.DataFrame)}
         paths = {model: path for model, path in data.items() if isinstance(path, list)}
-        listings[input] = _list(Request(input, job, date, features), frames, paths)
+        listings[input] = _list(JobInput(input, job, date, features), frames, paths)
     return listings
 
 
-def _list(request: Request, frames: dict[str | None, pl.DataFrame], paths: dict[str | None, list[str]]) -> Listing:
+def _list(job_input: JobInput, frames: dict[str | None, pl.DataFrame], paths: dict[str | None, list[str]]) -> Listing:
     files, notices = [], []
     for model, own in paths.items():
-        found, said = list_files(request, own)
+        found, said = list_files(job_input, own)
         files += found if model is None else [replace(file, name=model, origin=None) for file in found]
         notices += said
-    return Listing(request, files, frames, paths, notices)
+    return Listing(job_input, files, frames, paths, notices)
 
 
 def refuse_changed(listings: Mapping[str, Listing]) -> None:
@@ -55,18 +55,18 @@ def refuse_changed(listings: Mapping[str, Listing]) -> None:
     advice = "Nothing was published. Run again when the files are complete."
     for input, before in listings.items():
         try:
-            after = _list(before.request, {}, before.paths)
+            after = _list(before.job_input, {}, before.paths)
         except InputError as error:
             raise RunError(f"The files of [{input}] changed during the run. {advice} Now: {error}") from None
         old, new = ({file.entry for file in one.files if not file.entry.is_folder} for one in (before, after))
-        if changed := sorted({entry.path for entry in old ^ new if is_wanted(before.request, entry.path)}):
+        if changed := sorted({entry.path for entry in old ^ new if is_wanted(before.job_input, entry.path)}):
             raise RunError(
                 f"{counted(len(changed), 'input file')} changed during the run: {examples(changed)}. {advice}"
             )
 
 
 @dataclass(frozen=True)
-class Contents:
+class Dataset:
     """One input. `sources` are those with rows, or the first if none has any."""
 
     sources: list[Source]
@@ -83,16 +83,16 @@ class Contents:
         return sum(fragment.weight for fragment in self.fragments)
 
 
-def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
+def gather_dataset(listing: Listing, opened: list[OpenedFile]) -> Dataset:
     """Number the rows, and refuse files that do not agree with each other."""
-    input = listing.request.input
+    input = listing.job_input.input
     sources = [one.source for one in opened if one.source and (one.fragments or one.is_unread)]
     empty = [one.source for one in opened if one.source and not (one.fragments or one.is_unread)]
     # Where the files name their models themselves, an empty file's name is no model.
     has_own_names = bool(sources) and not any(source.name_origin for source in sources)
     empty_models = {one.empty_model for one in opened if not (one.is_guess and has_own_names)}
     empty_models |= {source.labels.get("model") for source in empty}
-    if not sources and (not listing.request.kind.is_read_by_model or not any(empty_models)):
+    if not sources and (not listing.job_input.kind.is_read_by_model or not any(empty_models)):
         names = [source.name for source in empty] or [file.entry.path for file in listing.files]
         raise InputError(
             f"[{input}] holds no rows{f' in {examples(names)}' if names else ''}. Check `path` and `where`."
@@ -103,22 +103,24 @@ def gather_contents(listing: Listing, opened: list[Opened]) -> Contents:
     for fragment in (fragment for one in opened for fragment in one.fragments):
         fragments.append(replace(fragment, first_row=row))
         row += fragment.rows
-    return Contents(sources or empty[:1], fragments, frozenset(filter(None, empty_models)), bool(sources), notices)
+    return Dataset(sources or empty[:1], fragments, frozenset(filter(None, empty_models)), bool(sources), notices)
 
 
-def _empty_days(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
+def _empty_days(listing: Listing, opened: list[OpenedFile]) -> Iterator[Notice]:
     """A failed export often leaves a file without rows."""
     filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.fragments or one.is_unread}
     empty = (file for file in listing.files if file.day and file.day not in filled)
     for day in sorted(
-        {str(file.day) for file in empty if not is_left_out(listing.request, file.keys, file.entry.path)}
+        {str(file.day) for file in empty if not is_left_out(listing.job_input, file.keys, file.entry.path)}
     ):
-        yield Notice(listing.request.input, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning")
+        yield Notice(
+            listing.job_input.input, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning"
+        )
 
 
-def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
+def _check_models(listing: Listing, opened: list[OpenedFile]) -> Iterator[Notice]:
     """Models that a column, {model} or the caller names are beyond doubt. The others are checked."""
-    input, pairs = listing.request.input, zip(listing.files, opened, strict=False)
+    input, pairs = listing.job_input.input, zip(listing.files, opened, strict=False)
     fragments = [
         fragment
         for file, one in pairs
@@ -128,13 +130,13 @@ def _check_models(listing: Listing, opened: list[Opened]) -> Iterator[Notice]:
     ]
     templates = {file.entry.path: file.template for file in listing.files}
     yield from parts.check_merged(input, fragments, templates)
-    if listing.request.kind.serves and not listing.request.kind.has_arms:
+    if listing.job_input.kind.serves and not listing.job_input.kind.has_arms:
         parts.refuse_split(input, [fragment for fragment in fragments if fragment.source.name_origin], templates)
 
 
 def _refuse_disagreement(input: str, sources: list[Source]) -> None:
     # One model may come with ranks and another with scores or lists; one with seeds and another without.
-    free = {"seed", RIVAL}
+    free = {"seed", SCORE_BESIDE_RANK}
     free |= {"rank", "score", "items", "item_id", "list_id"} if "items" in DECLARED[input].columns else set()
     for source in sources[1:]:
         first, this = ({*one.columns, *one.labels} - free for one in (sources[0], source))

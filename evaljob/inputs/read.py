@@ -9,21 +9,23 @@ from typing import Any, TypeVar
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs.checks import Checker
-from evaljob.inputs.columns import is_text
+from evaljob.inputs.columns.names import is_text
+from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, as_one, bundles
 from evaljob.inputs.scanning import Span, collect, rows_of, scan
-from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, VALUE, Training
+from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
-OPENS_LIST = "opens list"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
+IS_FIRST_ITEM = (
+    "is first item"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
+)
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What all the fragments of an input become. A row's `model` and `fold` become its places in these lists."""
+class InputPlan:
+    """What all the fragments of an input become. A row's `training` and `fold` are its places in these lists."""
 
     user_type: pl.DataType
     item_type: pl.DataType
@@ -34,8 +36,8 @@ class Layout:
     ranked_from_zero: frozenset[int] = frozenset()
     columns: tuple[str, ...] = ()  # as one of its files has them
     scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
-    marks_lists: bool = False  # whether rows with scores get OPENS_LIST
-    has_rivals: bool = False  # whether rows with ranks get RIVAL
+    marks_lists: bool = False  # whether rows with scores get IS_FIRST_ITEM
+    has_scores_beside_ranks: bool = False  # whether rows with ranks get SCORE_BESIDE_RANK
     is_padded: bool = False
     thresholds: tuple[float, ...] = ()
 
@@ -53,11 +55,11 @@ class Layout:
         return {training: at for at, training in reversed(list(enumerate(self.trainings)))}
 
     def no_rows(self) -> Groups:
-        labels = {label: pl.Int32 if label in ("model", "fold") else pl.String for label in self.labels}
+        labels = {label: pl.Int32 if label in ("training", "fold") else pl.String for label in self.labels}
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else pl.Float64
             for name in self.columns
-            if name not in ("user_id", RIVAL, *LABELS)
+            if name not in ("user_id", SCORE_BESIDE_RANK, *LABELS)
         }
         if not self.columns or {"items", "item_id"} & set(rows):
             rows |= (
@@ -65,8 +67,8 @@ class Layout:
                 if "prediction" not in rows
                 else {"item_id": self.item_type}
             )
-        heads = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
-        return Groups(heads, pl.DataFrame(schema=rows))
+        keys = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
+        return Groups(keys, pl.DataFrame(schema=rows))
 
 
 def training_of(fragment: Fragment) -> Training | None:
@@ -93,10 +95,10 @@ def unnest(fragment: Fragment, frame: pl.DataFrame) -> pl.DataFrame:
             problem = f"is not as long as {source.columns['items']!r}"
             checker(fragment).refuse(frame, name, is_bad, problem, "Give one for each item.")
     if "rank" not in names:
-        names.append(OPENS_LIST if "score" in names else "rank")
+        names.append(IS_FIRST_ITEM if "score" in names else "rank")
         frame = frame.with_columns(pl.int_ranges(1, length + 1, dtype=pl.Int32).alias(names[-1]))
     rows = exploded(fragment, frame.filter(length > 0), names).rename({"items": "item_id"})
-    return rows.with_columns((pl.col(OPENS_LIST) == 1).cast(pl.Int8)) if "score" in names else rows
+    return rows.with_columns((pl.col(IS_FIRST_ITEM) == 1).cast(pl.Int8)) if "score" in names else rows
 
 
 def is_padding(items: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -135,39 +137,39 @@ def labelled(fragment: Fragment, rows: pl.DataFrame, names: list[str]) -> pl.Dat
     ).select(names)
 
 
-def read(fragments: Sequence[Fragment], layout: Layout) -> Groups:
+def read(fragments: Sequence[Fragment], plan: InputPlan) -> Groups:
     """Fragments with the same columns, as one set of groups."""
-    return Groups.concat(read_parts(fragments, layout, (None, None)))
+    return Groups.concat(read_parts(fragments, plan, (None, None)))
 
 
-def read_parts(fragments: Sequence[Fragment], layout: Layout, span: Span) -> list[Groups]:
+def read_parts(fragments: Sequence[Fragment], plan: InputPlan, span: Span) -> list[Groups]:
     parts = []
     for alike in bundles(fragments):
         if len(alike) > 1:
             # After a failure, reading the files one by one names the one at fault.
             with contextlib.suppress(InputError):
                 bundle = as_one(alike)
-                parts.append(_read(bundle, layout, span))
+                parts.append(_read(bundle, plan, span))
                 continue
-        parts += [_read(fragment, layout, span) for fragment in alike]
+        parts += [_read(fragment, plan, span) for fragment in alike]
     return parts
 
 
-def _read(fragment: Fragment, layout: Layout, span: Span) -> Groups:
+def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
     source, constants = fragment.source, fragment.labels
     has_users = source.kind.is_sharded
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
-    frame = unnest(fragment, rows_of(fragment, names, span, layout.user_type))
-    if layout.marks_lists and "score" in frame and OPENS_LIST not in frame:
-        frame = frame.with_columns(pl.lit(0, pl.Int8).alias(OPENS_LIST))
-    if layout.has_rivals and "rank" in frame and RIVAL not in frame:
-        frame = frame.with_columns(pl.lit(None, pl.Float64).alias(RIVAL))
-    if layout.is_padded:  # before the checks, as its ranks and scores are made up too
+    frame = unnest(fragment, rows_of(fragment, names, span, plan.user_type))
+    if plan.marks_lists and "score" in frame and IS_FIRST_ITEM not in frame:
+        frame = frame.with_columns(pl.lit(0, pl.Int8).alias(IS_FIRST_ITEM))
+    if plan.has_scores_beside_ranks and "rank" in frame and SCORE_BESIDE_RANK not in frame:
+        frame = frame.with_columns(pl.lit(None, pl.Float64).alias(SCORE_BESIDE_RANK))
+    if plan.is_padded:  # before the checks, as its ranks and scores are made up too
         frame = frame.filter(~is_padding(pl.col("item_id"), frame["item_id"].dtype))
     if "list_id" in frame and not source.kind.has_several_lists:  # it only shows that a user has several
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
     check = checker(fragment, span == (None, None) and fragment.is_whole_file)
-    optional = ("seed", "timestamp", "features", "prediction", RIVAL, SEGMENT, VALUE)
+    optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
         frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
@@ -175,72 +177,72 @@ def _read(fragment: Fragment, layout: Layout, span: Span) -> Groups:
         frame = frame.with_columns(as_label(frame["seed"]))
     if "seed" in frame and frame["seed"].has_nulls():  # a model that was trained once
         frame = frame.with_columns(pl.col("seed").cast(pl.String).fill_null(""))
-    keys = [name for name in ("user_id", *LABELS) if name in frame]
+    key_names = [name for name in ("user_id", *LABELS) if name in frame]
     typed = {
-        name: frame[name] if name in keys else _typed(check, fragment, frame, name, layout)
+        name: frame[name] if name in key_names else _typed(check, fragment, frame, name, plan)
         for name in sorted(frame.columns)
     }
     if has_users and (regroup or frame["user_id"].dtype.is_float()):
-        typed["user_id"] = check.ids(frame, "user_id", layout.user_type)
-    groups = Groups.of(pl.DataFrame(typed), keys or ["item_id"], regroup=regroup)
+        typed["user_id"] = check.ids(frame, "user_id", plan.user_type)
+    groups = Groups.of(pl.DataFrame(typed), key_names or ["item_id"], regroup=regroup)
 
-    heads = groups.keys
-    if "list_id" in heads:
-        check.unspoilt(heads, "list_id")
-    columns = [check.ids(heads, "user_id", layout.user_type) if has_users else heads["item_id"]]
+    keys = groups.keys
+    if "list_id" in keys:
+        check.unspoilt(keys, "list_id")
+    columns = [check.ids(keys, "user_id", plan.user_type) if has_users else keys["item_id"]]
 
     def text_of(label: str) -> pl.Series:
-        if label in heads:
-            return as_label(heads[label])
-        return pl.Series(label, [constants.get(label, "")]).new_from_index(0, heads.height)
+        if label in keys:
+            return as_label(keys[label])
+        return pl.Series(label, [constants.get(label, "")]).new_from_index(0, keys.height)
 
     def constant(number: int) -> pl.Series:
-        return pl.repeat(number, heads.height, dtype=pl.Int32, eager=True)
+        return pl.repeat(number, keys.height, dtype=pl.Int32, eager=True)
 
-    for label in layout.labels:
-        if label == "model":
+    for label in plan.labels:
+        if label == "training":
             training = training_of(fragment)
-            column = constant(layout.number(training)) if training else _numbers(layout, text_of, source.has("seed"))
+            column = constant(plan.number(training)) if training else _numbers(plan, text_of, source.has("seed"))
         elif label == "fold" and label in constants:
-            column = constant(layout.folds.index(constants[label]) if constants[label] in layout.folds else -1)
+            column = constant(plan.folds.index(constants[label]) if constants[label] in plan.folds else -1)
         else:
-            column = _places(text_of(label), layout.folds) if label == "fold" else text_of(label)
+            column = _places(text_of(label), plan.folds) if label == "fold" else text_of(label)
         columns.append(column.alias(label))
-    return replace(groups, keys=pl.DataFrame([*columns, heads["length"]]))
+    return replace(groups, keys=pl.DataFrame([*columns, keys["length"]]))
 
 
 def _places(labels: pl.Series, known: Sequence[str]) -> pl.Series:
     return labels.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
 
 
-def _numbers(layout: Layout, text_of: Callable[[str], pl.Series], has_seeds: bool) -> pl.Series:
-    """Each run's training. That of a model that only [previous] has is null."""
+def _numbers(plan: InputPlan, text_of: Callable[[str], pl.Series], has_seeds: bool) -> pl.Series:
+    """Each group's training. That of a model that only [previous] has is null."""
 
     def among(names: pl.Series, known: dict[str, Training]) -> pl.Series:
-        numbers = pl.Series([layout.number(training) for training in known.values()], dtype=pl.Int32)
+        numbers = pl.Series([plan.number(training) for training in known.values()], dtype=pl.Int32)
         return numbers.gather(_places(names, list(known)))
 
     models = text_of("model")
-    numbers = among(models, {one.model: one for one in layout.trainings if one.seed is None})
+    numbers = among(models, {one.model: one for one in plan.trainings if one.seed is None})
     if not has_seeds:
         return numbers
-    seeded = {f"{one.model}\0{one.seed}": one for one in layout.trainings if one.seed is not None}
+    seeded = {f"{one.model}\0{one.seed}": one for one in plan.trainings if one.seed is not None}
     return numbers.fill_null(among(models + "\0" + text_of("seed"), seeded))
 
 
-def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
+def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, plan: InputPlan) -> pl.Series:
     if name == "item_id":
-        return check.ids(frame, name, layout.item_type)
+        return check.ids(frame, name, plan.item_type)
     if name == "rank":
         return check.ranks(frame, None if "items" in fragment.source.columns else fragment.ranges.get("rank"))
     if name == "score":
         return check.scores(frame)
-    if name == RIVAL:
+    if name == SCORE_BESIDE_RANK:
         return check.numbers(frame, name, finite=False, nan=True).fill_nan(None)
     if name == "rating":
-        return check.ratings(frame, layout.thresholds)
+        return check.ratings(frame, plan.thresholds)
     if name == "timestamp":
-        return frame[name].cast(pl.String) if layout.timestamp_as_text else frame[name]
+        return frame[name].cast(pl.String) if plan.timestamp_as_text else frame[name]
     if name.startswith(SEGMENT):
         return as_label(frame[name])
     if name == "features" and is_text(frame[name].dtype):

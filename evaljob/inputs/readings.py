@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from evaljob.config import Truth, dates
 from evaljob.errors import counted
-from evaljob.inputs.listing import Contents, Listing
-from evaljob.inputs.sources import RIVAL, Request
+from evaljob.inputs.listing import Dataset, Listing
+from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,21 @@ class Reading:
         return [(label, text) for label, text in parts.items() if text]
 
 
-def reading_of(listing: Listing, contents: Contents) -> Reading:
-    request, names = listing.request, dict[str, list[str]]()
-    for source in contents.sources:
+def reading_of(listing: Listing, dataset: Dataset) -> Reading:
+    job_input, names = listing.job_input, dict[str, list[str]]()
+    for source in dataset.sources:
         for ours, theirs in source.columns.items():
-            if ours != RIVAL:
+            if ours != SCORE_BESIDE_RANK:
                 field = f".{source.fields[ours]}" if ours in source.fields else ""
                 names.setdefault(ours.split(":", 1)[-1], []).append(theirs + field)
     return Reading(
-        request.input,
+        job_input.input,
         len(listing.files),
         {ours: " or ".join(_distinct(theirs)) for ours, theirs in names.items()},
-        _relevant(request, contents),
-        request.where,
-        _days(request.spec.paths, request.date),
-        _distinct(name for source in contents.sources for name in source.unused),
+        _relevant(job_input, dataset),
+        job_input.where,
+        _days(job_input.spec.paths, job_input.date),
+        _distinct(name for source in dataset.sources for name in source.unused),
     )
 
 
@@ -56,11 +56,11 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _relevant(request: Request, contents: Contents) -> str | None:
-    spec, job = request.spec, request.job
+def _relevant(job_input: JobInput, dataset: Dataset) -> str | None:
+    spec, job = job_input.spec, job_input.job
     if not isinstance(spec, Truth) or not (job.recommendations or job.log):  # errors are measured on every row
         return None
-    if not contents.has("rating"):
+    if not dataset.has("rating"):
         return "every row"
     rule = "rating > 0" if spec.threshold is None else f"rating >= {spec.threshold:.15g}"
     return rule + (f", by the {spec.repeats} of a repeated pair" if spec.repeats else "")

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs.columns import is_text
+from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment, bundles, is_wide
 from evaljob.inputs.sources import reading
 

@@ -21,7 +21,7 @@ LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often 
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
-RIVAL = "rival score"  # a score beside ranks that go by another name: the two must agree
+SCORE_BESIDE_RANK = "score beside rank"  # a score beside ranks that go by another name: the two must agree
 
 
 class Training(NamedTuple):
@@ -35,7 +35,7 @@ class Training(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Request:
+class JobInput:
     """What a job wants of one input."""
 
     input: str
@@ -95,7 +95,7 @@ class Source:
         return column in self.columns or column in self.labels
 
     def is_list(self, column: str) -> bool:
-        return "items" in self.columns and column in ("items", "rank", "score", RIVAL)
+        return "items" in self.columns and column in ("items", "rank", "score", SCORE_BESIDE_RANK)
 
     @property
     def is_by_fold(self) -> bool:

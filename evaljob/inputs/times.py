@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.columns import is_text
+from evaljob.inputs.columns.names import is_text
 
 _Text = TypeVar("_Text", pl.Series, pl.Expr)
 _INSTANT = pl.Datetime("us")

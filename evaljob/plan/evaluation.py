@@ -9,7 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from evaljob.config import Job
-from evaljob.inputs.read import Layout
+from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import Training
 from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
@@ -54,7 +54,7 @@ class EvaluationPlan:
     date: datetime.date
     metrics: tuple[Metric, ...]
     families: tuple[Family, ...]
-    layouts: dict[str, Layout]
+    inputs: dict[str, InputPlan]
     folds: tuple[str, ...]
     segments: tuple[str, ...]  # ALL comes first
     specs: dict[str, SummarySpec]
@@ -70,11 +70,11 @@ class EvaluationPlan:
 
     @property
     def user_type(self) -> pl.DataType:
-        return next(iter(self.layouts.values())).user_type
+        return next(iter(self.inputs.values())).user_type
 
     @property
     def item_type(self) -> pl.DataType:
-        return next(iter(self.layouts.values())).item_type
+        return next(iter(self.inputs.values())).item_type
 
     @property
     def columns(self) -> set[str]:

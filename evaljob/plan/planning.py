@@ -9,14 +9,15 @@ from evaljob import limits
 from evaljob.config import Input, Job, Truth
 from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import grades, positions, read, scanning
-from evaljob.inputs.columns import is_text, mapping
+from evaljob.inputs import read, scanning
+from evaljob.inputs.columns.names import is_text, mapping
 from evaljob.inputs.declared import DECLARED
-from evaljob.inputs.ids import id_type, is_stored_as_text
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.profile import InputProfile
-from evaljob.inputs.read import Layout
-from evaljob.inputs.sources import LABELS, RIVAL, SEGMENT, Training
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.profile import grades, positions
+from evaljob.inputs.profile.ids import id_type, is_stored_as_text
+from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.read import InputPlan
+from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Training
 from evaljob.inputs.text.totals import summaries_among
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
@@ -28,34 +29,34 @@ from evaljob.stats import designs
 _PADDING = "The item -1, which no other input holds, is padding, and is dropped from the lists."
 
 
-def without_unread_truth(contents: dict[str, Contents]) -> dict[str, Contents]:
+def without_unread_truth(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
     """Predictions that bring their own `actual` use truth only if they can be joined to its ratings."""
-    predictions, truth = contents.get("predictions"), contents.get("truth")
+    predictions, truth = datasets.get("predictions"), datasets.get("truth")
     if predictions is None or truth is None or (predictions.has("item_id") and truth.has("rating")):
-        return contents
+        return datasets
     if not predictions.has("actual"):
         raise InputError(
             f"{truth.sources[0].name} has no column rating, which predictions are scored against. "
             'In [truth], name yours: columns = { rating = "your column" }.'
         )
-    if "recommendations" in contents:
+    if "recommendations" in datasets:
         raise InputError("Beside [recommendations], [predictions] need user_id and item_id, and [truth] a rating.")
     unread = Notice("truth", "input_not_read", "The predictions bring their own `actual`, so this input is not read.")
-    contents = contents | {"predictions": replace(predictions, notices=(*predictions.notices, unread))}
-    return {input: one for input, one in contents.items() if input != "truth"}
+    datasets = datasets | {"predictions": replace(predictions, notices=(*predictions.notices, unread))}
+    return {input: one for input, one in datasets.items() if input != "truth"}
 
 
 def plan_evaluation(
-    job: Job, date: datetime.date, metrics: tuple[Metric, ...], contents: dict[str, Contents], profile: InputProfile
+    job: Job, date: datetime.date, metrics: tuple[Metric, ...], datasets: dict[str, Dataset], profile: InputProfile
 ) -> EvaluationPlan:
-    if "scores" in contents:
-        metrics = score_metrics(job, contents["scores"], profile)
-    families = tuple(_families(job, metrics, contents, profile))
-    folds, segments = _folds(contents, profile), _segments(job, contents, profile)
-    user_type, item_type = (id_type(contents, profile, column) for column in ("user_id", "item_id"))
-    layouts, notices = {}, []
-    is_item = any(profile[input, "item -1"] for input in contents)
-    for input, one in contents.items():
+    if "scores" in datasets:
+        metrics = score_metrics(job, datasets["scores"], profile)
+    families = tuple(_families(job, metrics, datasets, profile))
+    folds, segments = _folds(datasets, profile), _segments(job, datasets, profile)
+    user_type, item_type = (id_type(datasets, profile, column) for column in ("user_id", "item_id"))
+    inputs, notices = {}, []
+    is_item = any(profile[input, "item -1"] for input in datasets)
+    for input, one in datasets.items():
         today = DECLARED[input].history_of
         trainings = next((family.trainings for family in families if family.input == (today or input)), ())
         trainings = _earlier_trainings(trainings, one, profile) if today else trainings
@@ -72,7 +73,7 @@ def plan_evaluation(
                 for model in sorted(padding, key=str)
             ),
         ]
-        layouts[input] = Layout(
+        inputs[input] = InputPlan(
             user_type,
             item_type,
             trainings,
@@ -83,49 +84,50 @@ def plan_evaluation(
             columns=tuple(one.sources[0].columns) if one.sources else (),
             scored=_among(trainings, profile[input, "scored"]),
             marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
-            has_rivals=one.has(RIVAL),
+            has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
             thresholds=_thresholds(job.inputs[input], metrics, one),
         )
     specs = {
-        metric.name: summary_spec(job, metric, family, contents, profile)
+        metric.name: summary_spec(job, metric, family, datasets, profile)
         for family in families
         for metric in family.metrics
     }
-    has_users = not any(source.is_by_fold for one in contents.values() for source in one.sources)
-    text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(contents, column))
-    notices += [*score_notices(job, metrics), *_unnamed_arms(families, contents)]
+    has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)
+    text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(datasets, column))
+    notices += [*score_notices(job, metrics), *_unnamed_arms(families, datasets)]
     plan = EvaluationPlan(
-        job, date, metrics, families, layouts, folds, segments, specs, has_users, text_ids, notices=tuple(notices)
+        job, date, metrics, families, inputs, folds, segments, specs, has_users, text_ids, notices=tuple(notices)
     )
-    _check(plan, contents)
-    return replace(plan, typical_rating=_typical_rating(contents)) if "centred_actual" in plan.columns else plan
+    _check(plan, datasets)
+    return replace(plan, typical_rating=_typical_rating(datasets)) if "centred_actual" in plan.columns else plan
 
 
-def _unnamed_arms(families: tuple[Family, ...], contents: dict[str, Contents]) -> Iterator[Notice]:
+def _unnamed_arms(families: tuple[Family, ...], datasets: dict[str, Dataset]) -> Iterator[Notice]:
     """Scores are given to be compared, so a sole model is seldom what was meant."""
-    if "scores" in contents and len(families[0].models) == 1 and (source := contents["scores"].sources[0]).name_origin:
+    if "scores" in datasets and len(families[0].models) == 1 and (source := datasets["scores"].sources[0]).name_origin:
         for name in [name for name, dtype in source.unused.items() if is_text(dtype)][:1]:
             message = f"All rows are read as one model. If {name!r} names several, set {mapping('model', name)}."
             yield Notice("scores", "sole_model", message, "warning")
 
 
-def _thresholds(spec: Input, metrics: tuple[Metric, ...], contents: Contents) -> tuple[float, ...]:
+def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> tuple[float, ...]:
     if not isinstance(spec, Truth):
         return ()
     own = [metric for metric in metrics if metric.threshold is not None]
-    if own and not contents.has("rating"):
+    if own and not dataset.has("rating"):
         raise InputError(
-            f"{contents.sources[0].name} has no column rating, which {own[0].name} sets against its threshold. "
-            f'In [{contents.sources[0].input}], name yours: rating = "your column".'
+            f"{dataset.sources[0].name} has no column rating, which {own[0].name} sets against its threshold. "
+            f'In [{dataset.sources[0].input}], name yours: rating = "your column".'
         )
     return tuple(sorted({one for one in (spec.threshold, *(metric.threshold for metric in own)) if one is not None}))
 
 
-def _labels(contents: Contents, *, is_wide: bool) -> tuple[str, ...]:
-    """A seed goes into the number in `model`, unless the models are columns."""
-    labels = {label for label in LABELS if contents.has(label)} | ({"model"} if contents.empty_models else set())
-    return tuple(label for label in LABELS if label in labels and label != ("model" if is_wide else "seed"))
+def _labels(dataset: Dataset, *, is_wide: bool) -> tuple[str, ...]:
+    """Model and seed become the number of a training, unless the models are columns."""
+    labels = {label for label in LABELS if dataset.has(label)} | ({"model"} if dataset.empty_models else set())
+    kept = (label for label in LABELS if label in labels and label != ("model" if is_wide else "seed"))
+    return tuple("training" if label == "model" else label for label in kept)
 
 
 def _among(trainings: tuple[Training, ...], found: Collection[Any]) -> frozenset[int]:
@@ -134,11 +136,11 @@ def _among(trainings: tuple[Training, ...], found: Collection[Any]) -> frozenset
     return frozenset(at for at, training in enumerate(trainings) if training in found)
 
 
-def _refuse_ranks_beside_scores(input: str, contents: Contents, profile: InputProfile) -> None:
+def _refuse_ranks_beside_scores(input: str, dataset: Dataset, profile: InputProfile) -> None:
     both: frozenset[Any] = profile[input, "ranked"] & profile[input, "scored"]
     if both:
         first = min(both, key=str)
-        own = (fragment.source for fragment in contents.fragments if read.training_of(fragment) in (first, None))
+        own = (fragment.source for fragment in dataset.fragments if read.training_of(fragment) in (first, None))
         files = {"score" in source.columns: source.name for source in own}
         raise InputError(
             f"Model {first} has ranks in {files[False]}, but only scores in {files[True]}. Use one for all."
@@ -150,18 +152,18 @@ def _names(values: Iterable[Any]) -> tuple[str, ...]:
 
 
 def _families(
-    job: Job, metrics: tuple[Metric, ...], contents: dict[str, Contents], profile: InputProfile
+    job: Job, metrics: tuple[Metric, ...], datasets: dict[str, Dataset], profile: InputProfile
 ) -> Iterable[Family]:
     def table_of(metric: Metric) -> str:
-        return next(input for input in contents if metric.table in DECLARED[input].serves)
+        return next(input for input in datasets if metric.table in DECLARED[input].serves)
 
     for input in dict.fromkeys(map(table_of, metrics)):
         seeds = _seeds(input, profile)
         _refuse_uneven_seeds(input, seeds, profile)
         if job.scores is not None and job.scores.wide:
-            seeds = dict.fromkeys(score_names(contents[input]), seeds.get("", {None}))
+            seeds = dict.fromkeys(score_names(datasets[input]), seeds.get("", {None}))
         else:
-            seeds |= {model: {None} for model in contents[input].empty_models - seeds.keys()}
+            seeds |= {model: {None} for model in datasets[input].empty_models - seeds.keys()}
         if not seeds:
             raise InputError(f"[{input}] names no model: its `model` is null in every row, or `where` leaves none.")
         trainings = tuple(sorted(Training(model, seed) for model, own in seeds.items() for seed in own))
@@ -198,7 +200,7 @@ def _refuse_uneven_seeds(input: str, seeds: dict[str, set[str | None]], profile:
 
 
 def _earlier_trainings(
-    trainings: tuple[Training, ...], previous: Contents, profile: InputProfile
+    trainings: tuple[Training, ...], previous: Dataset, profile: InputProfile
 ) -> tuple[Training, ...]:
     """For each of today's trainings, the one that [previous] holds for it: that of the same seed, else its model."""
     seeds, models = _seeds("previous", profile), _names({training.model for training in trainings})
@@ -220,10 +222,10 @@ def _earlier_trainings(
     return tuple(Training(one.model) if one.model in unmatched else one for one in trainings)
 
 
-def inputs_with_folds(contents: dict[str, Contents]) -> list[str]:
+def inputs_with_folds(datasets: dict[str, Dataset]) -> list[str]:
     """Refuses an input that lacks the folds of the others."""
-    with_folds = [input for input in contents if contents[input].has("fold")]
-    for input, one in contents.items():
+    with_folds = [input for input in datasets if datasets[input].has("fold")]
+    for input, one in datasets.items():
         needs_folds = "fold" in DECLARED[input].columns and not DECLARED[input].history_of
         if with_folds and needs_folds and input not in with_folds and one.has_rows:
             raise InputError(
@@ -232,19 +234,19 @@ def inputs_with_folds(contents: dict[str, Contents]) -> list[str]:
     return with_folds
 
 
-def _folds(contents: dict[str, Contents], profile: InputProfile) -> tuple[str, ...]:
-    with_folds = inputs_with_folds(contents)
+def _folds(datasets: dict[str, Dataset], profile: InputProfile) -> tuple[str, ...]:
+    with_folds = inputs_with_folds(datasets)
     if not with_folds:
         return ()
     folds = profile[with_folds[0], "fold"]
-    for input in (input for input in with_folds if contents[input].fragments):
+    for input in (input for input in with_folds if datasets[input].fragments):
         theirs = profile[input, "fold"]
         if theirs - folds or (folds - theirs and not DECLARED[input].history_of):
             raise InputError(
                 f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{input}] "
                 f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."
             )
-    if "scores" in contents and (summaries := summaries_among(_names(folds))):
+    if "scores" in datasets and (summaries := summaries_among(_names(folds))):
         raise InputError(
             f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
             "Remove such rows; if this is a real name, change it."
@@ -252,14 +254,14 @@ def _folds(contents: dict[str, Contents], profile: InputProfile) -> tuple[str, .
     return _names(folds)
 
 
-def _segments(job: Job, contents: dict[str, Contents], profile: InputProfile) -> tuple[str, ...]:
+def _segments(job: Job, datasets: dict[str, Dataset], profile: InputProfile) -> tuple[str, ...]:
     segments = [ALL]
     for name in dict.fromkeys(job.segments):
         if name == "fold":
             raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
-        if "users" in contents and contents["users"].has(SEGMENT + name):
+        if "users" in datasets and datasets["users"].has(SEGMENT + name):
             values = dict.fromkeys((*_names(profile["users", SEGMENT + name]), NULL, ABSENT))
-        elif "train" in contents:
+        elif "train" in datasets:
             values = dict.fromkeys(ACTIVITY)
         else:
             raise InputError("The segment 'activity' needs the table [train]. Add it, with its `path`.")
@@ -275,7 +277,7 @@ def check_baseline(job: Job, models: Collection[str]) -> None:
         raise unknown("baseline", baseline, models)
 
 
-def _check(plan: EvaluationPlan, contents: dict[str, Contents]) -> None:
+def _check(plan: EvaluationPlan, datasets: dict[str, Dataset]) -> None:
     job = plan.job
     check_baseline(job, plan.models)
     asked = {*(job.statistics.pairwise or ()), *(job.statistics.omnibus or ())}
@@ -286,8 +288,8 @@ def _check(plan: EvaluationPlan, contents: dict[str, Contents]) -> None:
             raise InputError(
                 f"{gate.metric} has no value for each user to test, so its gate takes at_least, at_most or max_drop."
             )
-    predictions = contents.get("predictions")
-    if predictions and not predictions.has("user_id") and len(plan.layouts["predictions"].trainings) > 1:
+    predictions = datasets.get("predictions")
+    if predictions and not predictions.has("user_id") and len(plan.inputs["predictions"].trainings) > 1:
         raise InputError(
             f"{predictions.sources[0].name} has no column row_id, nor user_id and item_id, so the models' rows cannot "
             'be paired. In [predictions], name yours: columns = { row_id = "your column" }.'
@@ -296,9 +298,9 @@ def _check(plan: EvaluationPlan, contents: dict[str, Contents]) -> None:
     limits.enforce("comparisons (folds × segments × metrics × models²)", size, "Split the job.")
 
 
-def _typical_rating(contents: dict[str, Contents]) -> float:
-    input, column = ("truth", "rating") if "truth" in contents else ("predictions", "actual")
-    for fragment in contents[input].fragments:
+def _typical_rating(datasets: dict[str, Dataset]) -> float:
+    input, column = ("truth", "rating") if "truth" in datasets else ("predictions", "actual")
+    for fragment in datasets[input].fragments:
         ratings = scanning.collect(fragment, scanning.scan(fragment, [column]).drop_nulls().head(1000))
         if len(ratings):
             return float(read.checker(fragment).numbers(ratings, column).sort()[len(ratings) // 2])

@@ -10,10 +10,10 @@ from evaljob import limits
 from evaljob.config import Job, Scores
 from evaljob.config.resolve import check_references
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.profile import InputProfile
-from evaljob.inputs.row_labels import refuse_labels
-from evaljob.inputs.score_columns import covariates_of, metric_names, ratios_of
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.scores.columns import covariates_of, metric_names, ratios_of
+from evaljob.inputs.scores.labels import refuse_labels
 from evaljob.inputs.sources import VALUE
 from evaljob.metrics import Direction, Metric, plain_name, pooled
 from evaljob.metrics.registry import POSITIVE, SHARE, UNBOUNDED
@@ -22,11 +22,11 @@ from evaljob.metrics.usual_names import meaning_of
 from evaljob.notices import Notice
 
 
-def score_names(contents: Contents) -> list[str]:
-    return [name.removeprefix(VALUE) for name in contents.sources[0].columns if name.startswith(VALUE)]
+def score_names(dataset: Dataset) -> list[str]:
+    return [name.removeprefix(VALUE) for name in dataset.sources[0].columns if name.startswith(VALUE)]
 
 
-def score_metrics(job: Job, scores: Contents, profile: InputProfile | None = None) -> tuple[Metric, ...]:
+def score_metrics(job: Job, scores: Dataset, profile: InputProfile | None = None) -> tuple[Metric, ...]:
     """Without the profile of their values, the metrics are unbounded."""
     spec, names = job.scores, metric_names(job, score_names(scores))
     assert spec is not None
@@ -60,7 +60,7 @@ def _listed_directions(spec: Scores) -> dict[str, Direction]:
     return lower | higher
 
 
-def _check_covariates(spec: Scores, scores: Contents) -> None:
+def _check_covariates(spec: Scores, scores: Dataset) -> None:
     for name, covariate in covariates_of(spec).items():
         if name in ratios_of(spec):
             raise InputError(f"[scores] covariates: {name} is a ratio, and only a mean takes a covariate. Remove it.")
@@ -91,11 +91,11 @@ def score_notices(job: Job, metrics: tuple[Metric, ...]) -> tuple[Notice, ...]:
     return ()
 
 
-def _columns(job: Job, metric: Metric, scores: Contents) -> list[str]:
+def _columns(job: Job, metric: Metric, scores: Dataset) -> list[str]:
     return [VALUE + name for name in (score_names(scores) if job.scores and job.scores.wide else metric.columns)]
 
 
-def _extremes(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> tuple[float, float]:
+def _extremes(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> tuple[float, float]:
     """The lowest and highest value in the metric's columns, or 0 if that lies beyond them."""
     assert job.scores is not None
     ends: list[Any] = [
@@ -105,7 +105,7 @@ def _extremes(job: Job, metric: Metric, scores: Contents, profile: InputProfile)
     return min(ends), max(ends)
 
 
-def _bounded(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> Metric:
+def _bounded(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> Metric:
     """A bound that the name suggests holds only if no value passes it: ndcg may be in percent."""
     assert job.scores is not None
     lowest, highest = _extremes(job, metric, scores, profile)
@@ -123,7 +123,7 @@ def _bounded(job: Job, metric: Metric, scores: Contents, profile: InputProfile) 
     return replace(metric, bounds=(low if low <= lowest else -math.inf, high if highest <= high else math.inf))
 
 
-def decimals_of(job: Job, metric: Metric, scores: Contents, profile: InputProfile) -> int:
+def decimals_of(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> int:
     """As many as make 12 significant digits of the largest value, or 6 of a Float32."""
     if metric.kind == "pooled":
         return 12

@@ -12,7 +12,7 @@ import polars as pl
 from evaljob.execution.tasks import batches
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Contents
+from evaljob.inputs.listing import Dataset
 from evaljob.inputs.read import training_of
 from evaljob.inputs.sources import Training
 from evaljob.plan.evaluation import EvaluationPlan
@@ -58,19 +58,19 @@ class Stream(NamedTuple):
         return cls(fragment.source.input, training_of(fragment), "score" in fragment.source.columns)
 
 
-def _sharded(contents: dict[str, Contents]) -> dict[str, Contents]:
-    return {input: one for input, one in contents.items() if DECLARED[input].is_sharded}
+def _sharded(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
+    return {input: one for input, one in datasets.items() if DECLARED[input].is_sharded}
 
 
-def _shares(contents: dict[str, Contents]) -> dict[str, float]:
+def _shares(datasets: dict[str, Dataset]) -> dict[str, float]:
     """For each input, the share of its rows that a shard holds at once."""
-    shares = dict.fromkeys(contents, 1.0)
-    for input in (input for input in contents if DECLARED[input].is_read_by_model):
+    shares = dict.fromkeys(datasets, 1.0)
+    for input in (input for input in datasets if DECLARED[input].is_read_by_model):
         rows = Counter[Training | None]()
-        for fragment in contents[input].fragments:
+        for fragment in datasets[input].fragments:
             rows[training_of(fragment)] += fragment.weight
         mixed = rows.pop(None, 0)
-        shares[input] = (mixed + max(rows.values(), default=0)) / max(contents[input].rows, 1)
+        shares[input] = (mixed + max(rows.values(), default=0)) / max(datasets[input].rows, 1)
     return shares
 
 
@@ -85,36 +85,36 @@ def _bytes_per_user(plan: EvaluationPlan) -> int:
     return 12 * (trainings * (sum(terms.values()) + 4) + differences) + 64
 
 
-def _anchor(contents: dict[str, Contents]) -> Contents:
+def _anchor(datasets: dict[str, Dataset]) -> Dataset:
     """The input whose users are evaluated."""
-    return next(one for input, one in contents.items() if DECLARED[input].has_evaluated_users)
+    return next(one for input, one in datasets.items() if DECLARED[input].has_evaluated_users)
 
 
-def _count_shards(plan: EvaluationPlan, contents: dict[str, Contents], users: float, memory: int, workers: int) -> int:
-    contents, folds = _sharded(contents), plan.fold_count
-    shares = _shares(contents)
-    held = sum(one.rows * shares[input] * _width(one) for input, one in contents.items()) / folds
+def _count_shards(plan: EvaluationPlan, datasets: dict[str, Dataset], users: float, memory: int, workers: int) -> int:
+    datasets, folds = _sharded(datasets), plan.fold_count
+    shares = _shares(datasets)
+    held = sum(one.rows * shares[input] * _width(one) for input, one in datasets.items()) / folds
     needed = held / rows_in(memory) + users * _bytes_per_user(plan) / memory
-    if needed <= 1 and sum(one.rows for one in contents.values()) < _WORTH_SHARING:
+    if needed <= 1 and sum(one.rows for one in datasets.values()) < _WORTH_SHARING:
         return 1
     step = workers // math.gcd(workers, folds)  # a whole number of rounds for the workers
     return min(
-        math.ceil(needed / step) * step, math.ceil(needed) + sum(one.rows for one in contents.values()) // 100_000 + 1
+        math.ceil(needed / step) * step, math.ceil(needed) + sum(one.rows for one in datasets.values()) // 100_000 + 1
     )
 
 
-def _width(contents: Contents) -> float:
+def _width(dataset: Dataset) -> float:
     """The weight of a row. Little is derived from a row of scores, but it may be wide."""
-    source = contents.sources[0] if contents.sources else None
+    source = dataset.sources[0] if dataset.sources else None
     return (len(source.columns) + 2) / 20 if source and source.kind.has_values else 1
 
 
 def fragments_to_sample(
-    plan: EvaluationPlan, contents: dict[str, Contents], memory: int, workers: int
+    plan: EvaluationPlan, datasets: dict[str, Dataset], memory: int, workers: int
 ) -> list[Fragment]:
     """Those whose users the plan needs a sample of; none if one shard will do."""
-    anchor = _anchor(contents)
-    if _count_shards(plan, contents, anchor.rows, memory, workers) == 1:
+    anchor = _anchor(datasets)
+    if _count_shards(plan, datasets, anchor.rows, memory, workers) == 1:
         return []
     # Where the models have like fragments, one model's will do.
     seen, chosen = Counter[object](), {}
@@ -126,18 +126,18 @@ def fragments_to_sample(
 
 
 def choose_partition(
-    plan: EvaluationPlan, contents: dict[str, Contents], sample: UserSample | None, memory: int, workers: int
+    plan: EvaluationPlan, datasets: dict[str, Dataset], sample: UserSample | None, memory: int, workers: int
 ) -> tuple[Partition, list[Fragment], list[Fragment]]:
     """The partition, the fragments that shards read themselves, and those that must be shuffled."""
-    contents, user_type = _sharded(contents), plan.user_type
-    shards = _count_shards(plan, contents, sample.estimate, memory, workers) if sample else 1
-    fragments = [fragment for one in contents.values() for fragment in one.fragments]
+    datasets, user_type = _sharded(datasets), plan.user_type
+    shards = _count_shards(plan, datasets, sample.estimate, memory, workers) if sample else 1
+    fragments = [fragment for one in datasets.values() for fragment in one.fragments]
     if sample is None or shards == 1:
         return Partition(1, pl.Series(dtype=user_type)), fragments, []
 
     low, high = user_ranges(fragments, user_type)
     weight = np.array([fragment.weight for fragment in fragments], np.float64)
-    per_row = {input: share * _width(contents[input]) / rows_in(memory) for input, share in _shares(contents).items()}
+    per_row = {input: share * _width(datasets[input]) / rows_in(memory) for input, share in _shares(datasets).items()}
     held = weight * np.array([per_row[fragment.source.input] for fragment in fragments])
     per_sampled_user = sample.estimate / max(len(sample.users), 1) * _bytes_per_user(plan) / memory
     cuts = choose_cuts(low, high, held, sample.users, per_sampled_user, shards)
@@ -145,7 +145,7 @@ def choose_partition(
 
     is_sorted = {
         input: stored_users(max(one.fragments, key=lambda fragment: fragment.weight), user_type).is_sorted()
-        for input, one in contents.items()
+        for input, one in datasets.items()
         if one.fragments
     }
     # A fragment in no order costs a full read for each shard that it reaches.
@@ -160,7 +160,7 @@ def choose_partition(
 
 def make_plan(
     plan: EvaluationPlan,
-    contents: dict[str, Contents],
+    datasets: dict[str, Dataset],
     partition: Partition,
     read: list[Fragment],
     shuffled: list[Fragment],
@@ -178,19 +178,19 @@ def make_plan(
         for stream in streams.values()
         for part in batches(stream, lambda fragment: fragment.weight, rows_in(memory))
     ]
-    return ShardPlan(partition, direct, splits, _model_batches(plan, contents, partition.shards, memory))
+    return ShardPlan(partition, direct, splits, _model_batches(plan, datasets, partition.shards, memory))
 
 
-def _model_batches(plan: EvaluationPlan, contents: dict[str, Contents], shards: int, memory: int) -> list[range]:
+def _model_batches(plan: EvaluationPlan, datasets: dict[str, Dataset], shards: int, memory: int) -> list[range]:
     """A batch's models all have ranks or all have scores."""
-    rows, inputs = Counter[int | None](), [input for input in contents if DECLARED[input].is_read_by_model]
+    rows, inputs = Counter[int | None](), [input for input in datasets if DECLARED[input].is_read_by_model]
     if not inputs:
         return []
-    for fragment in (fragment for input in inputs for fragment in contents[input].fragments):
+    for fragment in (fragment for input in inputs for fragment in datasets[input].fragments):
         training = training_of(fragment)
-        rows[None if training is None else plan.layouts[fragment.source.input].number(training)] += fragment.weight
-    scored = [plan.layouts[input].scored for input in inputs]
-    models = plan.layouts[inputs[0]].models
+        rows[None if training is None else plan.inputs[fragment.source.input].number(training)] += fragment.weight
+    scored = [plan.inputs[input].scored for input in inputs]
+    models = plan.inputs[inputs[0]].models
     # Where files mix the models, each batch would decode them all again.
     most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
     return [

@@ -3,8 +3,8 @@
 import re
 
 from evaljob.config import Job
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.profile import InputProfile
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.profile.record import InputProfile
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import Family
 from evaljob.plan.score_metrics import decimals_of
@@ -13,13 +13,13 @@ from evaljob.stats.summary import SummarySpec
 
 
 def summary_spec(
-    job: Job, metric: Metric, family: Family, contents: dict[str, Contents], profile: InputProfile
+    job: Job, metric: Metric, family: Family, datasets: dict[str, Dataset], profile: InputProfile
 ) -> SummarySpec:
     statistics, models = job.statistics, family.models
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus, bool(family.seeds))
     decimals = 12
     if family.input == "scores":
-        decimals = decimals_of(job, metric, contents["scores"], profile)
+        decimals = decimals_of(job, metric, datasets["scores"], profile)
     gated = dict.fromkeys((gate.model, rival) for gate in job.gates for rival in gate.rivals)
     return SummarySpec(
         len(models),
@@ -32,11 +32,11 @@ def summary_spec(
         family.seeds,
         metric.covariate is not None,
         bool(statistics.margins),
-        family.input == "scores" and _units_are_seeds(job, contents["scores"]),
+        family.input == "scores" and _units_are_seeds(job, datasets["scores"]),
     )
 
 
-def _units_are_seeds(job: Job, scores: Contents) -> bool:
+def _units_are_seeds(job: Job, scores: Dataset) -> bool:
     assert job.scores is not None
     unit = scores.sources[0].columns.get("user_id", "")
     return bool(re.fullmatch(r"(random_?)?seed|random_?state", unit.lower())) or unit == job.scores.columns.get("seed")

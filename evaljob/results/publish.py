@@ -39,7 +39,7 @@ def _copy_to_store(staging: str, target: str) -> None:
 
 
 def _move_on_disk(staging: str, target: str) -> None:
-    """Contents first: a disk may store a new name before them, and a power cut would leave a run of empty files."""
+    """Dataset first: a disk may store a new name before them, and a power cut would leave a run of empty files."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(storage.flush, [staging, *(entry.path for entry in storage.entries(staging, recursive=True))]))
     storage.make_folder(parent := os.path.dirname(target))

@@ -56,7 +56,7 @@ class Context:
 
     def audit_leakage(self, input: str, pairs: Groups, users: pl.Series) -> None:
         """Count the held-out pairs that train holds too. `users` has one for each group."""
-        if "train" in self.plan.layouts and "item_id" in pairs:
+        if "train" in self.plan.inputs and "item_id" in pairs:
             counts = self.audit.inputs[input]
             counts.pairs = pairs.height
             counts.pairs_in_train = int(self.train.sets.holds(pairs, index_in(self.train.users, users)).sum())

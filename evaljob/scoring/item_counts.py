@@ -10,21 +10,21 @@ from evaljob.stats.summary import Sums
 
 
 def needs_item_counts(plan: EvaluationPlan) -> bool:
-    wants_catalogue = _ranks_among_items(plan) or ("in_catalogue" in plan.columns and "items" not in plan.layouts)
+    wants_catalogue = _ranks_among_items(plan) or ("in_catalogue" in plan.columns and "items" not in plan.inputs)
     wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in plan.columns - {"seen"})
-    return wants_catalogue or wants_popularity or ("train" in plan.layouts and "activity" in plan.job.segments)
+    return wants_catalogue or wants_popularity or ("train" in plan.inputs and "activity" in plan.job.segments)
 
 
 def _ranks_among_items(plan: EvaluationPlan) -> bool:
-    return "recommendations" in plan.layouts and any(metric.table == "relevant" for metric in plan.metrics)
+    return "recommendations" in plan.inputs and any(metric.table == "relevant" for metric in plan.metrics)
 
 
 def count_items(context: Context) -> ItemCounts:
     plan, shard, parts, lengths = context.plan, context.shard, [], pl.Series("length", [], pl.Int64)
-    if "train" in plan.layouts:
+    if "train" in plan.inputs:
         parts.append(context.train.groups.column("item_id").value_counts(name="item_users").with_columns(held=1))
         lengths = context.train.groups.keys["length"]
-    for input in {"truth", "log"} & set(plan.layouts):
+    for input in {"truth", "log"} & set(plan.inputs):
         parts.append(shard.read(input).rows.select(pl.col("item_id").unique()).with_columns(item_users=0, held=1))
     for trainings in shard.batches if _ranks_among_items(plan) else ():
         items = shard.read("recommendations", trainings).rows.select(pl.col("item_id").unique())

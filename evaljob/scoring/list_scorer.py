@@ -61,7 +61,7 @@ def _audit_lists(lists: Lists, deepest: int | None) -> None:
     batch.counts.lists += batch.by_model(has_items)
     batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
     batch.fire(Rule.USERS_WITHOUT_LIST, ~has_items)
-    if "train" in batch.context.plan.layouts:
+    if "train" in batch.context.plan.inputs:
         top = lists.without_ties.top(deepest)
         batch.counts.top_items += batch.by_model(lengths_of(top, len(batch)))
         batch.counts.seen_items += batch.by_model(seen(batch, top), top.groups.column("list_index"))

@@ -9,10 +9,10 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.columns import NONE, mapping
+from evaljob.inputs.columns.names import NONE, mapping
 from evaljob.inputs.declared import DECLARED
-from evaljob.inputs.read import OPENS_LIST
-from evaljob.inputs.sources import RIVAL
+from evaljob.inputs.read import IS_FIRST_ITEM
+from evaljob.inputs.sources import SCORE_BESIDE_RANK
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import spread, sums_by, take
 from evaljob.kernels.ranking import Ranking
@@ -45,14 +45,14 @@ class Batch:
 
     def source_of(self, training: int) -> str:
         """The files and the model, to open a message."""
-        model = self.context.plan.layouts[self.input].models[training]
+        model = self.context.plan.inputs[self.input].models[training]
         return f"{self.context.shard.files(self.input, training)}: model {model!r}"
 
     def by_model(self, amounts: pl.Series, list_index: pl.Series | None = None) -> Counter[str]:
         """The sum of the amounts of all lists, or of these."""
         if not amounts.sum():
             return Counter()
-        models = self.context.plan.layouts[self.input].models
+        models = self.context.plan.inputs[self.input].models
         training = self.keys["training"] if list_index is None else take(self.keys["training"], list_index)
         sums = sums_by(amounts.to_frame(), training, len(models)).to_series()
         found = Counter[str]()
@@ -92,14 +92,14 @@ def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
     """`groups` have the key `list_index`; those where it is null are left out."""
     plan, groups = batch.context.plan, groups.merged("list_index")
     index = groups.keys["list_index"]
-    if OPENS_LIST in groups:
+    if IS_FIRST_ITEM in groups:
         _refuse_several_rows(batch, groups)
     given = Ranking.of(groups)
     if given.is_ranked and given.is_tied is not None:
         _refuse_repeated_ranks(batch, given.ties)
-    if RIVAL in groups:
+    if SCORE_BESIDE_RANK in groups:
         _refuse_rival_order(batch, given.groups)
-    if given.is_ranked and (from_zero := plan.layouts[batch.input].ranked_from_zero):
+    if given.is_ranked and (from_zero := plan.inputs[batch.input].ranked_from_zero):
         given = given.shifted(take(batch.keys["training"], index).is_in(from_zero))
     ranking = given.without_repeats()
     last = given.last if given.is_ranked else ranking.last  # a repeat wastes its rank, but scores close up
@@ -124,7 +124,7 @@ def _first_at_fault(batch: Batch, faults: pl.DataFrame) -> tuple[int, pl.DataFra
 
 def _refuse_repeated_ranks(batch: Batch, ties: pl.DataFrame) -> NoReturn:
     training, ties = _first_at_fault(batch, ties)
-    model = batch.context.plan.layouts[batch.input].models[training]
+    model = batch.context.plan.inputs[batch.input].models[training]
     fix = (
         "Name the column that tells a user's lists apart as list_id."
         if DECLARED[batch.input].has_several_lists
@@ -148,13 +148,17 @@ def _refuse_lists(batch: Batch, list_index: pl.Series, problem: str, fix: str) -
 
 
 def _refuse_several_rows(batch: Batch, groups: Groups) -> None:
-    rows = sums_by(groups.frame(OPENS_LIST), groups.column("list_index"), len(batch)).to_series()
+    rows = sums_by(groups.frame(IS_FIRST_ITEM), groups.column("list_index"), len(batch)).to_series()
     _refuse_lists(batch, (rows > 1).arg_true(), "several rows of items", CHOOSE_ONE)
 
 
 def _refuse_rival_order(batch: Batch, ordered: Groups) -> None:
-    index, score = pl.col("list_index"), pl.col(RIVAL)
-    rising = ordered.frame("list_index", RIVAL).drop_nulls().filter(index == index.shift(), score > score.shift())
+    index, score = pl.col("list_index"), pl.col(SCORE_BESIDE_RANK)
+    rising = (
+        ordered.frame("list_index", SCORE_BESIDE_RANK)
+        .drop_nulls()
+        .filter(index == index.shift(), score > score.shift())
+    )
     fix = (
         f"In [{batch.input}], set {mapping('rank', NONE)} to order by the scores, or {mapping('score', NONE)} to "
         "order by the positions."

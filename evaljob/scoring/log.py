@@ -21,8 +21,8 @@ def score_log(family: Family, context: Context) -> UserValues:
     assert log is not None
     keys, users = groups.keys, distinct([groups.keys["user_id"]])
     # A list is told by its row of the result, which stands for a training and a user, and by its id or else its date.
-    row = keys["model"].cast(pl.Int64) * len(users) + index_in(users, keys["user_id"])
-    names = next((keys[name] for name in ("list_id", "date") if name in keys), keys["model"])
+    row = keys["training"].cast(pl.Int64) * len(users) + index_in(users, keys["user_id"])
+    names = next((keys[name] for name in ("list_id", "date") if name in keys), keys["training"])
     row, list_index = number_pairs(row, index_in(names.unique().sort(), names))
     lists = pl.DataFrame({"training": row // len(users), "user_index": row % len(users)})
     batch = Batch(context, "log", users, lists.with_columns(truth_index=pl.int_range(pl.len())))

@@ -24,7 +24,7 @@ from evaljob.stats.residuals import Residuals
 
 def score_predictions(family: Family, context: Context) -> UserValues:
     plan, parts = context.plan, context.shard.read_by_training("predictions")
-    has_truth = "truth" in plan.layouts
+    has_truth = "truth" in plan.inputs
     truth = context.truth("latest") if has_truth else _own_truth(parts)
     context.audit_leakage("truth" if has_truth else "predictions", truth.groups, truth.user_of_group)
     predictions = list(_in_order_of(truth, parts, context))
@@ -63,7 +63,7 @@ def _own_truth(parts: list[Groups]) -> Interactions:
 
 def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> Iterator[pl.Series]:
     """Each training's prediction for each row of truth, or null."""
-    models, rows = context.plan.layouts["predictions"].models, None
+    models, rows = context.plan.inputs["predictions"].models, None
     wanted = truth.groups.with_keys(user_id=truth.user_of_group)
     for training, part in enumerate(parts):
         if not training or not _have_same_rows(part, parts[training - 1]):
@@ -72,7 +72,7 @@ def _in_order_of(truth: Interactions, parts: list[Groups], context: Context) -> 
         matched = part.height if rows is None else rows.count()
         context.audit.inputs["predictions"].matched[models[training]] += matched
         context.audit.fired[Rule.PREDICTIONS_NOT_IN_TRUTH, "predictions", models[training]] += part.height - matched
-        if "truth" not in context.plan.layouts and (differs := columns["actual"] != wanted.column("rating")).any():
+        if "truth" not in context.plan.inputs and (differs := columns["actual"] != wanted.column("rating")).any():
             fix = "Models are compared on the same rows, so the ids must mean the same in every file."
             shown = truth.frame("item_id").filter(differs)
             _refuse(context, training, "has another 'actual' than other models", shown, fix)
@@ -100,7 +100,7 @@ def _without_missing(
     user = groups.with_keys(user=pl.int_range(len(groups), eager=True))
     own = []
     for training, (model, column) in enumerate(
-        zip(context.plan.layouts["predictions"].models, predictions, strict=True)
+        zip(context.plan.inputs["predictions"].models, predictions, strict=True)
     ):
         if column.has_nulls() and missing == "refuse":
             fix = (
@@ -125,7 +125,7 @@ def _without_missing(
 
 
 def _refuse(context: Context, training: int, problem: str, keys: pl.DataFrame, fix: str) -> NoReturn:
-    model = context.plan.layouts["predictions"].models[training]
+    model = context.plan.inputs["predictions"].models[training]
     raise InputError(
         f"{context.shard.files('predictions', training)}: model {model!r} {problem} for at least "
         f"{counted(keys.height, 'row')}, such as {examples(keys.head(3).iter_rows(named=True))}. {fix}"

@@ -3,7 +3,7 @@
 import polars as pl
 
 from evaljob.errors import InputError, counted, examples
-from evaljob.inputs.columns import NONE, mapping
+from evaljob.inputs.columns.names import NONE, mapping
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import grid, index_in, take
@@ -44,7 +44,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
     scorer, values, lengths = ListScorer(context, levels, segments_of(users, context)), [], []
 
     def with_list_index(groups: Groups, in_truth: pl.Series, trainings: range) -> pl.DataFrame:
-        first = (groups.keys["model"].cast(pl.Int64) - trainings.start) * len(users)
+        first = (groups.keys["training"].cast(pl.Int64) - trainings.start) * len(users)
         return groups.keys.with_columns(list_index=first + take(user_of_truth, in_truth))
 
     for trainings in shard.batches:
@@ -57,7 +57,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
         _count_users(batch, groups.keys, in_truth.is_not_null())
         current = with_list_index(groups, in_truth, trainings)
         lists, earlier = rank_lists(batch, groups.with_keys(list_index=current["list_index"])), None
-        if "previous" in plan.layouts:
+        if "previous" in plan.inputs:
             previous = shard.read("previous", trainings)
             keys = with_list_index(previous, index_in(truth.users, previous.keys["user_id"]), trainings)
             earlier = Earlier.of(lists, current, Groups(keys, previous.source, previous.order))
@@ -79,20 +79,22 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
 
 
 def _count_users(batch: Batch, keys: pl.DataFrame, is_known: pl.Series) -> None:
-    models = batch.context.plan.layouts[batch.input].models
-    batch.counts.matched.update(models[training] for training in keys["model"].filter(is_known).unique())
+    models = batch.context.plan.inputs[batch.input].models
+    batch.counts.matched.update(models[training] for training in keys["training"].filter(is_known).unique())
     if not is_known.all():
-        for training, count in keys.filter(~is_known).group_by("model").agg(pl.col("user_id").n_unique()).iter_rows():
+        for training, count in (
+            keys.filter(~is_known).group_by("training").agg(pl.col("user_id").n_unique()).iter_rows()
+        ):
             batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.input, models[training]] += count
 
 
 def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, label: str) -> None:
     if label not in keys or keys.is_empty() or (keys[label] == keys[label].first()).all():
         return
-    values = keys.group_by("model", "user_id").agg(pl.col(label).unique().sort().head(3))
-    if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", "user_id")):
-        training = several["model"][0]
-        several = several.filter(model=training).drop("model")
+    values = keys.group_by("training", "user_id").agg(pl.col(label).unique().sort().head(3))
+    if len(several := values.filter(pl.col(label).list.len() > 1).sort("training", "user_id")):
+        training = several["training"][0]
+        several = several.filter(training=training).drop("training")
         raise InputError(
             f"{batch.source_of(training)} has at least {counted(several.height, 'user')} under several values of "
             f"{label!r}, such as {examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set "

@@ -13,7 +13,7 @@ from evaljob.scoring.rules import Rule
 def segments_of(users: pl.Series, context: Context) -> list[pl.Series]:
     """For each entry of `segments` in the job, each user's number in EvaluationPlan.segments."""
     plan, found = context.plan, []
-    attributes = _attributes(users, context) if "users" in plan.layouts else pl.DataFrame()
+    attributes = _attributes(users, context) if "users" in plan.inputs else pl.DataFrame()
     for column in dict.fromkeys(plan.job.segments):
         values = attributes[SEGMENT + column] if SEGMENT + column in attributes else _activity(users, context)
         numbers = {

@@ -18,9 +18,9 @@ from evaljob.config.resolve import resolve
 from evaljob.execution import graph
 from evaljob.inputs.describe import describe
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.profile import InputProfile
-from evaljob.inputs.sources import Request
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.sources import JobInput
 from evaljob.plan import shards
 from evaljob.plan.partition import UserSample
 from evaljob.plan.planning import settle
@@ -42,7 +42,7 @@ def simulated(request, models, users, rows_per_user, is_sorted, most_rows):
                 sources.append(replace(template, name=f"model={model}/part-{number // 10}.parquet"))
             ranges = {"user_id": (low, low + step - 1) if is_sorted else (0, users), "rank": (1, rows_per_user)}
             pieces.append(Fragment(sources[-1], 0, group, group, ranges))
-    return Contents(sources, pieces, frozenset(), has_rows=True)
+    return Dataset(sources, pieces, frozenset(), has_rows=True)
 
 
 def main():
@@ -56,8 +56,8 @@ def main():
     date, models = datetime.date(2026, 1, 1), [f"m{model:03}" for model in range(options.models)]
     layout = (options.layout == "sorted", shards.rows_in(options.memory))
     contents = {
-        "truth": simulated(Request("truth", job, date), ["truth"], options.users, 10, *layout),
-        "recommendations": simulated(Request("recommendations", job, date), models, options.users, 100, *layout),
+        "truth": simulated(JobInput("truth", job, date), ["truth"], options.users, 10, *layout),
+        "recommendations": simulated(JobInput("recommendations", job, date), models, options.users, 100, *layout),
     }
     started = time.perf_counter()
     study = settle(

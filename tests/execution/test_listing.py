@@ -9,7 +9,7 @@ from inputs.samples import GOOD, POOR, TRUTH, mrr, refusal
 from evaljob import storage
 from evaljob.config import Input, Job
 from evaljob.inputs.discovery.files import list_files
-from evaljob.inputs.sources import Request
+from evaljob.inputs.sources import JobInput
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def test_more_files_take_no_more_requests(s3, monkeypatch, path):
         storage.each(files, lambda file: storage.write(file, b"x"))
         paths = files if path == "each" else [f"{s3}/{path}"]
         calls.clear()
-        request = Request("users", Job(metrics=["mrr"], users=Input(path=paths)), datetime.date(2026, 3, 1))
+        request = JobInput("users", Job(metrics=["mrr"], users=Input(path=paths)), datetime.date(2026, 3, 1))
         assert len(list_files(request, paths)[0]) == len(files)
         return len(calls)
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from evaljob.errors import InputError
-from evaljob.inputs.columns import is_known, match, plain
+from evaljob.inputs.columns.names import is_known, match, plain
 from evaljob.inputs.times import days, instants
 
 WANTED = ["user_id", "item_id", "rating", "score"]

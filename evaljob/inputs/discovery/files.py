@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from evaljob import storage
 from evaljob.config import dates
 from evaljob.errors import InputError, RunError, examples
-from evaljob.inputs.columns import could_be
+from evaljob.inputs.columns.names import could_be
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import commits, names
 from evaljob.inputs.discovery.folders import ancestors
 from evaljob.inputs.discovery.search import Match, Search
-from evaljob.inputs.sources import Request
+from evaljob.inputs.sources import JobInput
 from evaljob.notices import Notice
 
 
@@ -31,12 +31,12 @@ class File:
     template: str = ""  # the path as the job gives it
 
 
-def list_files(request: Request, paths: Sequence[str]) -> tuple[list[File], list[Notice]]:
-    input, search = request.input, Search(request.job)
+def list_files(job_input: JobInput, paths: Sequence[str]) -> tuple[list[File], list[Notice]]:
+    input, search = job_input.input, Search(job_input.job)
     if not paths:
         raise InputError(f"[{input}] has no `path`. Give a file, a folder or a glob.")
     try:
-        files = _each_once(request, search, list(_find(request, search, paths)))
+        files = _each_once(job_input, search, list(_find(job_input, search, paths)))
         real = {file.entry.path: search.folders.real(file.entry.path) for file in files if not file.entry.is_folder}
         stale = commits.stale_files(search.folders, set(real.values()))
     except OSError as error:
@@ -45,36 +45,36 @@ def list_files(request: Request, paths: Sequence[str]) -> tuple[list[File], list
         raise InputError(
             f"[{input}] cannot list {examples(paths)}: {error}. Check the path and its permissions."
         ) from None
-    _refuse_unfinished(request, search)
+    _refuse_unfinished(job_input, search)
     if not (files := [file for file in files if real.get(file.entry.path) not in stale]):
         raise InputError(f"[{input}] has only markers and uncommitted files: {examples(paths)}. Check the path.")
     for file in files:
         storage.refuse_undecodable(file.entry.path)
     search.hidden -= {folder for file in files if search.hidden for folder in ancestors(file.entry.path)}
-    return _with_null_keys(files), list(_notices(request, search, stale))
+    return _with_null_keys(files), list(_notices(job_input, search, stale))
 
 
-def is_wanted(request: Request, path: str) -> bool:
+def is_wanted(job_input: JobInput, path: str) -> bool:
     """Whether the keys in a path pass `where`. It does no harm if other partitions are being written."""
-    return not is_left_out(request, names.keys_in(posixpath.dirname(path)), path)
+    return not is_left_out(job_input, names.keys_in(posixpath.dirname(path)), path)
 
 
-def _find(request: Request, search: Search, paths: Sequence[str]) -> Iterator[File]:
+def _find(job_input: JobInput, search: Search, paths: Sequence[str]) -> Iterator[File]:
     found: list[tuple[str, str | None, Match, list[storage.Entry]]] = []
     for template in paths:
-        if "{model" in template and not request.kind.has_models:
-            raise InputError(f"[{request.input}] has no models, so its path takes no {{model}}. Write * there.")
+        if "{model" in template and not job_input.kind.has_models:
+            raise InputError(f"[{job_input.input}] has no models, so its path takes no {{model}}. Write * there.")
         plain = template.replace(storage.START, "/")
-        for path in (days := dates.expand(plain, request.date)):
+        for path in (days := dates.expand(plain, job_input.date)):
             if len(paths) > 1 and _is_marker(posixpath.basename(path)):
                 search.check(posixpath.dirname(path))
                 continue  # the shell's * matches _SUCCESS too
-            held = [(match, _entries(request, search, match)) for match in search.matches(path)]
+            held = [(match, _entries(job_input, search, match)) for match in search.matches(path)]
             if all(entry.is_folder for _, entries in held for entry in entries):
-                _refuse_unfinished(request, search)
+                _refuse_unfinished(job_input, search)
                 fix = "That day is missing or late: check --date." if path != plain else "Check the path."
                 hidden = f" Names such as {examples(search.hidden, 1)} are read only if it spells their _ or dot."
-                raise InputError(f"[{request.input}] {path} matches no file. {fix}{hidden * bool(search.hidden)}")
+                raise InputError(f"[{job_input.input}] {path} matches no file. {fix}{hidden * bool(search.hidden)}")
             found += [(template, path if len(days) > 1 else None, *one) for one in held]
     counted = names.counted_from_zero(match.entry.path for _, _, match, _ in found if not match.entry.is_folder)
     for template, day, match, entries in found:
@@ -90,21 +90,21 @@ def _is_marker(name: str) -> bool:
     return (names.is_litter(name) or names.is_staging(name)) and not re.search(r"[*?{]", name)
 
 
-def _entries(request: Request, search: Search, match: Match) -> list[storage.Entry]:
+def _entries(job_input: JobInput, search: Search, match: Match) -> list[storage.Entry]:
     """A match's files, and its models' folders that hold none."""
     entries = list(search.below(match.entry))
     files = [entry for entry in entries if not entry.is_folder]
     filled = {folder for parent in {posixpath.dirname(file.path) for file in files} for folder in ancestors(parent)}
     empty = (entry for entry in entries if entry.is_folder and entry.path not in filled and "=" in entry.name)
-    columns = request.spec.columns
-    return files + [one for one in empty if could_be(request.input, one.name.partition("=")[0], "model", columns)]
+    columns = job_input.spec.columns
+    return files + [one for one in empty if could_be(job_input.input, one.name.partition("=")[0], "model", columns)]
 
 
-def _each_once(request: Request, search: Search, files: list[File]) -> list[File]:
+def _each_once(job_input: JobInput, search: Search, files: list[File]) -> list[File]:
     """A file that links lead to counts once, unless they give it another model, fold or key."""
     ways = defaultdict[tuple[str | None, ...], list[File]](list)
     for file in {file.entry.path: file for file in files}.values():
-        model = file.name if request.kind.has_models else None
+        model = file.name if job_input.kind.has_models else None
         ways[search.folders.real(file.entry.path), file.fold, model].append(file)
     kept = []
     for (real, *_), same in ways.items():
@@ -120,19 +120,19 @@ def _with_null_keys(files: list[File]) -> list[File]:
     return [replace(file, keys=nulls | file.keys) if folder in file.entry.path else file for file in files]
 
 
-def _refuse_unfinished(request: Request, search: Search) -> None:
+def _refuse_unfinished(job_input: JobInput, search: Search) -> None:
     for path, fault in sorted(search.unfinished.items()):
-        if is_wanted(request, path):
-            raise InputError(f"[{request.input}] {path} {fault}.")
+        if is_wanted(job_input, path):
+            raise InputError(f"[{job_input.input}] {path} {fault}.")
 
 
-def _notices(request: Request, search: Search, stale: set[str]) -> Iterator[Notice]:
-    if hidden := sorted(path for path in search.hidden if is_wanted(request, path)):
+def _notices(job_input: JobInput, search: Search, stale: set[str]) -> Iterator[Notice]:
+    if hidden := sorted(path for path in search.hidden if is_wanted(job_input, path)):
         message = f"{examples(hidden)}: not read, as the name starts with _ or a dot. If it is data, add it to `path`."
-        yield Notice(request.input, "hidden_files", message, "warning", len(hidden))
+        yield Notice(job_input.input, "hidden_files", message, "warning", len(hidden))
     if search.leftovers:
         message = f"{examples(sorted(search.leftovers))}: left by a job, and not read. Check that it wrote all parts."
-        yield Notice(request.input, "staging_left", message, "warning", len(search.leftovers))
+        yield Notice(job_input.input, "staging_left", message, "warning", len(search.leftovers))
     if stale:
         message = f"Files that their writer's commit log removed, or lacks, are not read: {examples(sorted(stale), 1)}."
-        yield Notice(request.input, "uncommitted_files", message, "note", len(stale))
+        yield Notice(job_input.input, "uncommitted_files", message, "note", len(stale))

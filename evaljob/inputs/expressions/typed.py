@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import times
-from evaljob.inputs.columns import is_text, plain
+from evaljob.inputs.columns.names import is_text, plain
 from evaljob.inputs.expressions import syntax
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)

@@ -6,7 +6,7 @@ import polars as pl
 
 from evaljob.errors import InputError
 from evaljob.inputs import times
-from evaljob.inputs.columns import plain
+from evaljob.inputs.columns.names import plain
 from evaljob.inputs.text.file import TextFile
 
 _THREE_PARTS = r"\w[ ,./-]+\w+[ ,./-]+\d{1,4}$"

@@ -9,7 +9,7 @@ import pyarrow as pa
 from evaljob import storage
 from evaljob.config import Input
 from evaljob.errors import InputError, RunError
-from evaljob.inputs.columns import could_be
+from evaljob.inputs.columns.names import could_be
 
 BLOCK = 1 << 22  # characters parsed at a time
 LINE = "\nline"  # a column that rows carry while they are read; no header can name it

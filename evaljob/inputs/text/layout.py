@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from evaljob.errors import InputError, examples
-from evaljob.inputs.columns import is_known, plain
+from evaljob.inputs.columns.names import is_known, plain
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import TextFile
 from evaljob.inputs.text.totals import INDEX

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs.columns import plain
+from evaljob.inputs.columns.names import plain
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import LINE, TextFile
 from evaljob.inputs.text.layout import Layout

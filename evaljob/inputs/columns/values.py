@@ -10,7 +10,7 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples, setting
-from evaljob.inputs.columns import NONE, in_sql, is_text, mapping
+from evaljob.inputs.columns.names import NONE, in_sql, is_text, mapping
 from evaljob.inputs.sources import LABELS, VALUE, Source
 
 _NOT_NULL, _FINITE = "{} IS NOT NULL", "ABS({}) < 1e308"  # NaN is above every number

@@ -9,8 +9,8 @@ import polars as pl
 
 from evaljob.errors import InputError, examples, setting
 from evaljob.inputs import scanning
-from evaljob.inputs.checks import spelt_numbers
-from evaljob.inputs.columns import in_sql, is_known, is_text
+from evaljob.inputs.columns.names import in_sql, is_known, is_text
+from evaljob.inputs.columns.values import spelt_numbers
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import Source
 from evaljob.inputs.text.totals import INDEX

@@ -9,9 +9,10 @@ from typing import Any, Self
 import polars as pl
 
 from evaljob import limits
-from evaljob.inputs import grades, positions, read, scanning
-from evaljob.inputs.columns import is_text
+from evaljob.inputs import read, scanning
+from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment
+from evaljob.inputs.profile import grades, positions
 from evaljob.inputs.sources import SEGMENT, VALUE, Training
 
 _TOO_MANY = {"model": "models", "fold": "folds"}

@@ -7,23 +7,23 @@ import polars as pl
 
 from evaljob.errors import InputError, examples
 from evaljob.inputs import read
-from evaljob.inputs.columns import is_text
+from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.profile import InputProfile
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.profile.record import InputProfile
 
 
-def _stored(contents: Mapping[str, Contents], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
+def _stored(datasets: Mapping[str, Dataset], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
     names = ("item_id", "items") if column == "item_id" else (column,)
-    for fragment in (fragment for one in contents.values() for fragment in one.fragments):
+    for fragment in (fragment for one in datasets.values() for fragment in one.fragments):
         yield from ((fragment, name, fragment.source.types[name]) for name in names if name in fragment.source.types)
 
 
-def mixed_ids(contents: Mapping[str, Contents]) -> frozenset[str]:
+def mixed_ids(datasets: Mapping[str, Dataset]) -> frozenset[str]:
     """The id columns that are text in one file and numbers in another."""
 
     def is_mixed(column: str) -> bool:
-        types = {dtype for _, _, dtype in _stored(contents, column)}
+        types = {dtype for _, _, dtype in _stored(datasets, column)}
         return any(map(is_text, types)) and any(dtype.is_numeric() for dtype in types)
 
     return frozenset(filter(is_mixed, ("user_id", "item_id")))
@@ -35,11 +35,11 @@ def _fits_int64(fragment: Fragment, name: str, dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype == pl.Null
 
 
-def id_type(contents: Mapping[str, Contents], profile: InputProfile, column: str) -> pl.DataType:
+def id_type(datasets: Mapping[str, Dataset], profile: InputProfile, column: str) -> pl.DataType:
     """Int64 where every id is one, for speed, else text. Either way 7 is "7"."""
-    stored = list(_stored(contents, column))
-    is_mixed = column in mixed_ids(contents)
-    lookalikes: list[Any] = [found for input in contents for found in profile[input, f"{column} lookalikes"]]
+    stored = list(_stored(datasets, column))
+    is_mixed = column in mixed_ids(datasets)
+    lookalikes: list[Any] = [found for input in datasets for found in profile[input, f"{column} lookalikes"]]
     numeric = [one for one in stored if one[2].is_numeric() and not one[0].source.is_untyped]
     if lookalikes and numeric:
         (file, texts), (fragment, name, _) = min(lookalikes), numeric[0]
@@ -48,15 +48,15 @@ def id_type(contents: Mapping[str, Contents], profile: InputProfile, column: str
             f"{examples(sample_of(fragment, name))} in {fragment.source.name}. As text, '007' is not 7, so they "
             "would not match. Store the ids the same way on both sides."
         )
-    if any(profile[input, f"{column} is text"] for input in contents):
+    if any(profile[input, f"{column} is text"] for input in datasets):
         return pl.String()
     is_integer = all(_fits_int64(*one) or (is_mixed and is_text(one[2])) for one in stored)
     return pl.Int64() if is_integer else pl.String()
 
 
-def is_stored_as_text(contents: Mapping[str, Contents], column: str) -> bool:
+def is_stored_as_text(datasets: Mapping[str, Dataset], column: str) -> bool:
     """Whether no input stores these ids as numbers. Users then get them as text, whatever type they are scored as."""
-    stored = list(_stored(contents, column))
+    stored = list(_stored(datasets, column))
     return bool(stored) and not any(
         dtype.is_numeric() and not fragment.source.is_untyped for fragment, _, dtype in stored
     )

@@ -5,10 +5,10 @@ import polars as pl
 from evaljob.config import Job
 from evaljob.errors import InputError
 from evaljob.inputs import read, scanning
-from evaljob.inputs.checks import how_to_label
-from evaljob.inputs.columns import NONE
-from evaljob.inputs.listing import Contents
-from evaljob.inputs.score_columns import covariates_of, ratios_of
+from evaljob.inputs.columns.names import NONE
+from evaljob.inputs.columns.values import how_to_label
+from evaljob.inputs.listing import Dataset
+from evaljob.inputs.scores.columns import covariates_of, ratios_of
 from evaljob.inputs.sources import VALUE
 from evaljob.metrics import plain_name
 from evaljob.metrics.usual_names import meaning_of
@@ -17,7 +17,7 @@ _SAMPLE = 10_000  # rows
 _MANY = 10
 
 
-def refuse_labels(job: Job, scores: Contents) -> None:
+def refuse_labels(job: Job, scores: Dataset) -> None:
     """A label would be ranked as a model, or as a metric while the rows that it pairs went unpaired."""
     spec = job.scores
     assert spec is not None

@@ -7,9 +7,8 @@ import polars as pl
 
 from evaljob.config import Scores, Truth
 from evaljob.errors import InputError, examples, setting, unknown
-from evaljob.inputs import columns
-from evaljob.inputs.columns import NONE, in_sql, mapping, plain
-from evaljob.inputs.sources import RIVAL, SEGMENT, Request
+from evaljob.inputs.columns.names import NONE, could_be, in_sql, is_known, mapping, match, plain
+from evaljob.inputs.sources import SCORE_BESIDE_RANK, SEGMENT, JobInput
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
@@ -18,7 +17,7 @@ _MEANINGS = {"rank": " for positions", "score": " if higher is better"}
 
 @dataclass
 class Choice:
-    request: Request
+    job_input: JobInput
     schema: pl.Schema
     name: str  # of the file
     is_named: bool  # whether the caller gave its model a name
@@ -35,18 +34,18 @@ class Choice:
     @property
     def candidate(self) -> str:
         """For a hint: the one column whose meaning is open."""
-        spare = [column for column in self.spare if not columns.is_known(column)]
+        spare = [column for column in self.spare if not is_known(column)]
         return spare[0] if len(spare) == 1 else "your column"
 
     def is_given(self, ours: str) -> bool:
-        return ours in self.request.spec.columns
+        return ours in self.job_input.spec.columns
 
     def require(self, *choices: str) -> None:
         if not self.found.keys() & choices:
             fixes = (mapping(ours, self.candidate) + _MEANINGS.get(ours, "") for ours in choices)
             raise InputError(
                 f"{self.name} has no column {' or '.join(sorted(choices))}; it has {examples(self.schema, 12)}. "
-                f"In [{self.request.input}], name yours: {', or '.join(fixes)}."
+                f"In [{self.job_input.input}], name yours: {', or '.join(fixes)}."
             )
 
     def drop(self, *unread: str) -> None:
@@ -55,25 +54,25 @@ class Choice:
             self.fields.pop(column, None)
 
     def note(self, rule: str, message: str) -> None:
-        self.notices.append(Notice(self.request.input, rule, message))
+        self.notices.append(Notice(self.job_input.input, rule, message))
 
 
-def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
+def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
     """Refuses a file that lacks what the job must read."""
-    input, spec, kind = request.input, request.spec, request.kind
+    input, spec, kind = job_input.input, job_input.spec, job_input.kind
     is_wide = isinstance(spec, Scores) and spec.wide
     wanted = [ours for ours in kind.columns if ours != "model" or not is_wide]
-    given = dict.fromkeys(_unneeded(request) & {*wanted}, NONE) | spec.columns
-    if request.rating is not None:
+    given = dict.fromkeys(_unneeded(job_input) & {*wanted}, NONE) | spec.columns
+    if job_input.rating is not None:
         # A bare name keeps its column's type, and so its checks.
-        sql = request.rating.strip()
+        sql = job_input.rating.strip()
         given["rating"] = next(
             (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
         )
-    choice = Choice(request, schema, name, is_named, columns.match(input, schema.names(), wanted, given, name))
+    choice = Choice(job_input, schema, name, is_named, match(input, schema.names(), wanted, given, name))
     if "items" in wanted:
         _lists(choice)
-    for column in (*kind.requires, *["features"] * ("features" in wanted and request.features)):
+    for column in (*kind.requires, *["features"] * ("features" in wanted and job_input.features)):
         choice.require(column)
     _list_ids(choice)
     if kind.has_arms:
@@ -86,35 +85,35 @@ def choose_columns(request: Request, schema: pl.Schema, name: str, *, is_named: 
         _predicted(choice)
     if kind.has_segments:
         _segments(choice)
-    if not request.features:
+    if not job_input.features:
         choice.drop("features")
     if kind.has_values and "seed" in choice.found and not choice.found.keys() & {"user_id", "fold"}:
         choice.found["user_id"] = choice.found.pop("seed")  # with one score for each training, those are the units
     return choice
 
 
-def _unneeded(request: Request) -> set[str]:
-    repeats = request.spec.repeats if isinstance(request.spec, Truth) else None
+def _unneeded(job_input: JobInput) -> set[str]:
+    repeats = job_input.spec.repeats if isinstance(job_input.spec, Truth) else None
     needs = {
-        "features": request.features,
-        "timestamp": repeats == "latest" or (request.job.predictions and not repeats),
+        "features": job_input.features,
+        "timestamp": repeats == "latest" or (job_input.job.predictions and not repeats),
     }
     return {ours for ours, is_needed in needs.items() if not is_needed}
 
 
 def _rating(choice: Choice) -> None:
-    spec, input, found = choice.request.spec, choice.request.input, choice.found
+    spec, input, found = choice.job_input.spec, choice.job_input.input, choice.found
     assert isinstance(spec, Truth)
-    is_set = choice.request.rating is not None or choice.is_given("rating")
+    is_set = choice.job_input.rating is not None or choice.is_given("rating")
     if "rating" in found and not is_set:
         if choice.schema[found["rating"]].is_temporal():  # `purchased` may say when
             choice.drop("rating")
-        elif others := [one for one in choice.spare if columns.could_be(input, one, "rating", {})]:
+        elif others := [one for one in choice.spare if could_be(input, one, "rating", {})]:
             message = f"The rating is {found['rating']!r}, not {examples(others)}. Set `rating` to choose."
             choice.note("unused_label", message)
     if "rating" not in found:
         choice.is_unrated = not is_set
-        choice.rating = choice.request.rating or ("1" if spec.repeats == "sum" else None)
+        choice.rating = choice.job_input.rating or ("1" if spec.repeats == "sum" else None)
         found |= {"rating": choice.rating} if choice.rating else {}
     if "rating" in found:
         if spec.repeats == "latest":
@@ -131,7 +130,7 @@ def _outcome(choice: Choice) -> None:
     """Were every row of a log relevant, every model would be perfect."""
     if choice.is_unrated or "rating" not in choice.found:
         raise InputError(
-            f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.request.input}], "
+            f"{choice.name} has no column rating; it has {examples(choice.schema, 12)}. In [{choice.job_input.input}], "
             f"say what came of each row, by a column or by SQL: {setting('rating', in_sql(choice.candidate))}."
         )
 
@@ -152,7 +151,7 @@ def _order(choice: Choice) -> None:
         choice.drop("score")
     else:
         for names in (choice.found, choice.fields):
-            names |= {RIVAL: names.pop("score")} if "score" in names else {}
+            names |= {SCORE_BESIDE_RANK: names.pop("score")} if "score" in names else {}
 
 
 def _rows(choice: Choice) -> None:
@@ -179,15 +178,13 @@ def _lists(choice: Choice) -> None:
     choice.drop("item_id")
     found["items"], fields = items, {}
     if isinstance(inner := getattr(schema[items], "inner", None), pl.Struct):
-        fields = columns.match(
-            choice.request.input, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name
-        )
+        fields = match(choice.job_input.input, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name)
         if "item_id" not in fields:
             raise InputError(f"{choice.name}: the structs in {items!r} have no field item_id. Rename it.")
         choice.fields["items"] = fields["item_id"]
     for ours in ("rank", "score"):
         theirs = found.pop(ours, None)
-        if choice.request.spec.columns.get(ours) == NONE:
+        if choice.job_input.spec.columns.get(ours) == NONE:
             continue
         if beside := theirs if theirs in lists.values() else lists.get(f"{ours}s"):
             found[ours] = beside
@@ -198,7 +195,7 @@ def _lists(choice: Choice) -> None:
 
 
 def _list_ids(choice: Choice) -> None:
-    if choice.request.kind.has_several_lists:
+    if choice.job_input.kind.has_several_lists:
         _rows(choice)
         choice.drop("date" if "list_id" in choice.found else "list_id")
     elif "score" not in choice.found or "items" in choice.found:
@@ -207,19 +204,19 @@ def _list_ids(choice: Choice) -> None:
 
 def _arms(choice: Choice) -> None:
     """An A/B table whose arms nothing names would be read as one model."""
-    spec = choice.request.spec
+    spec = choice.job_input.spec
     if choice.is_named or "model" in choice.found or choice.is_given("model") or getattr(spec, "wide", False):
         return
     if arms := [column for column in choice.spare if plain(column) in _ARMS]:
         raise InputError(
             f"{choice.name} has no column model. If {arms[0]!r} names the arms to compare, set "
-            f"{mapping('model', arms[0])} in [{choice.request.input}]. If the file is one model's, set "
+            f"{mapping('model', arms[0])} in [{choice.job_input.input}]. If the file is one model's, set "
             f"{mapping('model', NONE)}."
         )
 
 
 def _predicted(choice: Choice) -> None:
-    found, has_truth = choice.found, choice.request.job.truth is not None
+    found, has_truth = choice.found, choice.job_input.job.truth is not None
     if "user_id" in found and "item_id" in found:
         choice.drop("row_id")
     elif "actual" not in found:
@@ -235,7 +232,7 @@ def _predicted(choice: Choice) -> None:
 
 
 def _segments(choice: Choice) -> None:
-    job = choice.request.job
+    job = choice.job_input.job
     for segment in (name for name in job.segments if name != "activity" or not job.train):
         if theirs := [column for column in choice.schema if plain(column) == plain(segment)]:
             choice.found[SEGMENT + segment] = segment if segment in theirs else theirs[0]

@@ -8,8 +8,8 @@ import polars as pl
 
 from evaljob.errors import InputError, counted, setting
 from evaljob.inputs import read, scanning
-from evaljob.inputs.checks import spelt_numbers
-from evaljob.inputs.columns import in_sql, is_text
+from evaljob.inputs.columns.names import in_sql, is_text
+from evaljob.inputs.columns.values import spelt_numbers
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import Source, Training
 

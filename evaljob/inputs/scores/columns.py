@@ -7,8 +7,8 @@ import polars as pl
 
 from evaljob.config import Job, Scores
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import columns
-from evaljob.inputs.checks import how_to_label
+from evaljob.inputs.columns.names import plain
+from evaljob.inputs.columns.values import how_to_label
 from evaljob.inputs.sources import VALUE
 from evaljob.inputs.text.totals import INDEX
 from evaljob.metrics import plain_name
@@ -41,7 +41,7 @@ def metric_names(job: Job, available: Collection[str]) -> list[str]:
     if job.scores.wide:
         return [plain_name(name) for name in job.metrics or ["score"]]
     ratios = ratios_of(job.scores)
-    counts = {part for parts in ratios.values() for part in parts if _ROW_LABEL.fullmatch(columns.plain(part))}
+    counts = {part for parts in ratios.values() for part in parts if _ROW_LABEL.fullmatch(plain(part))}
     others = {*counts, *covariates_of(job.scores).values()}
     names = [*map(plain_name, job.metrics), *ratios, *(name for name in available if not job.metrics)]
     return [name for name in dict.fromkeys(names) if job.metrics or name not in others]
@@ -70,7 +70,7 @@ def score_columns(job: Job, schema: pl.Schema, taken: set[str], untyped: set[str
         raise InputError(f"{name} has columns that differ only in case or spaces: {examples(theirs, 12)}. Rename one.")
 
     compared, ratios = list(found) if spec.wide else metric_names(job, found), ratios_of(spec)
-    labels = [found[one] for one in compared if one in found and _ROW_LABEL.fullmatch(columns.plain(one))]
+    labels = [found[one] for one in compared if one in found and _ROW_LABEL.fullmatch(plain(one))]
     if labels and (spec.wide or not job.metrics):
         role, other = ("model", "rename it if it is a model") if spec.wide else ("metric", "list the `metrics`")
         raise InputError(

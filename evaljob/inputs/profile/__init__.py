@@ -1,0 +1,1 @@
+"""What only a whole input shows, found before any shard runs."""
