@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from evaljob.errors import unknown
+from evaljob.report.findings import Findings
 from evaljob.results.tables import Results
 
 Format = Literal["html", "markdown", "latex"]
@@ -16,6 +17,5 @@ def render(results: Results, history: pl.DataFrame, format: Format) -> str:
     if format not in get_args(Format):
         raise unknown("report format", format, get_args(Format))
     # Imported late: every run loads this package, and only the page needs Jinja2 and Matplotlib.
-    writer = import_module(f"{__name__}.{format}")
-    text: str = writer.write(results, history) if format == "html" else writer.write(results)
+    text: str = import_module(f"{__name__}.{format}").write(Findings(results, history))
     return text

@@ -2,7 +2,7 @@
 
 from evaljob.errors import counted
 from evaljob.report.findings import Comparison, Findings, Standing
-from evaljob.report.words import listed, number, percent
+from evaljob.report.words import VERDICTS, listed, number, percent
 
 # From the leader's side, by the verdict about the other model.
 LEADER = {
@@ -18,15 +18,6 @@ ELSEWHERE = {
     "beaten": "{0} is significantly worse than another model on {1}.",
     "behind": "Another model has a better value on {1}, though that may be chance.",
     "untested": "Another model, not tested against {0}, has a better value on {1}.",
-}
-VERDICTS = {
-    "better": "significantly better",
-    "worse": "significantly worse",
-    "higher": "significantly higher",
-    "lower": "significantly lower",
-    "equivalent": "equivalent within the margin",
-    "inconclusive": "no clear difference",
-    "": "not tested",
 }
 
 

@@ -112,6 +112,7 @@ class Standing:
 @dataclass(frozen=True)
 class Findings:
     results: Results
+    history: pl.DataFrame | None = None  # the summary of each date's newest run
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -132,6 +133,10 @@ class Findings:
     @property
     def confidence(self) -> str:
         return f"{100 * (1 - self.statistics.alpha):g}%"
+
+    @property
+    def is_over_folds(self) -> bool:
+        return bool(self.results.manifest["design"]["kind"] == "folds")
 
     @cached_property
     def _parts(self) -> list[str]:

@@ -3,21 +3,14 @@
 import re
 
 from evaljob.errors import printable
-from evaljob.report import answer, prose, tables
+from evaljob.report import answer, grids, prose
 from evaljob.report.findings import Findings, Standing
-from evaljob.report.words import number
-from evaljob.results.tables import Results
+from evaljob.report.words import SIGNS, VERDICTS, chunks, notes, number
 
 # What fits a page; more continues in further tables.
 COLUMNS, ROWS = 4, 36
-MARKS = {
-    "better": ("+", "significantly better"),
-    "worse": ("-", "significantly worse"),
-    "higher": (">", "significantly higher"),
-    "lower": ("<", "significantly lower"),
-    "equivalent": (r"\equiv", "equivalent within the margin"),
-    "inconclusive": (r"\circ", "no significant difference"),
-}
+MARKS = SIGNS | {"worse": "-", "equivalent": r"\equiv", "inconclusive": r"\circ"}
+MEANINGS = VERDICTS | {"inconclusive": "no significant difference"}
 ARROWS = {"higher": r" $\uparrow$", "lower": r" $\downarrow$", "neither": ""}
 ESCAPES = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
@@ -27,12 +20,11 @@ ESCAPES = str.maketrans(
 )
 
 
-def write(results: Results) -> str:
-    findings = Findings(results)
+def write(findings: Findings) -> str:
     parts = [
         _table(findings, standings, models)
-        for standings in tables.blocks(findings.overall, COLUMNS)
-        for models in tables.blocks(findings.models, ROWS)
+        for standings in chunks(findings.overall, COLUMNS)
+        for models in chunks(findings.models, ROWS)
     ]
     head = [*_mismatch(findings), prose.origin(findings), r"Needs \usepackage{booktabs}."]
     head += [f"{level}: {text}" for level, text in prose.audit(findings) if level == "warning"]
@@ -75,18 +67,18 @@ def _cell(standing: Standing, model: str) -> str:
     if (spread := standing.scores[model].seed_std) is not None:
         text += rf"\,$\pm$\,{number(spread, standing.decimals)}"
     test = standing.comparisons.get(model)
-    return rf"{text}\rlap{{$^{{{MARKS[test.verdict][0]}}}$}}" if test else text
+    return rf"{text}\rlap{{$^{{{MARKS[test.verdict]}}}$}}" if test else text
 
 
 def _caption(findings: Findings, standings: list[Standing]) -> str:
-    folds = "Means over folds." if findings.results.manifest["design"]["kind"] == "folds" else ""
+    folds = "Means over folds." if findings.is_over_folds else ""
     has_seeds = any(score.seed_std is not None for standing in standings for score in standing.scores.values())
     seeds = r"After $\pm$, the standard deviation over seeds." if has_seeds else ""
     bold = "Bold: the best value, if it won all its tests." if any(standing.winner for standing in standings) else ""
     used = {comparison.verdict for standing in standings for comparison in standing.comparisons.values()}
     marks = ""
     if used:
-        meanings = ", ".join(f"$^{{{sign}}}$~{words}" for verdict, (sign, words) in MARKS.items() if verdict in used)
-        marks = f"Against {escaped(tables.reference(standings))}: {meanings}; no mark, not tested."
-    tests = escaped(tables.notes(prose.reasons(standings), prose.tests(findings, standings)))
-    return tables.notes(*_mismatch(findings), folds, seeds, escaped(prose.directions(standings)), bold, marks, tests)
+        meanings = ", ".join(f"$^{{{sign}}}$~{MEANINGS[verdict]}" for verdict, sign in MARKS.items() if verdict in used)
+        marks = f"Against {escaped(grids.reference(standings))}: {meanings}; no mark, not tested."
+    tests = escaped(notes(prose.reasons(standings), prose.tests(findings, standings)))
+    return notes(*_mismatch(findings), folds, seeds, escaped(prose.directions(standings)), bold, marks, tests)

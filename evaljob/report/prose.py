@@ -1,13 +1,13 @@
 """Sentences on the tests, gates, audit, segments and holdout."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 import polars as pl
 
 from evaljob.errors import counted
 from evaljob.inputs.readings import Reading
+from evaljob.report.blocks import Line
 from evaljob.report.findings import OPPOSITE, Findings, Standing
 from evaljob.report.words import listed, p_value, percent, whole
 
@@ -21,13 +21,6 @@ CONDITIONS = {
     "at_most": "must score at most",
     "max_drop": "must not worsen by a share above",
 }
-
-
-class Line(NamedTuple):
-    """A statement and how it should look: "pass", "fail", "warning" or "note"; or the input that it is about."""
-
-    level: str
-    text: str
 
 
 def gates(findings: Findings) -> list[Line]:
@@ -54,7 +47,7 @@ def audit(findings: Findings, most: int = 6) -> list[Line]:
             lines.append(Line(level, f"{subject}{message} Count: {_counts(counts, findings.models)}."))
         if len(messages) > most:
             lines.append(Line(level, f"{len(messages) - most:,} more like this ({rule}) in the audit table."))
-    return sorted(lines, key=lambda line: line.level != "warning")
+    return sorted(lines, key=lambda line: line.label != "warning")
 
 
 def _counts(counts: dict[str | None, int | None], models: list[str]) -> str:

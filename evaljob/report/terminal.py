@@ -3,106 +3,79 @@
 import textwrap
 from collections.abc import Iterator
 
-from rich.cells import cell_len
 from rich.console import Console
-from rich.segment import Segment, Segments
-from rich.style import Style
+from rich.text import Text
 
 from evaljob.errors import printable
-from evaljob.report import answer, prose, tables
+from evaljob.report import answer
+from evaljob.report.blocks import Block, Column, Grid, Lines, Paragraph, Section
 from evaljob.report.findings import Findings
+from evaljob.report.outline import outline
 from evaljob.results.tables import Results
 
-MOST_MODELS = 20
 GAP = "  "
-BOLD, DIM = Style(bold=True), Style(dim=True)
-GOOD, BAD = Style(color="bright_blue", bold=True), Style(color="red")
-MARKS = {"winner": GOOD, "better": GOOD, "worse": BAD}
-LEVELS = {"pass": GOOD, "fail": BAD + BOLD, "warning": Style(color="yellow", bold=True), "note": DIM}
-
-Row = list[Segment]
+WIDEST_TEXT = 100
+STYLES = {"note": "dim", "worse": "red", "fail": "bold red"}
+STYLES |= dict.fromkeys(("winner", "better", "pass"), "bold bright_blue")
+STYLES |= dict.fromkeys(("warning", "alert"), "bold yellow")
 
 
 def show(results: Results) -> None:
-    """Print the answer, the leaderboard, the tests, the inputs, the gates and the audit to standard output."""
-    console = Console()
-    segments = []
-    for row in _rows(Findings(results), console.width):
-        # A name that the output's encoding lacks must not break a finished run.
-        texts = (part.text.encode(console.encoding, "backslashreplace").decode(console.encoding) for part in row)
-        segments += [*(Segment(text, part.style) for text, part in zip(texts, row, strict=True)), Segment.line()]
-    console.print(Segments(segments), end="", crop=False)
+    console, findings = Console(), Findings(results)
+    lines = _wrapped(answer.heading(findings), min(console.width, WIDEST_TEXT), "bold")
+    lines += (line for block in outline(findings, "terminal") for line in _lines(block, console.width))
+    with console.capture() as capture:
+        for line in lines:
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+    # A name that the output's encoding lacks must not break a finished run.
+    print(capture.get().encode(console.encoding, "backslashreplace").decode(console.encoding), end="", flush=True)
 
 
-def _rows(findings: Findings, width: int) -> Iterator[Row]:
-    measure = min(width, 100)
-    yield from _wrapped(answer.heading(findings), measure, BOLD)
-    for paragraph in (*answer.paragraphs(findings), prose.holdout(findings)):
-        yield from _wrapped(paragraph, measure)
-    yield from _wrapped(answer.alerts(findings), measure, LEVELS["warning"])
-    shown = [tables.ranking(findings, findings.headline, findings.models)]
-    if len(findings.overall) > 1:
-        shown.append(tables.leaderboard(findings, findings.overall[1:], MOST_MODELS, "Other metrics"))
-    shown.append(tables.holdout(findings, findings.headline, findings.shortlist(MOST_MODELS)))
-    for table in shown:
-        if table.rows:
-            yield from ([], [Segment(printable(table.title), BOLD)])
-            yield from _laid_out(table, width)
-            yield from _wrapped(table.note, measure, DIM)
-    for title, text in (
-        ("Segments", prose.segments(findings)),
-        ("Tests", tables.notes(prose.method(findings), prose.omnibus(findings))),
-    ):
-        if text:
-            yield from ([], [Segment(title, BOLD)], *_wrapped(text, measure))
-    for title, lines_of in (("Inputs", prose.inputs), ("Gates", prose.gates), ("Audit", prose.audit)):
-        if lines := lines_of(findings):
-            yield from ([], [Segment(title, BOLD)])
-            indent = max(len(line.level) for line in lines) + len(GAP)
-            for level, text in lines:
-                for place, row in enumerate(_wrapped(text, measure - indent)):
-                    yield [Segment(("" if place else level.upper()).ljust(indent), LEVELS.get(level)), *row]
+def _lines(block: Block | None, width: int) -> Iterator[Text]:
+    measure = min(width, WIDEST_TEXT)
+    match block:
+        case Section(title, blocks):
+            yield from (Text(), Text(printable(title), "bold"))
+            yield from (line for inner in blocks for line in _lines(inner, width))
+        case Paragraph(text, style):
+            yield from _wrapped(text, measure, STYLES.get(style, ""))
+        case Lines(lines):
+            indent = max(len(line.label) for line in lines) + len(GAP)
+            for label, text in lines:
+                for place, line in enumerate(_wrapped(text, measure - indent)):
+                    yield Text.assemble((("" if place else label.upper()).ljust(indent), STYLES.get(label, "")), line)
+        case Grid(columns, note):
+            yield from _side_by_side([_padded(column) for column in columns], width)
+            yield from _wrapped(note, measure, "dim")
+        case _:
+            raise TypeError(f"Only the page can show a {type(block).__name__}.")
 
 
-def _wrapped(text: str, width: int, style: Style | None = None) -> list[Row]:
+def _wrapped(text: str, width: int, style: str = "") -> list[Text]:
     lines = textwrap.wrap(printable(text), max(width, 20), break_long_words=False, break_on_hyphens=False)
-    return [[Segment(line, style)] for line in lines]
+    return [Text(line, style) for line in lines]
 
 
-def _laid_out(table: tables.Table, width: int) -> Iterator[Row]:
-    """Columns that do not fit continue in a block below, with the names again."""
-    names, *columns = (
-        _column(name, [row[place] for row in table.rows], place < table.labels)
-        for place, name in enumerate(table.header)
-    )
-    blocks: list[list[list[Row]]] = [[names]]
-    for column in columns:
-        needed = sum(Segment.get_line_length(each[0]) + len(GAP) for each in (*blocks[-1], column)) - len(GAP)
-        if needed > width and len(blocks[-1]) > 1:
-            blocks.append([names])
-        blocks[-1].append(column)
-    for place, block in enumerate(blocks):
-        if place:
-            yield []
-        for first, *cells in zip(*block, strict=True):
-            row = [*first, *(part for cell in cells for part in (Segment(GAP), *cell))]
-            while len(row) > 1 and not row[-1].text.strip():
-                row.pop()
-            yield [*row[:-1], Segment(row[-1].text.rstrip(), row[-1].style)]
+def _side_by_side(columns: list[list[Text]], width: int) -> Iterator[Text]:
+    """Columns that do not fit continue below, with the names again."""
+    names = rows = columns[0]
+    for column in columns[1:]:
+        if rows is not names and rows[0].cell_len + len(GAP) + column[0].cell_len > width:
+            yield from (*rows, Text())
+            rows = names
+        rows = [Text.assemble(row, GAP, cell) for row, cell in zip(rows, column, strict=True)]
+    yield from rows
 
 
-def _column(name: str, cells: list[tables.Cell], is_label: bool) -> list[Row]:
-    """The heading and the cells, padded to one width."""
-    name, texts = printable(name), [printable(cell.text) for cell in cells]
-    words = max(len(cell.word) + 1 if cell.mark else 0 for cell in cells)
-    width = max(cell_len(name) - words, *map(cell_len, texts))
-
-    def padded(text: str, width: int, left: bool) -> str:
-        space = " " * (width - cell_len(text))
-        return text + space if left else space + text
-
-    column = [[Segment(padded(name, width + words, is_label or words > 0), DIM)]]
-    for text, cell in zip(texts, cells, strict=True):
-        word = Segment(f" {cell.word}".ljust(words) if words else "", MARKS.get(cell.mark))
-        column.append([Segment(padded(text, width, is_label)), word])
-    return column
+def _padded(column: Column) -> list[Text]:
+    """The heading and the cells, in one width. The words line up after the numbers."""
+    room = max(len(cell.word) + 1 if cell.mark else 0 for cell in column.cells)
+    texts = [Text(printable(column.name), "dim")]
+    for cell in column.cells:
+        word = f" {cell.word}".ljust(room) if room else ""
+        texts.append(Text.assemble(printable(cell.text), (word, STYLES.get(cell.mark, ""))))
+    width = max(text.cell_len for text in texts)
+    for place, text in enumerate(texts):
+        text.align("left" if column.is_label or (room and not place) else "right", width)
+    return texts

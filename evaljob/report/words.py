@@ -3,8 +3,36 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import median
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MISSING = "n/a"
+VERDICTS = {
+    "better": "significantly better",
+    "worse": "significantly worse",
+    "higher": "significantly higher",
+    "lower": "significantly lower",
+    "equivalent": "equivalent within the margin",
+    "inconclusive": "no clear difference",
+    "": "not tested",
+}
+SIGNS = {"better": "+", "worse": "−", "higher": ">", "lower": "<", "equivalent": "=", "inconclusive": "?"}
+SHORT = {"inconclusive": "unclear", "equivalent": "equiv.", "winner": "best"}  # to fit beside a number
+
+
+def notes(*sentences: str) -> str:
+    return " ".join(sentence for sentence in sentences if sentence)
+
+
+def left_out(shown: int, total: int, things: str, table: str = "summary") -> str:
+    return f"Showing {shown:,} of {total:,} {things}; the {table} table has them all." if shown < total else ""
+
+
+def chunks(items: list[T], most: int) -> list[list[T]]:
+    """`items` in as few lists of at most `most` as will do, of about one length."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

@@ -1,4 +1,4 @@
-"""Figures from the `bins` table: per-user scores, and the errors of rating models. None without bins."""
+"""Figures from the `bins` table: per-user scores, and the errors of rating models."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import PercentFormatter
 
-from evaljob.report import canvas
-from evaljob.report.canvas import MOST_MODELS, MOST_PANELS, Plot
+from evaljob.report.blocks import Plot
 from evaljob.report.findings import Findings
-from evaljob.report.tables import notes
+from evaljob.report.plots import canvas
+from evaljob.report.plots.canvas import MOST_MODELS, MOST_PANELS
+from evaljob.report.words import notes
 
 
 def scores(findings: Findings) -> Plot | None:
@@ -59,16 +60,16 @@ def _histograms(bins: pl.DataFrame, models: list[str]) -> tuple[Any, Any]:
     low, high = bins["x_low"].to_numpy(), bins["x_high"].to_numpy()
     widest = (high - low).argmax()
     width, origin = (high - low)[widest], low[widest]
-    cells = np.floor(((low + high) / 2 - origin) / width).astype(int)
-    if not np.ptp(cells):
+    places = np.floor(((low + high) / 2 - origin) / width).astype(int)
+    if not np.ptp(places):
         origin, width = _visible(origin)
-    first, size = cells.min(), np.ptp(cells) + 1
-    # Models that lie far apart could need any number of cells.
+    first, size = places.min(), np.ptp(places) + 1
+    # Models that lie far apart could need any number of bins.
     merged = -(-size // 128)
-    cells = (cells - first) // merged
-    counts = np.zeros((len(models), cells.max() + 1))
-    np.add.at(counts, ([models.index(model) for model in bins["model"]], cells), bins["count"].to_numpy())
-    edges = origin + width * (first + merged * np.arange(cells.max() + 2))
+    places = (places - first) // merged
+    counts = np.zeros((len(models), places.max() + 1))
+    np.add.at(counts, ([models.index(model) for model in bins["model"]], places), bins["count"].to_numpy())
+    edges = origin + width * (first + merged * np.arange(places.max() + 2))
     return edges, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
@@ -105,17 +106,17 @@ def ratings(findings: Findings, model: str) -> Plot | None:
 def _heat(axes: Axes, bins: pl.DataFrame) -> None:
     if bins.is_empty():
         return
-    extent, cells, limits = [], [], {}
+    extent, places, limits = [], [], {}
     for side in "xy":
         low, high = bins[f"{side}_low"].to_numpy(), bins[f"{side}_high"].to_numpy()
         start, width = (low.min(), high[0] - low[0]) if np.ptp(low) else _visible(low[0])
         extent += [start, start + np.ptp(low) + width]
-        if not np.ptp(low):  # or the one cell would fill the plot, as if the values had a range
+        if not np.ptp(low):  # or the one bin would fill the plot, as if the values had a range
             limits[f"{side}lim"] = (start - 12 * width, start + 13 * width)
-        cells.append(np.rint((low - low.min()) / width).astype(int))
-    counts = np.full((cells[1].max() + 1, cells[0].max() + 1), np.nan)
-    counts[cells[1], cells[0]] = bins["count"].to_numpy()
-    # The scale starts below 1, so that a cell with one row still shows.
+        places.append(np.rint((low - low.min()) / width).astype(int))
+    counts = np.full((places[1].max() + 1, places[0].max() + 1), np.nan)
+    counts[places[1], places[0]] = bins["count"].to_numpy()
+    # The scale starts below 1, so that a bin with one row still shows.
     norm = LogNorm(0.2, np.nanmax(counts))
     left, right, bottom, top = extent
     axes.imshow(

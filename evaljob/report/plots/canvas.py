@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from evaljob.errors import printable
 from evaljob.report.findings import Findings
-from evaljob.report.tables import left_out, notes
+from evaljob.report.words import left_out, notes
 
 # Okabe and Ito's colours. Markers and dashes differ too, so that colour is never the only clue.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333")
@@ -43,17 +43,8 @@ STYLE = {
 }
 
 
-class Plot(NamedTuple):
-    title: str
-    source: str
-    note: str
-
-
 def limits(findings: Findings, metrics: int) -> str:
-    models = len(findings.models)
-    return notes(
-        left_out(min(models, MOST_MODELS), models, "models"), left_out(min(metrics, MOST_PANELS), metrics, "metrics")
-    )
+    return notes(left_out(MOST_MODELS, len(findings.models), "models"), left_out(MOST_PANELS, metrics, "metrics"))
 
 
 @contextmanager
