@@ -102,9 +102,7 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
     datasets = without_unread_truth(
         profiling.open_inputs(attempt.listings, backend, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
-    plan = plan_evaluation(
-        job, attempt.date, attempt.resolved.metrics, datasets, profiling.profile_inputs(datasets, backend)
-    )
+    plan = plan_evaluation(job, attempt.date, attempt.resolved.metrics, profiling.profile_inputs(datasets, backend))
     plan = replace(plan, notices=(*attempt.resolved.notices, *plan.notices))
     shard_plan = graph.plan_shards(plan, datasets, backend, memory)
     checkpoints, finished = graph.resume(plan, shard_plan, attempt.key, workspace, backend)

@@ -36,8 +36,7 @@ def describe_plan(job: Job, date: datetime.date) -> str:
             if input in datasets
             else [f"[{input}]  not needed, and not read"]
         )
-    of_files = (notice for one in datasets.values() for source in one.sources for notice in source.notices)
-    notices = (*resolved.notices, *(notice for one in datasets.values() for notice in one.notices), *of_files)
+    notices = (*resolved.notices, *(notice for one in datasets.values() for notice in one.notices))
     for notice in dict.fromkeys(notice for notice in notices if notice.rule != "input_not_read"):
         lines.append(f"{notice.level.title():<10}[{notice.input}] {printable(notice.message)}")
     lines.append(f"Metrics   {', '.join(metric.name for metric in metrics)}")

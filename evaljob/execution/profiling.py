@@ -9,12 +9,9 @@ from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph, batches
 from evaljob.inputs.discovery.files import File
 from evaljob.inputs.fragments import OpenedFile, confirm, open_file, open_frame
-from evaljob.inputs.listing import Dataset, Listing, gather_dataset
+from evaljob.inputs.listing import Dataset, Listing, fragments_of, gather_dataset
 from evaljob.inputs.parquet import WrongFooter
-from evaljob.inputs.profile import positions
-from evaljob.inputs.profile import record as profile
-from evaljob.inputs.profile.ids import mixed_ids
-from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.profile.gather import doubts_about, enforce_limits, gather
 from evaljob.inputs.sources import JobInput
 from evaljob.notices import Notice
 
@@ -65,24 +62,18 @@ def doubting_footers(datasets: dict[str, Dataset], backend: Backend) -> Iterator
     except InputError as error:
         if not isinstance(error, WrongFooter):
             graph = Graph()
-            fragments = [
-                fragment for one in datasets.values() for fragment in one.fragments if "user_id" in fragment.ranges
-            ]
-            graph.compute(
-                backend, "Checking footers", [graph.add(confirm, fragment, "user_id") for fragment in fragments]
-            )
+            checks = [graph.add(confirm, one, "user_id") for one in fragments_of(datasets) if "user_id" in one.ranges]
+            graph.compute(backend, "Checking footers", checks)
         raise
 
 
-def profile_inputs(datasets: dict[str, Dataset], backend: Backend) -> InputProfile:
-    graph, fragments = Graph(), [fragment for one in datasets.values() for fragment in one.fragments]
-    doubts = profile.Doubts(
-        mixed_ids(datasets),
-        first_rank=frozenset(fragment.source.input for fragment in fragments if positions.may_start_at_zero(fragment)),
-        padding=any(fragment.may_be_padded and positions.holds_lists(fragment.source) for fragment in fragments),
-    )
-    parts = [
-        graph.add(profile.gather, part, doubts)
-        for part in batches(fragments, lambda fragment: fragment.weight + 50_000, _ROWS_PER_TASK)
-    ]
-    return graph.compute(backend, "Surveying", [graph.total(parts)])[0] or InputProfile()
+def profile_inputs(datasets: dict[str, Dataset], backend: Backend) -> dict[str, Dataset]:
+    """The datasets with their profiles."""
+    graph, fragments = Graph(), fragments_of(datasets)
+    doubts = doubts_about(fragments)
+    parts = batches(fragments, lambda fragment: fragment.weight + 50_000, _ROWS_PER_TASK)
+    total = graph.total([graph.add(gather, part, doubts) for part in parts])
+    profiles = graph.compute(backend, "Surveying", [total])[0] or {}
+    for input, profile in profiles.items():
+        enforce_limits(input, profile)
+    return datasets | {input: replace(datasets[input], profile=profile) for input, profile in profiles.items()}

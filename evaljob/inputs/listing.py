@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import parts
 from evaljob.inputs.discovery.files import File, is_wanted, list_files
 from evaljob.inputs.fragments import Fragment, OpenedFile
+from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput, Source
 from evaljob.notices import Notice
 
@@ -23,6 +24,8 @@ Given = Mapping[str, Mapping[str | None, pl.DataFrame | list[str]]]
 
 @dataclass(frozen=True)
 class Listing:
+    """The files and frames of one input, none of them opened yet."""
+
     job_input: JobInput
     files: list[File]
     frames: dict[str | None, pl.DataFrame]
@@ -67,13 +70,14 @@ def refuse_changed(listings: Mapping[str, Listing]) -> None:
 
 @dataclass(frozen=True)
 class Dataset:
-    """One input. `sources` are those with rows, or the first if none has any."""
+    """All the rows of one input. `sources` are those with rows, or the first if none has any."""
 
     sources: list[Source]
     fragments: list[Fragment]
     empty_models: frozenset[str]
     has_rows: bool
     notices: tuple[Notice, ...] = ()
+    profile: InputProfile = field(default_factory=InputProfile)  # empty until the rows have been looked at
 
     def has(self, column: str) -> bool:
         return any(source.has(column) for source in self.sources)
@@ -81,6 +85,10 @@ class Dataset:
     @property
     def rows(self) -> int:
         return sum(fragment.weight for fragment in self.fragments)
+
+
+def fragments_of(datasets: Mapping[str, Dataset]) -> list[Fragment]:
+    return [fragment for dataset in datasets.values() for fragment in dataset.fragments]
 
 
 def gather_dataset(listing: Listing, opened: list[OpenedFile]) -> Dataset:
@@ -99,6 +107,7 @@ def gather_dataset(listing: Listing, opened: list[OpenedFile]) -> Dataset:
         )
     _refuse_disagreement(input, sources)
     notices = (*listing.notices, *_check_models(listing, opened), *_empty_days(listing, opened))
+    notices += tuple(dict.fromkeys(notice for source in sources or empty[:1] for notice in source.notices))
     fragments, row = [], 0
     for fragment in (fragment for one in opened for fragment in one.fragments):
         fragments.append(replace(fragment, first_row=row))

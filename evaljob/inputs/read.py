@@ -12,7 +12,7 @@ from evaljob.errors import InputError
 from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, as_one, bundles
-from evaljob.inputs.scanning import Span, collect, rows_of, scan
+from evaljob.inputs.scanning import Span, rows_of
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
@@ -79,10 +79,6 @@ def training_of(fragment: Fragment) -> Training | None:
     return Training(labels["model"], labels.get("seed"))
 
 
-def checker(fragment: Fragment, is_whole_file: bool = False) -> Checker:
-    return Checker(fragment.source, is_whole_file)
-
-
 def unnest(fragment: Fragment, frame: pl.DataFrame) -> pl.DataFrame:
     """One row for each item of a list column, with its rank or score. Without either, the first is the best."""
     if "items" not in frame:
@@ -93,7 +89,7 @@ def unnest(fragment: Fragment, frame: pl.DataFrame) -> pl.DataFrame:
     for name in (name for name in names if name != "items"):
         if (is_bad := frame["items"].list.len().fill_null(0) != frame[name].list.len().fill_null(0)).any():
             problem = f"is not as long as {source.columns['items']!r}"
-            checker(fragment).refuse(frame, name, is_bad, problem, "Give one for each item.")
+            Checker(source).refuse(frame, name, is_bad, problem, "Give one for each item.")
     if "rank" not in names:
         names.append(IS_FIRST_ITEM if "score" in names else "rank")
         frame = frame.with_columns(pl.int_ranges(1, length + 1, dtype=pl.Int32).alias(names[-1]))
@@ -114,12 +110,6 @@ def exploded(fragment: Fragment, lists: Frame, names: list[str]) -> Frame:
     return lists.explode(names).with_columns(
         pl.col(name).struct.field(fields[name]).alias(name) for name in names if name in fields
     )
-
-
-def stored_ids(fragment: Fragment, name: str, most_rows: int | None = None) -> pl.Series:
-    """The distinct ids of a column, or of the items in a list column."""
-    frame = unnest(fragment, collect(fragment, scan(fragment, [name]).slice(0, most_rows)))
-    return frame["item_id" if name == "items" else name].unique(maintain_order=most_rows is not None)
 
 
 def as_label(column: pl.Series) -> pl.Series:
@@ -168,7 +158,7 @@ def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
         frame = frame.filter(~is_padding(pl.col("item_id"), frame["item_id"].dtype))
     if "list_id" in frame and not source.kind.has_several_lists:  # it only shows that a user has several
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
-    check = checker(fragment, span == (None, None) and fragment.is_whole_file)
+    check = Checker(source, span == (None, None) and fragment.is_whole_file)
     optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):

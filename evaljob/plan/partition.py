@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evaljob.inputs import read, scanning
+from evaljob.inputs import scanning
+from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment
 from evaljob.kernels.arrays import Array
 
@@ -41,7 +42,7 @@ def stored_users(fragment: Fragment, user_type: pl.DataType) -> pl.Series:
     """A fragment's users in their stored order, once for each run."""
     frame = scanning.rows_of(fragment, ["user_id"], scanning.EVERYONE, user_type).drop_nulls()
     frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
-    return read.checker(fragment).ids(frame, "user_id", user_type)
+    return Checker(fragment.source).ids(frame, "user_id", user_type)
 
 
 def user_ranges(fragments: list[Fragment], user_type: pl.DataType) -> tuple[pl.Series, pl.Series]:

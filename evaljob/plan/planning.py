@@ -1,9 +1,8 @@
-"""From the survey's profile to the EvaluationPlan: models, folds, segments, id types and what to summarise."""
+"""From the inputs' profiles to the EvaluationPlan: models, folds, segments, id types and what to summarise."""
 
 import datetime
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from evaljob import limits
 from evaljob.config import Input, Job, Truth
@@ -11,10 +10,11 @@ from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning
 from evaljob.inputs.columns.names import is_text, mapping
+from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.declared import DECLARED
-from evaljob.inputs.listing import Dataset
+from evaljob.inputs.listing import Dataset, fragments_of
 from evaljob.inputs.profile import grades, positions
-from evaljob.inputs.profile.ids import id_type, is_stored_as_text
+from evaljob.inputs.profile.ids import id_type
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Training
@@ -25,8 +25,6 @@ from evaljob.plan.evaluation import ABSENT, ACTIVITY, ALL, NULL, EvaluationPlan,
 from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
 from evaljob.plan.summaries import summary_spec
 from evaljob.stats import designs
-
-_PADDING = "The item -1, which no other input holds, is padding, and is dropped from the lists."
 
 
 def without_unread_truth(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
@@ -47,54 +45,41 @@ def without_unread_truth(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
 
 
 def plan_evaluation(
-    job: Job, date: datetime.date, metrics: tuple[Metric, ...], datasets: dict[str, Dataset], profile: InputProfile
+    job: Job, date: datetime.date, metrics: tuple[Metric, ...], datasets: dict[str, Dataset]
 ) -> EvaluationPlan:
-    if "scores" in datasets:
-        metrics = score_metrics(job, datasets["scores"], profile)
-    families = tuple(_families(job, metrics, datasets, profile))
-    folds, segments = _folds(datasets, profile), _segments(job, datasets, profile)
-    user_type, item_type = (id_type(datasets, profile, column) for column in ("user_id", "item_id"))
+    metrics = score_metrics(job, datasets["scores"]) if job.scores else metrics
+    families = tuple(_families(job, metrics, datasets))
+    folds, segments = _folds(datasets), _segments(job, datasets)
+    whole, fragments = sum((one.profile for one in datasets.values()), InputProfile()), fragments_of(datasets)
+    user_type, has_text_users = id_type(fragments, whole, "user_id")
+    item_type, has_text_items = id_type(fragments, whole, "item_id")
     inputs, notices = {}, []
-    is_item = any(profile[input, "item -1"] for input in datasets)
     for input, one in datasets.items():
-        today = DECLARED[input].history_of
+        today, sources, profile = DECLARED[input].history_of, one.sources, one.profile
         trainings = next((family.trainings for family in families if family.input == (today or input)), ())
-        trainings = _earlier_trainings(trainings, one, profile) if today else trainings
-        _refuse_ranks_beside_scores(input, one, profile)
-        from_zero = positions.ranked_from_zero(one.sources, profile[input, "rank 0"], profile[input, "rank 1"])
-        padding = {} if is_item else positions.padded_rows(profile[input, "padding"])
-        numbers = profile[input, "spare numbers"] - profile[input, "spare words"]
-        notices += [
-            *one.notices,
-            *dict.fromkeys(notice for source in one.sources for notice in source.notices),
-            *grades.check_unrated(one.sources, numbers, profile[input, "spare zeros"]),
-            *(
-                Notice(input, "padding", _PADDING, number=padding[model], model=model)
-                for model in sorted(padding, key=str)
-            ),
-        ]
+        trainings = _earlier_trainings(trainings, one) if today else trainings
+        _refuse_ranks_beside_scores(one)
+        positions.refuse_mixed_starts(sources, profile)
+        padding = [] if whole.has_item_minus_one else positions.padding_notices(input, profile)
+        notices += [*one.notices, *grades.check_unrated(sources, profile), *padding]
         inputs[input] = InputPlan(
             user_type,
             item_type,
             trainings,
             folds,
-            labels=_labels(one, is_wide=DECLARED[input].has_values and job.scores is not None and job.scores.wide),
-            timestamp_as_text=len({source.types.get("timestamp") for source in one.sources}) > 1,
-            ranked_from_zero=_among(trainings, from_zero),
-            columns=tuple(one.sources[0].columns) if one.sources else (),
-            scored=_among(trainings, profile[input, "scored"]),
-            marks_lists=any(source.has("items") and source.has("score") for source in one.sources),
+            labels=_labels(one, is_wide=getattr(job.inputs[input], "wide", False)),
+            timestamp_as_text=len({source.types.get("timestamp") for source in sources}) > 1,
+            ranked_from_zero=_among(trainings, profile.rank_zero),
+            columns=tuple(sources[0].columns) if sources else (),
+            scored=_among(trainings, profile.scored),
+            marks_lists=any(source.has("items") and source.has("score") for source in sources),
             has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
             thresholds=_thresholds(job.inputs[input], metrics, one),
         )
-    specs = {
-        metric.name: summary_spec(job, metric, family, datasets, profile)
-        for family in families
-        for metric in family.metrics
-    }
+    specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
     has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)
-    text_ids = frozenset(column for column in ("user_id", "item_id") if is_stored_as_text(datasets, column))
+    text_ids = frozenset(["user_id"] * has_text_users + ["item_id"] * has_text_items)
     notices += [*score_notices(job, metrics), *_unnamed_arms(families, datasets)]
     plan = EvaluationPlan(
         job, date, metrics, families, inputs, folds, segments, specs, has_users, text_ids, notices=tuple(notices)
@@ -130,15 +115,14 @@ def _labels(dataset: Dataset, *, is_wide: bool) -> tuple[str, ...]:
     return tuple("training" if label == "model" else label for label in kept)
 
 
-def _among(trainings: tuple[Training, ...], found: Collection[Any]) -> frozenset[int]:
+def _among(trainings: tuple[Training, ...], found: Collection[Training]) -> frozenset[int]:
     """The places of those that were found. One without a seed stands for any of its model."""
     found = {*found, *(Training(training.model) for training in found)}
     return frozenset(at for at, training in enumerate(trainings) if training in found)
 
 
-def _refuse_ranks_beside_scores(input: str, dataset: Dataset, profile: InputProfile) -> None:
-    both: frozenset[Any] = profile[input, "ranked"] & profile[input, "scored"]
-    if both:
+def _refuse_ranks_beside_scores(dataset: Dataset) -> None:
+    if both := dataset.profile.ranked & dataset.profile.scored:
         first = min(both, key=str)
         own = (fragment.source for fragment in dataset.fragments if read.training_of(fragment) in (first, None))
         files = {"score" in source.columns: source.name for source in own}
@@ -147,42 +131,32 @@ def _refuse_ranks_beside_scores(input: str, dataset: Dataset, profile: InputProf
         )
 
 
-def _names(values: Iterable[Any]) -> tuple[str, ...]:
-    return tuple(sorted(values))
-
-
-def _families(
-    job: Job, metrics: tuple[Metric, ...], datasets: dict[str, Dataset], profile: InputProfile
-) -> Iterable[Family]:
-    def table_of(metric: Metric) -> str:
-        return next(input for input in datasets if metric.table in DECLARED[input].serves)
-
-    for input in dict.fromkeys(map(table_of, metrics)):
-        seeds = _seeds(input, profile)
-        _refuse_uneven_seeds(input, seeds, profile)
-        if job.scores is not None and job.scores.wide:
-            seeds = dict.fromkeys(score_names(datasets[input]), seeds.get("", {None}))
+def _families(job: Job, metrics: tuple[Metric, ...], datasets: dict[str, Dataset]) -> Iterable[Family]:
+    served_by = {table: input for input in datasets for table in DECLARED[input].serves}
+    for input in dict.fromkeys(served_by[metric.table] for metric in metrics):
+        dataset, seeds = datasets[input], _seeds(datasets[input])
+        _refuse_uneven_seeds(input, seeds, dataset.profile.seed_folds)
+        if job.scores and job.scores.wide:
+            seeds = dict.fromkeys(score_names(dataset), seeds.get("", {None}))
         else:
-            seeds |= {model: {None} for model in datasets[input].empty_models - seeds.keys()}
+            seeds |= {model: {None} for model in dataset.empty_models - seeds.keys()}
         if not seeds:
             raise InputError(f"[{input}] names no model: its `model` is null in every row, or `where` leaves none.")
         trainings = tuple(sorted(Training(model, seed) for model, own in seeds.items() for seed in own))
         limits.enforce("models", len(trainings), "Split the job.")
-        yield Family(input, tuple(metric for metric in metrics if table_of(metric) == input), trainings)
+        yield Family(input, tuple(metric for metric in metrics if served_by[metric.table] == input), trainings)
 
 
-def _seeds(input: str, profile: InputProfile) -> dict[str, set[str | None]]:
+def _seeds(dataset: Dataset) -> dict[str, set[str | None]]:
     """By model; {None} for one that has none."""
     seeds: dict[str, set[str | None]] = {}
-    trainings: frozenset[Any] = profile[input, "training"]
-    for model, seed in trainings:
+    for model, seed in dataset.profile.trainings:
         seeds.setdefault(model, set()).add(seed)
     return seeds
 
 
-def _refuse_uneven_seeds(input: str, seeds: dict[str, set[str | None]], profile: InputProfile) -> None:
+def _refuse_uneven_seeds(input: str, seeds: dict[str, set[str | None]], in_folds: set[tuple[Training, str]]) -> None:
     """A training would be scored on rows that it was never meant to have."""
-    in_folds: frozenset[Any] = profile[input, "seeds of folds"]
     for model, own in sorted(seeds.items()):
         who = f"[{input}] model {model!r}" if model else f"[{input}]"
         if None in own and len(own) > 1:
@@ -199,22 +173,20 @@ def _refuse_uneven_seeds(input: str, seeds: dict[str, set[str | None]], profile:
             )
 
 
-def _earlier_trainings(
-    trainings: tuple[Training, ...], previous: Dataset, profile: InputProfile
-) -> tuple[Training, ...]:
+def _earlier_trainings(trainings: tuple[Training, ...], previous: Dataset) -> tuple[Training, ...]:
     """For each of today's trainings, the one that [previous] holds for it: that of the same seed, else its model."""
-    seeds, models = _seeds("previous", profile), _names({training.model for training in trainings})
+    seeds, models = _seeds(previous), sorted({training.model for training in trainings})
     if len(models) == len(seeds) == 1 and all(source.name_origin for source in previous.sources):
         trainings = tuple(Training(min(seeds), seed) for _, seed in trainings)  # named after two different folders
     elif seeds and not set(seeds) & set(models):
         raise InputError(
-            f"[previous] has the models {examples(_names(seeds))}, and [recommendations] {examples(models)}. "
+            f"[previous] has the models {examples(sorted(seeds))}, and [recommendations] {examples(models)}. "
             "Name them alike."
         )
     unmatched = {model for model, seed in trainings if seed is None or seed not in seeds.get(model, ())}
     for model in sorted(unmatched & {*seeds}):
         # Two trainings' ranks would clash, and be refused; their scores would mix.
-        if sum(Training(model, seed) in profile["previous", "scored"] for seed in seeds[model]) > 1:
+        if sum(Training(model, seed) in previous.profile.scored for seed in seeds[model]) > 1:
             raise InputError(
                 f"[previous] has other seeds of model {model!r} than [recommendations]. Choose one with `where`. "
                 'If it has one for each date, set columns = { seed = "" }.'
@@ -234,33 +206,33 @@ def inputs_with_folds(datasets: dict[str, Dataset]) -> list[str]:
     return with_folds
 
 
-def _folds(datasets: dict[str, Dataset], profile: InputProfile) -> tuple[str, ...]:
+def _folds(datasets: dict[str, Dataset]) -> tuple[str, ...]:
     with_folds = inputs_with_folds(datasets)
     if not with_folds:
         return ()
-    folds = profile[with_folds[0], "fold"]
+    folds = datasets[with_folds[0]].profile.folds
     for input in (input for input in with_folds if datasets[input].fragments):
-        theirs = profile[input, "fold"]
+        theirs = datasets[input].profile.folds
         if theirs - folds or (folds - theirs and not DECLARED[input].history_of):
             raise InputError(
-                f"[{with_folds[0]}] has the folds {examples(_names(folds), 12)}, but [{input}] "
-                f"{examples(_names(theirs), 12)}. Give both the same, or choose some with `where`."
+                f"[{with_folds[0]}] has the folds {examples(sorted(folds), 12)}, but [{input}] "
+                f"{examples(sorted(theirs), 12)}. Give both the same, or choose some with `where`."
             )
-    if "scores" in datasets and (summaries := summaries_among(_names(folds))):
+    if "scores" in datasets and (summaries := summaries_among(sorted(folds))):
         raise InputError(
             f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
             "Remove such rows; if this is a real name, change it."
         )
-    return _names(folds)
+    return tuple(sorted(folds))
 
 
-def _segments(job: Job, datasets: dict[str, Dataset], profile: InputProfile) -> tuple[str, ...]:
+def _segments(job: Job, datasets: dict[str, Dataset]) -> tuple[str, ...]:
     segments = [ALL]
     for name in dict.fromkeys(job.segments):
         if name == "fold":
             raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
         if "users" in datasets and datasets["users"].has(SEGMENT + name):
-            values = dict.fromkeys((*_names(profile["users", SEGMENT + name]), NULL, ABSENT))
+            values = dict.fromkeys((*sorted(datasets["users"].profile.segments.get(name, ())), NULL, ABSENT))
         elif "train" in datasets:
             values = dict.fromkeys(ACTIVITY)
         else:
@@ -299,9 +271,10 @@ def _check(plan: EvaluationPlan, datasets: dict[str, Dataset]) -> None:
 
 
 def _typical_rating(datasets: dict[str, Dataset]) -> float:
+    """The median of the first ratings. Sums of squares around it do not cancel."""
     input, column = ("truth", "rating") if "truth" in datasets else ("predictions", "actual")
     for fragment in datasets[input].fragments:
         ratings = scanning.collect(fragment, scanning.scan(fragment, [column]).drop_nulls().head(1000))
         if len(ratings):
-            return float(read.checker(fragment).numbers(ratings, column).sort()[len(ratings) // 2])
+            return float(Checker(fragment.source).numbers(ratings, column).sort()[len(ratings) // 2])
     return 0

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -11,7 +10,6 @@ from evaljob.config import Job, Scores
 from evaljob.config.resolve import check_references
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs.listing import Dataset
-from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.scores.columns import covariates_of, metric_names, ratios_of
 from evaljob.inputs.scores.labels import refuse_labels
 from evaljob.inputs.sources import VALUE
@@ -26,8 +24,7 @@ def score_names(dataset: Dataset) -> list[str]:
     return [name.removeprefix(VALUE) for name in dataset.sources[0].columns if name.startswith(VALUE)]
 
 
-def score_metrics(job: Job, scores: Dataset, profile: InputProfile | None = None) -> tuple[Metric, ...]:
-    """Without the profile of their values, the metrics are unbounded."""
+def score_metrics(job: Job, scores: Dataset) -> tuple[Metric, ...]:
     spec, names = job.scores, metric_names(job, score_names(scores))
     assert spec is not None
     limits.enforce("metrics", len(names), "If the columns are models, set wide = true; else list some in `metrics`.")
@@ -39,7 +36,7 @@ def score_metrics(job: Job, scores: Dataset, profile: InputProfile | None = None
     metrics = tuple(_metric(spec, name) for name in names)
     _refuse_gates_without_direction(job, metrics)
     check_references(job, metrics)
-    return metrics if profile is None else tuple(_bounded(job, metric, scores, profile) for metric in metrics)
+    return tuple(_bounded(job, metric, scores) for metric in metrics)
 
 
 def _metric(spec: Scores, name: str) -> Metric:
@@ -95,20 +92,18 @@ def _columns(job: Job, metric: Metric, scores: Dataset) -> list[str]:
     return [VALUE + name for name in (score_names(scores) if job.scores and job.scores.wide else metric.columns)]
 
 
-def _extremes(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> tuple[float, float]:
+def _extremes(job: Job, metric: Metric, scores: Dataset) -> tuple[float, float]:
     """The lowest and highest value in the metric's columns, or 0 if that lies beyond them."""
     assert job.scores is not None
-    ends: list[Any] = [
-        end for name in _columns(job, metric, scores) for end in profile["scores", f"extremes of {name}"]
-    ]
-    ends += [0, 0 if job.scores.missing in (None, "drop") else job.scores.missing]
+    ends = [end for name in _columns(job, metric, scores) for end in scores.profile.extremes.get(name, ())]
+    ends += [0, job.scores.missing if isinstance(job.scores.missing, int | float) else 0]
     return min(ends), max(ends)
 
 
-def _bounded(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> Metric:
+def _bounded(job: Job, metric: Metric, scores: Dataset) -> Metric:
     """A bound that the name suggests holds only if no value passes it: ndcg may be in percent."""
     assert job.scores is not None
-    lowest, highest = _extremes(job, metric, scores, profile)
+    lowest, highest = _extremes(job, metric, scores)
     if metric.direction == "lower" and lowest < 0 == highest and metric.name not in _listed_directions(job.scores):
         raise InputError(  # scikit-learn negates errors, under whatever name it is given
             f"[scores] {metric.name!r} is named like an error, but its values are negative. If they were negated, "
@@ -123,10 +118,10 @@ def _bounded(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -
     return replace(metric, bounds=(low if low <= lowest else -math.inf, high if highest <= high else math.inf))
 
 
-def decimals_of(job: Job, metric: Metric, scores: Dataset, profile: InputProfile) -> int:
+def decimals_of(job: Job, metric: Metric, scores: Dataset) -> int:
     """As many as make 12 significant digits of the largest value, or 6 of a Float32."""
     if metric.kind == "pooled":
         return 12
     is_single = any(one.types[name] == pl.Float32 for one in scores.sources for name in _columns(job, metric, scores))
-    largest = max(map(abs, _extremes(job, metric, scores, profile))) or 1
+    largest = max(map(abs, _extremes(job, metric, scores))) or 1
     return (6 if is_single else 12) - 1 - math.floor(math.log10(largest))

@@ -4,7 +4,6 @@ import re
 
 from evaljob.config import Job
 from evaljob.inputs.listing import Dataset
-from evaljob.inputs.profile.record import InputProfile
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import Family
 from evaljob.plan.score_metrics import decimals_of
@@ -12,14 +11,12 @@ from evaljob.stats import designs
 from evaljob.stats.summary import SummarySpec
 
 
-def summary_spec(
-    job: Job, metric: Metric, family: Family, datasets: dict[str, Dataset], profile: InputProfile
-) -> SummarySpec:
+def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, Dataset]) -> SummarySpec:
     statistics, models = job.statistics, family.models
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus, bool(family.seeds))
     decimals = 12
     if family.input == "scores":
-        decimals = decimals_of(job, metric, datasets["scores"], profile)
+        decimals = decimals_of(job, metric, datasets["scores"])
     gated = dict.fromkeys((gate.model, rival) for gate in job.gates for rival in gate.rivals)
     return SummarySpec(
         len(models),

@@ -20,10 +20,10 @@ from evaljob.inputs.describe import describe
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.profile.record import InputProfile
-from evaljob.inputs.sources import JobInput
+from evaljob.inputs.sources import JobInput, Training
 from evaljob.plan import shards
 from evaljob.plan.partition import UserSample
-from evaljob.plan.planning import settle
+from evaljob.plan.planning import plan_evaluation
 from evaljob.results.workspace import new_workspace
 
 METRICS = [f"{name}@{k}" for k in (10, 100) for name in ("precision", "recall", "hit_rate", "mrr", "map", "ndcg")]
@@ -42,7 +42,7 @@ def simulated(request, models, users, rows_per_user, is_sorted, most_rows):
                 sources.append(replace(template, name=f"model={model}/part-{number // 10}.parquet"))
             ranges = {"user_id": (low, low + step - 1) if is_sorted else (0, users), "rank": (1, rows_per_user)}
             pieces.append(Fragment(sources[-1], 0, group, group, ranges))
-    return Dataset(sources, pieces, frozenset(), has_rows=True)
+    return Dataset(sources, pieces, frozenset(), has_rows=True, profile=InputProfile({*map(Training, models)}))
 
 
 def main():
@@ -60,9 +60,7 @@ def main():
         "recommendations": simulated(JobInput("recommendations", job, date), models, options.users, 100, *layout),
     }
     started = time.perf_counter()
-    study = settle(
-        job, date, resolve(job).metrics, contents, InputProfile({("recommendations", "model"): frozenset(models)})
-    )
+    study = plan_evaluation(job, date, resolve(job).metrics, contents)
     sample = None
     for low in range(0, options.users, 1_000_000):
         part = UserSample.of(pl.Series("user_id", np.arange(low, min(low + 1_000_000, options.users))))

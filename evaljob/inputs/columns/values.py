@@ -40,7 +40,7 @@ class Checker:
     """For the rows of one fragment."""
 
     source: Source
-    is_whole_file: bool
+    is_whole_file: bool = False  # if not, counts of bad rows are "at least"
 
     @cached_property
     def columns(self) -> dict[str, str]:

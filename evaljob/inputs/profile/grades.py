@@ -1,9 +1,8 @@
 """Truth without a rating: whether one of its other columns may say which rows are relevant."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -12,6 +11,7 @@ from evaljob.inputs import scanning
 from evaljob.inputs.columns.names import in_sql, is_known, is_text
 from evaljob.inputs.columns.values import spelt_numbers
 from evaljob.inputs.fragments import Fragment
+from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.sources import Source
 from evaljob.inputs.text.totals import INDEX
 from evaljob.notices import Notice
@@ -26,11 +26,10 @@ def _spare(source: Source) -> dict[str, pl.DataType]:
     return {name: dtype for name, dtype in unused.items() if not is_known(name) and not _ID.search(name)}
 
 
-def spare_numbers(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
-    """The spare columns that hold numbers, those that hold words, and those that hold a number of 0 or less."""
+def add_spare_columns(profile: InputProfile, fragment: Fragment) -> None:
     spare = _spare(fragment.source)
     typed = [name for name, dtype in spare.items() if dtype.is_numeric() or dtype == pl.Boolean]
-    yield "spare numbers", [*typed]
+    profile.spare_numbers |= {*typed}
     if len(typed) > 1:
         return
     for name in (*typed, *(name for name, dtype in spare.items() if is_text(dtype))):
@@ -39,16 +38,17 @@ def spare_numbers(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
             values = scanning.collect(fragment, part).to_series()
             numbers = values.cast(pl.Float64) if name in typed else spelt_numbers(values, nan=True)
             if numbers.null_count() > values.null_count():
-                yield "spare words", [name]
+                profile.spare_words.add(name)
                 break
         else:
-            yield "spare numbers", [name] * bool(numbers.count())
-            yield "spare zeros", [name] * bool((numbers <= 0).any())
+            profile.spare_numbers |= {name} if numbers.count() else set()
+            profile.spare_zeros |= {name} if (numbers <= 0).any() else set()
 
 
-def check_unrated(sources: list[Source], numbers: Set[Any], zeros: Set[Any]) -> Iterator[Notice]:
+def check_unrated(sources: list[Source], profile: InputProfile) -> Iterator[Notice]:
+    numbers = profile.spare_numbers - profile.spare_words
     spare = {name: source for source in sources for name in _spare(source)}
-    if len(numbers) == 1 and numbers <= zeros:
+    if len(numbers) == 1 and numbers <= profile.spare_zeros:
         [name] = numbers
         raise InputError(
             f"{spare[name].name} has no column rating, but {name!r} is 0 or less in some rows. If it says how relevant "

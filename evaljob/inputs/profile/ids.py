@@ -1,32 +1,44 @@
 """The one type that user ids, and the one that item ids, take in all of a job's inputs."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from evaljob.errors import InputError, examples
-from evaljob.inputs import read
+from evaljob.inputs import read, scanning
 from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment
-from evaljob.inputs.listing import Dataset
 from evaljob.inputs.profile.record import InputProfile
 
+COLUMNS = ("user_id", "item_id")
 
-def _stored(datasets: Mapping[str, Dataset], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
+
+def _stored(fragments: Iterable[Fragment], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
     names = ("item_id", "items") if column == "item_id" else (column,)
-    for fragment in (fragment for one in datasets.values() for fragment in one.fragments):
-        yield from ((fragment, name, fragment.source.types[name]) for name in names if name in fragment.source.types)
+    return ((one, name, one.source.types[name]) for one in fragments for name in names if name in one.source.types)
 
 
-def mixed_ids(datasets: Mapping[str, Dataset]) -> frozenset[str]:
-    """The id columns that are text in one file and numbers in another."""
+def _distinct(fragment: Fragment, name: str, most_rows: int | None = None) -> pl.Series:
+    frame = read.unnest(fragment, scanning.collect(fragment, scanning.scan(fragment, [name]).slice(0, most_rows)))
+    return frame["item_id" if name == "items" else name].unique(maintain_order=most_rows is not None)
 
-    def is_mixed(column: str) -> bool:
-        types = {dtype for _, _, dtype in _stored(datasets, column)}
-        return any(map(is_text, types)) and any(dtype.is_numeric() for dtype in types)
 
-    return frozenset(filter(is_mixed, ("user_id", "item_id")))
+def is_mixed(fragments: list[Fragment], column: str) -> bool:
+    """Whether these ids are text in one file and numbers in another."""
+    types = {dtype for _, _, dtype in _stored(fragments, column)}
+    return any(map(is_text, types)) and any(dtype.is_numeric() for dtype in types)
+
+
+def add_odd_ids(profile: InputProfile, fragment: Fragment, column: str) -> None:
+    """Text ids that are no integer, and those that only look like one, such as "007"."""
+    for name in (name for _, name, dtype in _stored([fragment], column) if is_text(dtype)):
+        ids = _distinct(fragment, name).cast(pl.String)
+        odd = ids.filter(ids.cast(pl.Int64, strict=False).cast(pl.String).ne_missing(ids)).drop_nulls().sort()
+        lookalikes = odd.filter(odd.str.contains(r"^\s*[+-]?\d+(\.0*)?\s*$") & ~odd.str.contains(r"^-?[1-9]\d*$"))
+        if len(odd):
+            profile.text_ids.add(column)
+        if len(lookalikes):
+            profile.lookalikes.add((column, fragment.source.name, examples(lookalikes.head(3))))
 
 
 def _fits_int64(fragment: Fragment, name: str, dtype: pl.DataType) -> bool:
@@ -35,32 +47,16 @@ def _fits_int64(fragment: Fragment, name: str, dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype == pl.Null
 
 
-def id_type(datasets: Mapping[str, Dataset], profile: InputProfile, column: str) -> pl.DataType:
-    """Int64 where every id is one, for speed, else text. Either way 7 is "7"."""
-    stored = list(_stored(datasets, column))
-    is_mixed = column in mixed_ids(datasets)
-    lookalikes: list[Any] = [found for input in datasets for found in profile[input, f"{column} lookalikes"]]
-    numeric = [one for one in stored if one[2].is_numeric() and not one[0].source.is_untyped]
-    if lookalikes and numeric:
-        (file, texts), (fragment, name, _) = min(lookalikes), numeric[0]
+def id_type(fragments: list[Fragment], profile: InputProfile, column: str) -> tuple[pl.DataType, bool]:
+    """Int64 where every id is one, for speed, else text: either way 7 is "7". And whether all inputs store text."""
+    stored, may_be_text = list(_stored(fragments, column)), is_mixed(fragments, column)
+    numeric = [(one, name) for one, name, dtype in stored if dtype.is_numeric() and not one.source.is_untyped]
+    if numeric and (lookalikes := [found for found in profile.lookalikes if found[0] == column]):
+        (_, file, texts), (fragment, name) = min(lookalikes), numeric[0]
         raise InputError(
-            f"{column} is text such as {examples(texts)} in {file}, but numbers such as "
-            f"{examples(sample_of(fragment, name))} in {fragment.source.name}. As text, '007' is not 7, so they "
+            f"{column} is text such as {texts} in {file}, but numbers such as "
+            f"{examples(_distinct(fragment, name, 1000))} in {fragment.source.name}. As text, '007' is not 7, so they "
             "would not match. Store the ids the same way on both sides."
         )
-    if any(profile[input, f"{column} is text"] for input in datasets):
-        return pl.String()
-    is_integer = all(_fits_int64(*one) or (is_mixed and is_text(one[2])) for one in stored)
-    return pl.Int64() if is_integer else pl.String()
-
-
-def is_stored_as_text(datasets: Mapping[str, Dataset], column: str) -> bool:
-    """Whether no input stores these ids as numbers. Users then get them as text, whatever type they are scored as."""
-    stored = list(_stored(datasets, column))
-    return bool(stored) and not any(
-        dtype.is_numeric() and not fragment.source.is_untyped for fragment, _, dtype in stored
-    )
-
-
-def sample_of(fragment: Fragment, name: str) -> pl.Series:
-    return read.stored_ids(fragment, name, 1000)
+    fits = all(_fits_int64(one, name, dtype) or (may_be_text and is_text(dtype)) for one, name, dtype in stored)
+    return pl.Int64() if fits and column not in profile.text_ids else pl.String(), bool(stored) and not numeric

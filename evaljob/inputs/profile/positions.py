@@ -1,8 +1,6 @@
 """What only a whole input shows of its lists: where their ranks start, and whether the item −1 is padding."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,24 +9,11 @@ from evaljob.inputs import read, scanning
 from evaljob.inputs.columns.names import in_sql, is_text
 from evaljob.inputs.columns.values import spelt_numbers
 from evaljob.inputs.fragments import Fragment
+from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.sources import Source, Training
+from evaljob.notices import Notice
 
 _MOST = 0.9  # rows of rank 0 for each of rank 1, in lists that start at 0: some may have lost their first item
-
-
-class Count(NamedTuple):
-    """Of some rows of one fragment."""
-
-    training: Training
-    rows: int
-    first_row: int  # so that equal counts of two fragments stay two in a set
-
-
-def _totals(counts: Iterable[Any]) -> Counter[Training]:
-    totals = Counter[Training]()
-    for count in counts:
-        totals[count.training] += count.rows
-    return totals
 
 
 def _items_of(source: Source) -> str:
@@ -47,9 +32,9 @@ def _select(fragment: Fragment, names: list[str], is_wanted: pl.Expr) -> pl.Data
     return scanning.collect(fragment, rows.filter(is_wanted))
 
 
-def _counts(fragment: Fragment, rows: pl.DataFrame) -> list[object]:
+def _by_training(fragment: Fragment, rows: pl.DataFrame) -> Counter[Training]:
     sizes = read.labelled(fragment, rows, ["model", "seed"]).group_by(pl.all()).len()
-    return [Count(Training(model, seed), size, fragment.first_row) for model, seed, size in sizes.rows()]
+    return Counter({Training(model, seed): size for model, seed, size in sizes.rows()})
 
 
 def may_start_at_zero(fragment: Fragment) -> bool:
@@ -59,23 +44,21 @@ def may_start_at_zero(fragment: Fragment) -> bool:
     )
 
 
-def first_ranks(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
+def add_first_ranks(profile: InputProfile, fragment: Fragment) -> None:
     source, items = fragment.source, _items_of(fragment.source)
-    if "rank" not in source.columns:
-        return
     rank = pl.col("rank").cast(pl.String).str.strip_chars() if is_text(source.types["rank"]) else pl.col("rank")
     rank = rank.cast(pl.Float64, strict=False)
     if fragment.may_be_padded and not source.is_list("rank"):
         rows = _select(fragment, ["rank", items], (rank <= 1) & ~read.is_padding(pl.col(items), source.types[items]))
     else:
         rows = _select(fragment, ["rank"], rank <= 1)
-    for first in (0, 1):
-        yield f"rank {first}", _counts(fragment, rows.filter(rank == first))
+    profile.rank_zero += _by_training(fragment, rows.filter(rank == 0))
+    profile.rank_one += _by_training(fragment, rows.filter(rank == 1))
 
 
-def ranked_from_zero(sources: list[Source], zeros: Iterable[Any], ones: Iterable[Any]) -> list[Training]:
-    """Refuses a model with lists of both kinds."""
-    at_zero, at_one = _totals(zeros), _totals(ones)
+def refuse_mixed_starts(sources: list[Source], profile: InputProfile) -> None:
+    """Some of a model's lists start at 0 and others at 1."""
+    at_zero, at_one = profile.rank_zero, profile.rank_one
     for training in sorted(at_zero, key=str):
         if at_zero[training] < _MOST * at_one[training]:
             ranked = [one for one in sources if "rank" in one.columns]
@@ -87,25 +70,24 @@ def ranked_from_zero(sources: list[Source], zeros: Iterable[Any], ones: Iterable
                 f"{at_one[training]:,} of rank 1, so its lists do not all start at 0. Write all ranks from 1. "
                 f"If the rows of rank 0 are strays, {fix}."
             )
-    return list(at_zero)
 
 
-def padding(fragment: Fragment) -> Iterator[tuple[str, list[object]]]:
+def add_padding(profile: InputProfile, fragment: Fragment) -> None:
     """The rows of item −1 in lists, and whether any other row shows it to be a real item."""
     source, items = fragment.source, _items_of(fragment.source)
-    if items not in source.columns or not fragment.may_be_padded:
+    if items not in source.columns:
         return
     rated = ["rating"] * (holds_lists(source) and "rating" in source.columns)
     rows = _select(fragment, [items, *rated], read.is_padding(pl.col(items), source.types[items]))
     if holds_lists(source):
-        yield "padding", _counts(fragment, rows)
+        profile.padding += _by_training(fragment, rows)
     if not holds_lists(source) or (rated and (spelt_numbers(rows["rating"], nan=True).fill_nan(0) > 0).any()):
-        yield "item -1", [True] * bool(rows.height)
+        profile.has_item_minus_one |= not rows.is_empty()
 
 
-def padded_rows(counts: Iterable[Any]) -> Counter[str]:
-    """By model."""
+def padding_notices(input: str, profile: InputProfile) -> list[Notice]:
     rows = Counter[str]()
-    for training, size in _totals(counts).items():
-        rows[training.model] += size
-    return rows
+    for training, count in profile.padding.items():
+        rows[training.model] += count
+    message = "The item -1, which no other input holds, is padding, and is dropped from the lists."
+    return [Notice(input, "padding", message, number=rows[model], model=model) for model in sorted(rows, key=str)]

@@ -4,9 +4,9 @@ import polars as pl
 
 from evaljob.config import Job
 from evaljob.errors import InputError
-from evaljob.inputs import read, scanning
+from evaljob.inputs import scanning
 from evaljob.inputs.columns.names import NONE
-from evaljob.inputs.columns.values import how_to_label
+from evaljob.inputs.columns.values import Checker, how_to_label
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.scores.columns import covariates_of, ratios_of
 from evaljob.inputs.sources import VALUE
@@ -31,7 +31,7 @@ def refuse_labels(job: Job, scores: Dataset) -> None:
         fragment, scanning.scan(fragment, [*names, *{"model"} & {*fragment.source.columns}]).head(_SAMPLE)
     )
     rows = rows.filter(pl.col("model") == pl.col("model").first()) if "model" in rows else rows
-    values = {name: read.checker(fragment).numbers(rows, name, nan=True).drop_nans().drop_nulls() for name in names}
+    values = {name: Checker(fragment.source).numbers(rows, name, nan=True).drop_nans().drop_nulls() for name in names}
     parts = (part for ratio in ratios_of(spec).values() for part in ratio)
     named = {*map(plain_name, spec.lower_is_better + spec.higher_is_better), *covariates_of(spec).values(), *parts}
     for name, own in values.items():
