@@ -1,13 +1,17 @@
 """The examples in the README, docs/ and configs/ work as they are written."""
 
+import datetime
 import re
 import shlex
 import shutil
 import tomllib
 from pathlib import Path
 
+import msgspec
+import polars as pl
 import pytest
 
+from evaljob import Results
 from evaljob.cli import main
 from evaljob.cli.parser import make_parser
 from evaljob.config import build
@@ -36,38 +40,65 @@ def demo(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(autouse=True)
-def _registry_as_it_was():
-    before = dict(registry.DEFINITIONS)
-    yield
-    registry.DEFINITIONS.clear()
-    registry.DEFINITIONS.update(before)
-
-
 @pages_with("python")
-def test_python_examples_run(page, demo, monkeypatch):
+def test_python_examples_give_results(page, demo, monkeypatch, capsys):
     monkeypatch.chdir(demo)
     names = {"__name__": "example"}
     for code in blocks(page, "python"):
+        capsys.readouterr()
         exec(code, names)
-    assert len(names) > 2
+        printed = capsys.readouterr().out
+        assert bool(printed) == ("print(" in code)
+        assert "shape: (0," not in printed
+    found = [one.summary.drop_nulls("value") if isinstance(one, Results) else one for one in names.values()]
+    heights = [one.lazy().collect().height for one in found if isinstance(one, pl.DataFrame | pl.LazyFrame)]
+    assert heights or "shape: (" in printed
+    assert 0 not in heights
+
+
+def assert_holds(built, written):
+    """Every key that was written is in the job, with its value. Paths have become absolute."""
+    if isinstance(written, dict):
+        for key, value in written.items():
+            assert_holds(built[key], value)
+    elif isinstance(written, list):
+        for pair in zip(built, written, strict=True):
+            assert_holds(*pair)
+    elif isinstance(written, str):
+        assert str(built).rstrip("/").endswith(written.lstrip("./").rstrip("/"))
+    else:
+        assert built == written
+
+
+def assert_metrics_exist(job):
+    if not (job.scores or job.plugins):
+        for name in (*job.metrics, *job.statistics.margins, *(gate.metric for gate in job.gates)):
+            assert registry.parse(name).formula
 
 
 @pages_with("toml")
-def test_job_examples_have_known_keys(page):
+def test_job_examples_are_read_as_written(page):
     for code in blocks(page, "toml"):
-        assert build(tomllib.loads(code)).output
+        job = build(tomllib.loads(code))
+        assert_holds(msgspec.to_builtins(job, builtin_types=[datetime.date]), tomllib.loads(code))
+        assert_metrics_exist(job)
 
 
 @pages_with("sh")
-def test_commands_parse_and_those_on_the_demo_run(page, demo, monkeypatch):
+def test_commands_parse_and_those_on_the_demo_run(page, demo, monkeypatch, capsys):
     monkeypatch.chdir(demo)
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     for words in (shlex.split(line, comments=True) for line in lines if line.startswith("evaljob ")):
         words = words[1 : next((at for at, word in enumerate(words) if word in ("|", ">", ">>")), None)]
-        assert make_parser().parse_args(words).command == words[0]
+        arguments, unknown = make_parser().parse_known_args(words)
+        assert unknown == []
+        if words[0] == "run":
+            assert_metrics_exist(build({"metrics": arguments.metrics or []}, arguments.set))
         if page.name in ("README.md", "job-file.md", "results.md", "report.md") and words[0] != "demo":
+            capsys.readouterr()
             assert main(words) == 0
+            written = Path(arguments.file).read_text() if words[0] == "report" and arguments.file else ""
+            assert re.search("als|two_tower|ndcg", written or capsys.readouterr().out), words
 
 
 @pytest.mark.parametrize("name", ["ranking", "custom_metric"])

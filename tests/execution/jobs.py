@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import polars as pl
-from polars.testing import assert_frame_equal
 
 from evaljob import storage
 from evaljob.results import runs
@@ -77,11 +76,3 @@ def latest(output):
 def contents(folder):
     files = (entry.path for entry in storage.entries(str(folder), recursive=True) if not entry.is_folder)
     return {path: storage.read(path) for path in files}
-
-
-def assert_same(one, other):
-    for name in ("summary", "pairwise", "omnibus", "audit"):
-        left, right = (getattr(run, name).drop("run_id", "date") for run in (one, other))
-        assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=1e-300)
-    left, right = (run.per_user.lazy().sort("model", "user_id").collect() for run in (one, other))
-    assert_frame_equal(left, right, rel_tol=0, abs_tol=1e-12)

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from execution.jobs import make_job
 from polars.testing import assert_frame_equal
+from same import assert_same_run
 
 import evaljob
 from evaljob.execution import value_counts
@@ -59,14 +60,7 @@ def test_lists_with_folds_and_earlier_lists(tmp_path, monkeypatch, ids, is_sorte
     }
     found = evaljob.evaluate(**paths, metrics=metrics, cluster=SHARDED)
     assert found.manifest["shards"]["count"] > 1
-    assert_same_results(found, expected)
-
-
-def assert_same_results(found, expected):
-    for name in ("summary", "pairwise", "omnibus", "audit"):
-        left, right = (getattr(run, name).drop("run_id", "date") for run in (found, expected))
-        assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=1e-13)
-    assert_frame_equal(found.per_user, expected.per_user, check_row_order=False, rel_tol=0, abs_tol=1e-12)
+    assert_same_run(found, expected, abs_tol=1e-13)
 
 
 def test_predictions_in_another_order_than_truth(tmp_path, monkeypatch):
@@ -85,7 +79,7 @@ def test_predictions_in_another_order_than_truth(tmp_path, monkeypatch):
     path = store(tmp_path / "predictions", predictions.sample(fraction=1, shuffle=True, seed=0))
     found = evaljob.evaluate(truth, predictions=path, cluster=SHARDED, **settings)
     assert found.summary.filter(metric="rmse")["value"].to_list() == pytest.approx(np.sqrt((noise**2).mean(axis=1)))
-    assert_same_results(found, expected)
+    assert_same_run(found, expected, abs_tol=1e-13)
 
 
 @pytest.mark.parametrize("ids", IDS)
@@ -143,7 +137,7 @@ def test_small_files_with_other_columns_and_a_filter(tmp_path):
     for at, part in enumerate(truth.iter_slices(40)):
         (part.with_columns(extra=at) if at % 4 == 3 else part).write_parquet(tmp_path / f"{at}.parquet")
     found = evaljob.evaluate({"path": tmp_path, "where": "event = 'buy'", "rating": 1}, lists, ["map"])
-    assert_same_results(found, evaljob.evaluate(truth.filter(event="buy").drop("event"), lists, ["map"]))
+    assert_same_run(found, evaljob.evaluate(truth.filter(event="buy").drop("event"), lists, ["map"]), abs_tol=1e-13)
 
 
 def test_wide_scores_without_ids_stay_paired_by_row(tmp_path, monkeypatch):
@@ -152,7 +146,7 @@ def test_wide_scores_without_ids_stay_paired_by_row(tmp_path, monkeypatch):
     shrink(monkeypatch)
     found = evaljob.evaluate(scores={"path": store(tmp_path / "scores", scores), "wide": True}, cluster=SHARDED)
     assert found.manifest["shards"]["count"] > 1
-    assert_same_results(found, expected)
+    assert_same_run(found, expected, abs_tol=1e-13)
 
 
 def test_a_block_of_text_that_starts_like_a_compressed_stream(tmp_path):

@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from execution.jobs import assert_same, contents, finish, latest, lists, make_job, put, start, whole_runs
+from execution.jobs import contents, finish, latest, lists, make_job, put, start, whole_runs
 from execution.rig import slurm_jobs, until
+from same import assert_same_run
 
 from evaljob import storage
 
@@ -29,20 +30,20 @@ def expected(job, tmp_path):
 
 def test_processes(job, expected, tmp_path):
     finish(start(job, output=tmp_path / "out", cluster={"kind": "processes", "workers": 2, **SMALL}))
-    assert_same(latest(tmp_path / "out"), expected)
+    assert_same_run(latest(tmp_path / "out"), expected)
 
 
 def test_a_scheduler(job, expected, dask_cluster, tmp_path):
     for _ in range(2):
         dask_cluster.add_worker()
     finish(start(job, output=tmp_path / "out", cluster=dask_cluster.settings | SMALL))
-    assert_same(latest(tmp_path / "out"), expected)
+    assert_same_run(latest(tmp_path / "out"), expected)
 
 
 def test_slurm(job, expected, slurm, tmp_path):
     output = tmp_path / "it's 100%j out"
     finish(start(job, "submit", "--wait", output=output, cluster=SLURM | SMALL))
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
     until(lambda: not slurm_jobs(), 15)
 
 
@@ -58,7 +59,7 @@ def test_from_s3_to_s3_without_leaving_a_credential(job, expected, kind, s3, tmp
         log = finish(start(job, "submit", "--wait", **tables, cluster=SLURM | SMALL))
     else:
         log = finish(start(job, **tables, cluster=SMALL))
-    assert_same(latest(f"{s3}/out"), expected)
+    assert_same_run(latest(f"{s3}/out"), expected)
     assert not contents(f"{s3}/out/_work")
     written = b"".join([log.encode(), *contents(f"{s3}/out").values(), *contents(tmp_path).values()])
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):

@@ -10,8 +10,9 @@ import time
 
 import psutil
 import pytest
-from execution.jobs import DATE, assert_same, contents, finish, latest, lists, make_job, put, start, whole_runs
+from execution.jobs import DATE, contents, finish, latest, lists, make_job, put, start, whole_runs
 from execution.rig import until
+from same import assert_same_run
 
 import evaljob
 from evaljob import storage
@@ -72,7 +73,7 @@ def test_a_rerun_reuses_the_finished_shards(job, output, expected, ending):
     tasks = latest(output).manifest["tasks"]
     assert tasks["reused"] == finished
     assert tasks["computed"] > 0
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
     assert not (output / "_work").exists()
 
 
@@ -93,7 +94,7 @@ def test_a_damaged_checkpoint_or_lease_is_passed_over(job, output, expected):
     (attempt / "lease").write_bytes(b"")
     finish(start(job, cluster=MANY_SHARDS))
     assert latest(output).manifest["tasks"]["reused"] == len(markers) - 2
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
 
 
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a folder away")
@@ -124,9 +125,9 @@ def test_the_driver_killed_at_seeded_moments(job, output, expected, store, reque
         kill(driver)
         visible = whole_runs(output)
         assert store == "s3" or visible == [entry.path for entry in storage.entries(f"{output}/runs")]
-        assert_same(runs.open_run(visible[-1]), expected)
+        assert_same_run(runs.open_run(visible[-1]), expected)
     finish(start(job, date=date, **options))
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
     assert before.items() <= contents(f"{output}/runs").items()
     # By files, not folders: SeaweedFS lists an emptied folder for some seconds more.
     whole = tuple(f"{run}/" for run in whole_runs(output))
@@ -172,7 +173,7 @@ def test_a_killed_worker_changes_nothing(job, output, expected, kind, request):
     driver.send_signal(signal.SIGCONT)
     finish(driver)
     assert latest(output).manifest["date"] == DATE
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
     assert not list(output.rglob("*.partial"))
 
 
@@ -182,7 +183,7 @@ def test_two_runs_at_once(job, output, expected):
         finish(driver)
     assert list(runs.newest_by_date(str(output))) == ["2026-03-01", "2026-03-05", DATE]
     for run in whole_runs(output):
-        assert_same(runs.open_run(run), expected)
+        assert_same_run(runs.open_run(run), expected)
     assert os.path.realpath(output / "latest") == latest(output).path
     assert not contents(output / "_work")
 
@@ -259,7 +260,7 @@ def test_a_power_cut_after_the_run(job, expected, tmp_path, is_busy):
                 os.fsync(other)
         shutil.copy(image, tmp_path / "cut")
     with mounted(tmp_path / "after", "-o", "loop", tmp_path / "cut") as disk:
-        assert_same(runs.open_run(str(disk / "results/latest")), expected)
+        assert_same_run(runs.open_run(str(disk / "results/latest")), expected)
 
 
 @pytest.mark.parametrize("job", ["scattered"], indirect=True)
@@ -279,7 +280,7 @@ def test_a_full_disk(job, small_disk):
     ballast.unlink()
     finish(start(job, output=output))
     assert latest(output).manifest["date"] == DATE
-    assert_same(latest(output), expected)
+    assert_same_run(latest(output), expected)
 
 
 def test_s3_stopped_mid_write(job, expected, s3, s3_server):
@@ -293,5 +294,5 @@ def test_s3_stopped_mid_write(job, expected, s3, s3_server):
     assert contents(f"{s3}/runs") == before
     finish(start(job, output=s3, cluster=MANY_SHARDS))
     assert latest(s3).manifest["tasks"]["reused"] >= 3
-    assert_same(latest(s3), expected)
+    assert_same_run(latest(s3), expected)
     assert not contents(f"{s3}/_work")

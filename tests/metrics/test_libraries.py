@@ -10,8 +10,9 @@ import pytest
 import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
-from metrics.worlds import assert_same, audit_of, evaluate, per_user_of, table, values_of
+from metrics.worlds import audit_of, evaluate, per_user_of, table, values_of
 from numpy.testing import assert_allclose
+from same import assert_same
 from scipy import stats
 from sklearn import metrics as sklearn
 

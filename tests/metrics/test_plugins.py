@@ -4,7 +4,8 @@ from typing import Literal
 
 import polars as pl
 import pytest
-from metrics.worlds import assert_same, evaluate, frames, lists_of, per_user_of, random_world, truth_of, values_of
+from metrics.worlds import evaluate, frames, lists_of, per_user_of, random_world, truth_of, values_of
+from same import assert_same
 
 import evaljob
 from evaljob import InputError, ideal, pooled, total

@@ -13,7 +13,6 @@ from metrics.worlds import (
     EXPOSURE,
     POPULARITY,
     SIMILARITY,
-    assert_same,
     audit_of,
     evaluate,
     frames,
@@ -22,6 +21,7 @@ from metrics.worlds import (
     random_world,
     summary_of,
 )
+from same import assert_same
 
 from evaljob.metrics.registry import DEFINITIONS
 

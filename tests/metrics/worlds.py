@@ -4,7 +4,6 @@ import datetime
 import random
 
 import polars as pl
-import pytest
 
 import evaljob
 
@@ -106,13 +105,6 @@ def audit_of(results):
 def values_of(results):
     """One model's summary, by metric."""
     return {metric: value for (metric, _), value in summary_of(results).items()}
-
-
-def assert_same(found, expected):
-    """A null and an absent value are the same; a null and a number are not."""
-    found, expected = ({key: value for key, value in one.items() if value is not None} for one in (found, expected))
-    assert expected
-    assert found == pytest.approx(expected, rel=1e-12, abs=1e-12)
 
 
 def table(columns, *rows):

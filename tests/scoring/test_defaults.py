@@ -7,7 +7,6 @@ import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
 from metrics.worlds import (
-    assert_same,
     audit_of,
     evaluate,
     frames,
@@ -19,6 +18,7 @@ from metrics.worlds import (
     truth_of,
     values_of,
 )
+from same import assert_same
 from sklearn.metrics import roc_auc_score
 
 from evaljob import InputError, Truth

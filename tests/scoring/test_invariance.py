@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
-from metrics.worlds import EVERY_METRIC, assert_same, audit_of, evaluate, frames, per_user_of, random_world, summary_of
+from metrics.worlds import EVERY_METRIC, audit_of, evaluate, frames, per_user_of, random_world, summary_of
 from numpy.testing import assert_allclose
+from same import assert_same
 
 IDS = pl.col("^(user|item)_id$")
 

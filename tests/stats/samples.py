@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import polars as pl
-from polars.testing import assert_frame_equal
+from same import assert_same
 
 import evaljob
 from evaljob.config.model import Scores
@@ -76,14 +76,6 @@ def pair_rows(results, test, values):
 
 def counted(results, rule):
     return results.audit.filter(rule=rule)["count"].sum()
-
-
-def assert_same(found, expected):
-    def tidy(table):
-        table = table.drop("run_id", "date")
-        return table.sort(pl.selectors.string() | pl.selectors.by_name("x_low", "y_low", require_all=False))
-
-    assert_frame_equal(tidy(found), tidy(expected), rel_tol=1e-9, abs_tol=1e-14)
 
 
 def assert_segment_equals(results, segment, alone):

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from same import assert_same
 from scipy import stats as scipy
-from stats.samples import PAIRED, UNPAIRED, assert_row, assert_same, compare, counted, draw, paired, row, separate
+from stats.samples import PAIRED, UNPAIRED, assert_row, compare, counted, draw, paired, row, separate
 
 import evaljob
 

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from same import assert_same
 from scipy import stats as scipy
 from stats.samples import (
     PAIRED,
     UNPAIRED,
     assert_row,
-    assert_same,
     assert_segment_equals,
     by_fold,
     compare,

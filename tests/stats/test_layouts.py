@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from same import assert_same, assert_same_run
 from scipy import stats as scipy
-from stats.samples import PAIRED, UNPAIRED, assert_row, assert_same, compare, draw, paired, ratings, separate
+from stats.samples import PAIRED, UNPAIRED, assert_row, compare, draw, paired, ratings, separate
 
 import evaljob
 from evaljob.stats.histogram import Histogram, axis_over, count
@@ -20,10 +21,9 @@ from evaljob.stats.ranks import Counts, Ranks
 TINY = {"memory": "20kB"}
 
 
-def assert_same_tables(found, expected):
+def assert_sharded_alike(found, expected):
     assert found.manifest["tasks"]["computed"] > 3 * expected.manifest["tasks"]["computed"]
-    for table in ("summary", "pairwise", "omnibus", "bins", "residuals", "audit"):
-        assert_same(getattr(found, table), getattr(expected, table))
+    assert_same_run(found, expected, abs_tol=1e-14)
 
 
 @pytest.mark.parametrize(("layout", "tests"), [(paired, PAIRED), (separate, UNPAIRED)])
@@ -42,13 +42,13 @@ def test_scores(layout, tests, order, tmp_path):
     for at, part in enumerate(moved.iter_slices(100)):
         part.write_parquet(tmp_path / f"{at}.parquet")
     found = evaljob.evaluate(scores=evaljob.Scores(tmp_path, missing="drop"), cluster=TINY, **settings)
-    assert_same_tables(found, evaljob.evaluate(scores=evaljob.Scores(frame, missing="drop"), **settings))
+    assert_sharded_alike(found, evaljob.evaluate(scores=evaljob.Scores(frame, missing="drop"), **settings))
 
 
 def test_predictions():
     frame, metrics = ratings(), ["rmse", "mae", "r2", "mape", "user_mae"]
     found = evaljob.evaluate(predictions=frame.sample(fraction=1, shuffle=True, seed=0), metrics=metrics, cluster=TINY)
-    assert_same_tables(found, evaljob.evaluate(predictions=frame, metrics=metrics))
+    assert_sharded_alike(found, evaljob.evaluate(predictions=frame, metrics=metrics))
 
 
 def test_text_ids_flip_the_same_signs_as_integers():

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from stats.samples import PAIRED, assert_same, compare, draw, paired, ratings, row
+from same import assert_same
+from stats.samples import PAIRED, compare, draw, paired, ratings, row
 
 import evaljob
 

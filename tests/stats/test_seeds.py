@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from same import assert_same
 from scipy import stats as scipy
-from stats.samples import assert_row, assert_same, compare, draw, paired, ratings, row
+from stats.samples import assert_row, compare, draw, paired, ratings, row
 
 import evaljob
 
