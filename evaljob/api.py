@@ -1,6 +1,5 @@
 """The Python interface."""
 
-import dataclasses
 import datetime
 import os
 import sys
@@ -56,8 +55,7 @@ def evaluate(
     if "output" in settings:
         raise InputError("evaluate() stores nothing, so it takes no output. Use evaljob.run for that.")
     with tempfile.TemporaryDirectory(prefix="evaljob-") as folder:
-        results = execute(build({**_plain(settings), "output": folder}), run_date(date), given=given)
-        return dataclasses.replace(results, per_user=results.per_user.lazy().collect(), path=None)
+        return execute(build({**_plain(settings), "output": folder}), run_date(date), given=given)
 
 
 def open_results(output: str | os.PathLike[str]) -> Results:
@@ -121,20 +119,16 @@ def _frame_or_path(input: str, data: Any) -> pl.DataFrame | list[str]:
 
 def _from_pandas(input: str, data: Any) -> pl.DataFrame:
     named = [name for name in data.index.names if name is not None and name not in data.columns]
-    data = data.reset_index(named) if named else data.copy(deep=False)
-    for name, column in data.items():
+    columns = []
+    for name, column in (data.reset_index(named) if named else data).items():
         # Arrow has no type for what pd.cut and to_period make, so they become the labels that pandas prints.
         if str(getattr(column.dtype, "categories", column).dtype).startswith(("interval", "period")):
-            data[name] = column.astype("category").cat.rename_categories(str)
-    try:
-        return pl.DataFrame(data)
-    except _UNREADABLE:
-        for name, column in data.items():
-            try:
-                pl.DataFrame(column.to_frame())
-            except _UNREADABLE as error:
-                raise InputError(
-                    f"Cannot read column {name!r} of the {input} frame: {str(error).rstrip('.')}. "
-                    "Give each column one type, as .astype(str) does, or drop it."
-                ) from None
-        raise
+            column = column.astype("category").cat.rename_categories(str)
+        try:
+            columns.append(pl.DataFrame(column.to_frame()).to_series())
+        except _UNREADABLE as error:
+            raise InputError(
+                f"Cannot read column {name!r} of the {input} frame: {str(error).rstrip('.')}. "
+                "Give each column one type, as .astype(str) does, or drop it."
+            ) from None
+    return pl.DataFrame(columns)

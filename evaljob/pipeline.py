@@ -77,6 +77,8 @@ def _execute(job: Job, date: datetime.date, client: Any, given: Given | None, wr
                 raise
             refuse_changed(listings)
             manifest.timings["total"] = round(time.perf_counter() - started, 3)
+            if given is not None:  # from evaluate(), which stores nothing
+                return runs.results_of(tables, manifest, runs.scan_per_user(workspace.staging, manifest).collect())
             if (run := _unchanged_run(job, date, key)) is None:  # a twin may have finished first
                 publish(workspace, tables, manifest, _report(tables, manifest, job) if job.report else None)
                 run = workspace.published
@@ -144,6 +146,5 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
 
 
 def _report(tables: dict[str, pl.DataFrame], manifest: Manifest, job: Job) -> str:
-    results = Results(**tables, per_user=pl.LazyFrame(), manifest=msgspec.to_builtins(manifest), path=None)
-    earlier = runs.history(job.output, skip_damaged=True).filter(pl.col("date") < manifest.date)
-    return report.render(results, pl.concat([earlier, results.summary], how="diagonal"), "html")
+    history = runs.history(job.output, skip_damaged=True)
+    return report.render(runs.results_of(tables, manifest, pl.LazyFrame()), history, "html")

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from execution.jobs import make_job
 from inputs.samples import GOOD, POOR, TRUTH, means, mrr, refusal, write
+from same import assert_same_run
 
 import evaljob
 from evaljob.scoring.segments import NULL
@@ -120,3 +122,13 @@ def test_run_publishes_a_job_built_in_python(tmp_path):
 def test_run_takes_neither_dicts_nor_frames(job):
     with pytest.raises(evaljob.InputError, match=r"not (dict|DataFrame)"):
         evaljob.run(job)
+
+
+def test_evaluate_gives_what_a_stored_run_gives(tmp_path):
+    job = make_job(tmp_path)
+    stored = evaljob.run(job)
+    found = evaljob.evaluate(tmp_path / "truth", tmp_path / "recs", ["ndcg@10", "recall@5"])
+    assert_same_run(found, stored)
+    assert all(getattr(found, name).schema == getattr(stored, name).schema for name in ("gates", "holdout"))
+    for key in ("design", "metrics", "models", "readings"):
+        assert found.manifest[key] == stored.manifest[key]

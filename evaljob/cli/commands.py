@@ -104,8 +104,7 @@ def report(arguments: Namespace) -> int:
     by_suffix: dict[str, Any] = {".md": "markdown", ".tex": "latex"}
     kind = arguments.format or by_suffix.get(Path(arguments.file or "").suffix, "html")
     output = absolute_path(arguments.output)
-    results, history = runs.open_run(runs.latest(output)), runs.history(output, skip_damaged=True)
-    text = render(results, history.filter(history["date"] <= results.summary["date"][0]), kind)
+    text = render(runs.open_run(runs.latest(output)), runs.history(output, skip_damaged=True), kind)
     if file := arguments.file or ("report.html" if kind == "html" and sys.stdout.isatty() else None):
         try:
             Path(file).write_text(text, encoding="utf-8")

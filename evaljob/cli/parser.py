@@ -1,10 +1,12 @@
 """The commands and their options."""
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from typing import Any
 
 from evaljob import __version__
 
 _STATUS = "exit status: 0 done, 1 the run broke, 2 bad job file or input, 3 results published but a gate failed"
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # after one flag, or each after its own
 
 
 def make_parser() -> ArgumentParser:
@@ -30,11 +32,9 @@ def make_parser() -> ArgumentParser:
         "--truth test/ --recommendations als.parquet bpr.parquet -m ndcg@10 recall@100 --threshold 4",
     )
     _path(run, "job", "the job file; without one, give --truth, --recommendations and -m", nargs="?")
-    _path(run, "--truth", "held-out interactions: files, folders or globs", nargs="+", action="extend")
-    _path(run, "--recommendations", "the models' lists: files, folders or globs", nargs="+", action="extend")
-    run.add_argument(
-        "-m", "--metrics", "--metric", nargs="+", action="extend", metavar="METRIC", help="such as ndcg@10"
-    )
+    _path(run, "--truth", "held-out interactions: files, folders or globs", **_SEVERAL)
+    _path(run, "--recommendations", "the models' lists: files, folders or globs", **_SEVERAL)
+    run.add_argument("-m", "--metrics", "--metric", metavar="METRIC", help="such as ndcg@10", **_SEVERAL)
     run.add_argument("--threshold", type=float, metavar="X", help="relevant from this rating on (default: above 0)")
     _path(run, "-o", "the folder for results (default: the job's output, else ./results)", "--output")
     _job_options(run)
@@ -55,9 +55,7 @@ def make_parser() -> ArgumentParser:
     )
     _path(compare, "file", "model, optionally user_id, fold and seed, and a column for each metric", nargs="+")
     compare.add_argument("--wide", action="store_true", help="the file has a column for each model instead")
-    compare.add_argument(
-        "-m", "--metrics", "--metric", nargs="+", action="extend", metavar="METRIC", help="default: all"
-    )
+    compare.add_argument("-m", "--metrics", "--metric", metavar="METRIC", help="default: all", **_SEVERAL)
     compare.add_argument("--baseline", metavar="MODEL", help="test against this model (default: all pairs)")
     for flag, metavar, purpose in (
         ("--lower-is-better", "METRIC", "for names that evaljob does not know"),
@@ -65,7 +63,7 @@ def make_parser() -> ArgumentParser:
         ("--ratios", "NAME=A/B", "ratios of two columns' sums, as in ctr=clicks/views"),
         ("--covariates", "METRIC=COLUMN", "reduce a metric's variance by a column from before the test (CUPED)"),
     ):
-        compare.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
+        compare.add_argument(flag, default=[], metavar=metavar, help=purpose, **_SEVERAL)
     compare.add_argument("--missing", metavar="drop|X", help="leave null scores out, or count them as this number")
     _path(compare, "-o", "the folder for results (default: ./results)", "--output")
     _job_options(compare)
@@ -103,8 +101,8 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
-def _path(parser: ArgumentParser, name: str, purpose: str, *aliases: str, **options: object) -> None:
-    action = parser.add_argument(name, *aliases, help=purpose, **options)  # type: ignore[arg-type]
+def _path(parser: ArgumentParser, name: str, purpose: str, *aliases: str, **options: Any) -> None:
+    action = parser.add_argument(name, *aliases, help=purpose, **options)
     action.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]
 
 

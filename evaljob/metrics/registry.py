@@ -140,6 +140,7 @@ def plain_name(text: str) -> str:
 
 
 def parse(text: str) -> Metric:
+    """The metric that a job names. Its stored name has the options in order, without those at their defaults."""
     match = _NAME.fullmatch(plain_name(text))
     if match is None:
         raise InputError(f"Cannot read the metric {text!r}. Write name, name@k or name(option=value)@k.")
@@ -198,6 +199,7 @@ def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
 
 
 def _check_expression(found: Metric) -> None:
+    """Refuse an expression that reads an unknown column, or whose value would depend on who shares a shard."""
     table = TABLES[found.table]
     is_nested = any(terms_in(term.expression) for term in found.terms.values())
     if not is_nested and (odd := found.columns - {*table.columns, *table.user_columns}):

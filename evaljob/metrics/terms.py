@@ -1,6 +1,6 @@
 """Sums over a user's rows, as building blocks of a metric's expression.
 
-Each call returns a placeholder column. The engine fills it with one weighted count, several times as fast as
+Each call returns a placeholder column. Scoring fills it with one weighted count, several times as fast as
 a grouped aggregation over short groups, and shares it among the metrics that use the same term.
 """
 

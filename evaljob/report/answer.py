@@ -72,6 +72,7 @@ def alerts(findings: Findings) -> str:
 
 
 def _grouped(standing: Standing, model: str, comparisons: dict[str, Comparison]) -> dict[str, list[str]]:
+    """The other models, by their verdict against `model`; under "" those that were not tested."""
     groups: dict[str, list[str]] = {}
     for other in standing.values:
         if other != model:
@@ -80,6 +81,7 @@ def _grouped(standing: Standing, model: str, comparisons: dict[str, Comparison])
 
 
 def _lead(standing: Standing) -> list[str]:
+    """The first model's value, its margin over the second, and what the tests make of it."""
     values, metric, decimals = standing.values, standing.metric, standing.decimals
     absent = [model for model in standing.scores if model not in values]
     caveat = [f"There is no value for {listed(absent)}."] if absent and values else []
@@ -132,6 +134,7 @@ def _elsewhere(findings: Findings) -> list[str]:
 
 
 def _place(standing: Standing, model: str) -> str:
+    """Where a model stands on one metric: a key of ELSEWHERE."""
     comparisons = standing.against(model)
     if any(comparison.verdict == "better" for comparison in comparisons.values()):
         return "beaten"

@@ -72,14 +72,11 @@ class Standing:
     def leaders(self) -> list[str]:
         return [] if self.direction == "neither" else self.top
 
-    @property
-    def reference(self) -> str | None:
-        """The model that the others are shown against: the baseline, else the first."""
-        return self.baseline if self.baseline is not None else next(iter(self.values), None)
-
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
-        return {} if self.reference is None else self.against(self.reference)
+        """Each model against the reference: the baseline, else the first."""
+        reference = self.baseline if self.baseline is not None else next(iter(self.values), None)
+        return {} if reference is None else self.against(reference)
 
     def against(self, model: str) -> dict[str, Comparison]:
         """Each model that was tested against `model`, in order, with the verdict about itself."""
@@ -183,12 +180,10 @@ class Findings:
         return self.headline.shortlist(most)
 
     def standings(self, segment: str, metrics: Iterable[str]) -> list[Standing]:
+        """The stored values and tests of one segment, metric by metric."""
         manifest, here = self.results.manifest, pl.col("segment") == segment
-        scores: dict[str, dict[str, Score]] = {}
-        for metric, model, *fields in (
-            self.results.summary.filter(here).select("metric", "model", *Score._fields).rows()
-        ):
-            scores.setdefault(metric, {})[model] = Score(*fields)
+        rows = self.results.summary.filter(here).select("metric", "model", *Score._fields).rows()
+        scores = {(metric, model): Score(*fields) for metric, model, *fields in rows}
         pairs = self.tests.filter(here).select("metric", "model_a", "model_b", *Comparison._fields)
         by_metric = pairs.partition_by("metric", as_dict=True, include_key=False)
         untested = pairs.drop("metric").clear()
@@ -196,9 +191,8 @@ class Findings:
         for metric in metrics:
             direction = manifest["metrics"][metric]["direction"]
             # Without the baseline among a metric's models, all pairs were tested.
-            baseline = self.statistics.baseline if self.statistics.baseline in scores.get(metric, {}) else None
-            known = {model: scores.get(metric, {}).get(model, Score()) for model in manifest["models"]}
-            ranked = _ranked(known, direction)
+            baseline = self.statistics.baseline if (metric, self.statistics.baseline) in scores else None
+            ranked = _ranked({model: scores.get((metric, model), Score()) for model in manifest["models"]}, direction)
             standings.append(Standing(metric, direction, baseline, ranked, by_metric.get((metric,), untested)))
         return standings
 

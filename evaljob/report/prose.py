@@ -67,6 +67,7 @@ def method(findings: Findings) -> str:
 
 
 def tests(findings: Findings, standings: list[Standing]) -> str:
+    """Which tests gave the verdicts on these metrics, and how they were corrected."""
     statistics = findings.statistics
     used: dict[str, list[str]] = {}
     for standing in standings:

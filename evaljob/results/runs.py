@@ -93,11 +93,19 @@ def read_table(run: str, name: str) -> pl.DataFrame:
 
 def open_run(run: str) -> Results:
     manifest = read_manifest(run)
-    # By number, since a part that was lost must fail a query, and not thin out its users.
+    return results_of({name: read_table(run, name) for name in SCHEMAS}, manifest, scan_per_user(run, manifest), run)
+
+
+def results_of(
+    tables: dict[str, pl.DataFrame], manifest: Manifest, per_user: pl.DataFrame | pl.LazyFrame, path: str | None = None
+) -> Results:
+    return Results(**tables, per_user=per_user, manifest=msgspec.to_builtins(manifest), path=path)
+
+
+def scan_per_user(run: str, manifest: Manifest) -> pl.LazyFrame:
+    """By number, since a part that was lost must fail a query, and not thin out its users."""
     parts = [per_user_part(run, number) for number in range(manifest.tasks.computed + manifest.tasks.reused)]
-    per_user = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
-    tables = {name: read_table(run, name) for name in SCHEMAS}
-    return Results(**tables, per_user=per_user, manifest=msgspec.to_builtins(manifest), path=run)
+    return pl.scan_parquet(parts, glob=False, hive_partitioning=False)
 
 
 def per_user_part(run: str, number: int) -> str:

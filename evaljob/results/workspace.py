@@ -120,6 +120,7 @@ class Workspace:
                     other.remove()
 
     def _is_abandoned(self) -> bool:
+        """Whether its attempt has ended: by its process on this machine, else by the age of its lease."""
         leases = []
         for folder in self.folders:
             with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):

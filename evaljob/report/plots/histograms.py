@@ -104,6 +104,7 @@ def ratings(findings: Findings, model: str) -> Plot | None:
 
 
 def _heat(axes: Axes, bins: pl.DataFrame) -> None:
+    """Bins over x and y as an image, with a pixel for each."""
     if bins.is_empty():
         return
     extent, places, limits = [], [], {}
