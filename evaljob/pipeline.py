@@ -9,8 +9,9 @@ import msgspec
 import polars as pl
 
 from evaljob import report
-from evaljob.analysis.analyse import analyse, refuse_no_users
-from evaljob.analysis.refusals import refuse_identical_folds, refuse_unclear_scores
+from evaljob.analysis.analyse import analyse
+from evaljob.analysis.pairing import describe_design, pairing_of
+from evaljob.analysis.refusals import refuse_unsound
 from evaljob.config import Job
 from evaljob.config.resolve import Resolved, resolve
 from evaljob.errors import InputError, counted
@@ -116,15 +117,15 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
     items = datasets["items"].fragments if "items" in datasets else []
     tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch)
     with profiling.doubting_footers(datasets, backend):
-        outcome, *catalogues = tasks.compute(backend, "Scoring", wanted)
-    check_ids(plan, datasets, outcome.measured.audit, backend)
-    refuse_no_users(plan, outcome.measured.audit)
-    refuse_unclear_scores(plan, outcome.measured.audit)
-    refuse_identical_folds(plan.folds, outcome.measured.truth_digests)
+        measured, *catalogues = tasks.compute(backend, "Scoring", wanted)
+    check_ids(plan, datasets, measured.audit, backend)
+    refuse_unsound(plan, measured)
     clock.append(time.perf_counter())
 
-    ranks = graph.rank_all(plan, outcome.splitters, checkpoints, backend, memory)
-    tables, design = analyse(plan, outcome.measured, ranks, catalogues, attempt.levels)
+    pairing = pairing_of(plan, measured)
+    design = describe_design(plan, pairing)
+    ranks = graph.rank_all(plan, measured.splitters, checkpoints, backend, memory)
+    tables = analyse(plan, measured, pairing, ranks, catalogues, attempt.levels)
     clock.append(time.perf_counter())
     manifest = Manifest(
         run_id=workspace.run_id,

@@ -1,49 +1,28 @@
 """Metrics over all lists, from the merged counts of each item."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
-from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
-
-MODEL_BITS = 16
-from evaljob.stats.summary import Sums
+from evaljob.scoring.exposure import KEYS, Exposure
 
 
 def over_all_lists(
-    metrics: list[Metric], models: int, counts: Mapping[str, Sums], catalogue: pl.Series | None
-) -> Iterator[tuple[int, str, Array, Array]]:
-    """For metrics of one cutoff: each segment and metric, with the models' values and numbers of users."""
-    items = counts["items"].frame.partition_by("cell", as_dict=True) if "items" in counts else {}
-    lists = counts["lists"].frame.rows_by_key("cell", unique=True) if "lists" in counts else {}
-    values: dict[int, Array] = {}
-    users: dict[int, Array] = {}
-    for cell, count in counts["users"].frame.iter_rows():
-        segment, model = divmod(cell, 1 << MODEL_BITS)
-        with_list, full = lists.get(cell, (0, 0))
-        constants = {"k": metrics[0].k or np.nan, "users": count, "lists": with_list, "full_lists": full}
-        table = _table(items.get((cell,)), catalogue)
-        table = table.with_columns(**{name: pl.lit(value, pl.Float64) for name, value in constants.items()})
-        row = table.select(**{metric.name: metric.expression.cast(pl.Float64) for metric in metrics}).to_numpy()[0]
-        values.setdefault(segment, np.full((len(metrics), models), np.nan))[:, model] = np.where(
-            np.isfinite(row), row, np.nan
-        )
-        users.setdefault(segment, np.zeros(models))[model] = count
-    for segment, by_metric in values.items():
-        yield from ((segment, metric.name, row, users[segment]) for metric, row in zip(metrics, by_metric, strict=True))
-
-
-def _table(shown: pl.DataFrame | None, catalogue: pl.Series | None) -> pl.DataFrame:
-    """Sorted, so that the order of merging changes no digit."""
-    exposure = np.empty(0) if shown is None else shown["exposure"].to_numpy()
-    is_listed = np.ones(len(exposure), bool)
-    if shown is not None and catalogue is not None:
-        is_listed = shown["item_id"].is_in(catalogue.implode()).to_numpy()
-    unshown = np.zeros(0 if catalogue is None else len(catalogue) - is_listed.sum())
-    inside = np.append(unshown, np.sort(exposure[is_listed]))
-    # One idle row, so that the constants can be read also when nothing is recommended.
-    outside = np.append(0.0, np.sort(exposure[~is_listed]))
-    in_catalogue = np.arange(len(inside) + len(outside)) < len(inside)
-    return pl.DataFrame({"exposure": np.append(inside, outside), "in_catalogue": in_catalogue})
+    metrics: list[Metric], exposure: Exposure, catalogue: pl.Series | None
+) -> Iterator[tuple[int, int, int, tuple[float | None, ...]]]:
+    """For metrics of one cutoff: each segment and training, with its number of users and the metrics' values."""
+    is_listed = pl.lit(True) if catalogue is None else pl.col("item_id").is_in(catalogue.implode())
+    items = exposure.items.frame.select(*KEYS, pl.col("exposure").cast(pl.Float64), in_catalogue=is_listed)
+    shown = items.partition_by(KEYS, include_key=False, as_dict=True)
+    # Rows for items that are never shown, after an idle one by which the constants are read also if nothing is.
+    size = 0 if catalogue is None else len(catalogue)
+    unshown = pl.select(exposure=0.0, in_catalogue=pl.int_range(size + 1) > 0)
+    formulas = [metric.expression.cast(pl.Float64).alias(metric.name) for metric in metrics]
+    for counts in exposure.lists.frame.iter_rows(named=True):
+        segment, training = (counts.pop(key) for key in KEYS)
+        own = shown.get((segment, training), unshown.clear()).sort("exposure")  # so that merging changes no digit
+        rows = pl.concat([unshown.head(1 + max(size - int(own["in_catalogue"].sum()), 0)), own], rechunk=True)
+        constants = {name: float(value) for name, value in counts.items()} | {"k": float(metrics[0].k or math.nan)}
+        yield segment, training, counts["users"], rows.with_columns_seq(**constants).select(formulas).row(0)

@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from evaljob.analysis.design import cross_validated
 from evaljob.plan.evaluation import ALL, EvaluationPlan
 
 
 def holdout_table(plan: EvaluationPlan, summary: pl.DataFrame) -> pl.DataFrame:
-    names = [plan.within_fold(fold, ALL) for fold in range(plan.fold_count) if fold not in cross_validated(plan)]
+    names = [plan.segment_name(fold, 0) for fold in range(plan.fold_count) if fold not in plan.averaged_folds]
     means = summary.filter(segment=ALL).select("model", "metric", folds="value")
     held_out = summary.filter(pl.col("segment").is_in(names)).select("model", "metric", holdout="value")
     folds, holdout = pl.col("folds"), pl.col("holdout")

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 
-import polars as pl
-
 from evaljob.analysis.estimates import Estimate
-from evaljob.analysis.rows import Rows
+from evaljob.analysis.rows import Blocks
 from evaljob.notices import Notice
 from evaljob.plan.evaluation import ALL, EvaluationPlan
 from evaljob.stats import verdicts
 
 
-def omnibus_table(plan: EvaluationPlan, estimates: list[Estimate]) -> pl.DataFrame:
-    rows = Rows("omnibus")
+def omnibus_rows(plan: EvaluationPlan, estimates: list[Estimate]) -> Blocks:
     for one in estimates:
         for at, test in enumerate(one.design(plan).omnibus):
-            assert one.evidence is not None
-            columns = verdicts.overall(one.evidence, test)
-            rows.add(segment=one.segment, metric=one.metric.name, test=test, is_primary=at == 0, **columns)
-    return rows.frame()
+            assert one.test_input is not None
+            names = {"segment": one.segment, "metric": one.metric.name, "test": test, "is_primary": at == 0}
+            yield {**names, **verdicts.overall(one.test_input, test)}
 
 
 def models_left_out(plan: EvaluationPlan, estimates: list[Estimate]) -> Iterator[Notice]:

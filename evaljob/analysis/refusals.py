@@ -2,16 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 
+from evaljob.analysis.measurements import Measurements
 from evaljob.errors import InputError
 from evaljob.inputs.columns.names import NONE
 from evaljob.inputs.text.totals import INDEX
 from evaljob.metrics.usual_names import meaning_of
-from evaljob.plan.evaluation import Audit, EvaluationPlan
+from evaljob.plan.evaluation import EvaluationPlan
+from evaljob.scoring.audit import InputCounts
 
 _MOST_FOLDS = 100  # ten times tenfold
+_NOBODY = {
+    "recommendations": "No user in [truth] has a relevant item. Check `threshold` and `where`.",
+    "predictions": "There is no row that all models predict. Check the ids in [predictions], and `where`.",
+}
 
 
-def refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> None:
+def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
+    for family in plan.families:
+        if not measured.audit.inputs[family.input].users:
+            raise InputError(_NOBODY.get(family.input, f"[{family.input}] has no rows. Check `where`."))
+    if spec := plan.job.scores:
+        if spec.missing is None:
+            _refuse_many_nulls(plan, measured.audit.inputs["scores"])
+        is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.inputs["scores"].columns)
+        if is_unlabelled and NONE not in (spec.columns.get("fold"), spec.columns.get("user_id")):
+            _refuse_unseen_folds(plan, measured.audit.inputs["scores"])
+    _refuse_identical_folds(plan.folds, measured.truth_digests)
+
+
+def _refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> None:
     """Tests over folds take each for a new sample of the data. On one sample they would find false differences."""
     first_with: dict[int, int] = {}
     for fold, digest in sorted(digests.items()):
@@ -23,21 +42,11 @@ def refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> 
             )
 
 
-def refuse_unclear_scores(plan: EvaluationPlan, audit: Audit) -> None:
-    if spec := plan.job.scores:
-        rows = {model: audit["scores", model, "rows"] for model in plan.models}
-        if spec.missing is None:
-            _refuse_many_nulls(plan, audit, rows)
-        is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.inputs["scores"].columns)
-        if is_unlabelled and NONE not in (spec.columns.get("fold"), spec.columns.get("user_id")):
-            _refuse_unseen_folds(plan, rows)
-
-
-def _refuse_many_nulls(plan: EvaluationPlan, audit: Audit, rows: Mapping[str, int]) -> None:
+def _refuse_many_nulls(plan: EvaluationPlan, counts: InputCounts) -> None:
     """A model with no value at all gets none, which misleads nobody."""
     for column in sorted(plan.columns):
-        for model, count in rows.items():
-            if count / 10 < (nulls := audit["scores", model, f"nulls in {column}"]) < count:
+        for model, count in sorted(counts.rows.items()):
+            if count / 10 < (nulls := counts.nulls[model, column]) < count:
                 raise InputError(
                     f"[scores] {column} is null in {nulls:,} of the {count:,} rows of {model!r}. If null means zero, "
                     'as after a left join, set missing = 0 in [scores]; to leave those rows out, missing = "drop". '
@@ -45,9 +54,9 @@ def _refuse_many_nulls(plan: EvaluationPlan, audit: Audit, rows: Mapping[str, in
                 )
 
 
-def _refuse_unseen_folds(plan: EvaluationPlan, rows: Mapping[str, int]) -> None:
+def _refuse_unseen_folds(plan: EvaluationPlan, counts: InputCounts) -> None:
     """Rows without labels are separate users, unless they look like what cross_validate returns."""
-    count, *others = rows.values()
+    count, *others = (counts.rows[model] for model in plan.models)
     is_offline = any(meaning_of(metric.name).is_offline for metric in plan.metrics)
     if is_offline and set(others) == {count} and 2 < count <= _MOST_FOLDS:
         raise InputError(

@@ -1,17 +1,14 @@
 """The `summary` table: each model's value of each metric in each segment."""
 
-import polars as pl
-
 from evaljob.analysis.estimates import Estimate
-from evaljob.analysis.rows import Rows
+from evaljob.analysis.rows import Blocks
 from evaljob.stats.seeds import Seeds
 
 
-def summary_table(estimates: list[Estimate]) -> pl.DataFrame:
-    rows = Rows("summary")
+def summary_rows(estimates: list[Estimate]) -> Blocks:
     for one in estimates:
-        seed_std = Seeds.of(one.by_training, one.family.seeds).variance ** 0.5 if one.family.seeds else None
-        if one.evidence and one.evidence.recipe.units_are_seeds and one.evidence.kind != "folds":
+        seed_std = seeds.variance**0.5 if (seeds := Seeds.of(one.by_training, one.family.seeds)) else None
+        if one.test_input and one.test_input.recipe.units_are_seeds and one.test_input.kind != "folds":
             seed_std = one.columns["std"]
-        rows.add(segment=one.segment, metric=one.metric.name, model=one.family.models, seed_std=seed_std, **one.columns)
-    return rows.frame()
+        names = {"segment": one.segment, "metric": one.metric.name, "model": one.family.models}
+        yield {**names, **one.columns, "seed_std": seed_std}

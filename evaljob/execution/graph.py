@@ -7,19 +7,19 @@ from functools import cache
 import polars as pl
 from dask.task_spec import TaskRef
 
+from evaljob.analysis.measurements import RankSums, Splitters
 from evaljob.execution import shuffle, value_counts
 from evaljob.execution.backends import Backend
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shard_task import score_shard
 from evaljob.execution.shuffle import Split
 from evaljob.execution.tasks import Graph, batches
-from evaljob.execution.value_counts import Splitters
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Dataset
 from evaljob.plan import row_ranges
 from evaljob.plan import shards as planning
-from evaljob.plan.evaluation import EvaluationPlan, RankSums
+from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.plan.partition import Partition, sample_users
 from evaljob.plan.shards import Sharding, ShardPlan
 from evaljob.results.manifest import digest
@@ -90,7 +90,7 @@ def build(
     finished: set[int],
     scratch: str,
 ) -> tuple[Graph, list[TaskRef]]:
-    """The graph, and its tasks for the merged Outcome and each fold's catalogue. `finished` shards are loaded."""
+    """The graph, and its tasks for the merged Measurements and each fold's catalogue. `finished` shards are loaded."""
     graph, work = Graph(), assignments(plan, shard_plan)
     sharding = graph.share(Sharding(plan, shard_plan.partition, shard_plan.batches))
 
@@ -129,7 +129,7 @@ def rank_all(
     graph = Graph()
     shared, paths = graph.share(plan), graph.share([checkpoint.tallies for checkpoint in checkpoints])
     # A third of the memory, as the allocators still hold what scoring took.
-    ranges = splitters.ranges(planning.rows_in(memory // 3), backend.workers)
+    ranges = value_counts.ranges(splitters, planning.rows_in(memory // 3), backend.workers)
     parts = [graph.add(value_counts.rank_range, shared, paths, low, high) for low, high in ranges]
     if not parts:
         return {}

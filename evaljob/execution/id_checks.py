@@ -13,7 +13,9 @@ from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.read import InputPlan
-from evaljob.plan.evaluation import Audit, EvaluationPlan, Family
+from evaljob.plan.evaluation import EvaluationPlan, Family
+from evaljob.scoring.audit import Audit
+from evaljob.scoring.rules import Rule
 from evaljob.stats.summary import Sums
 
 _MOST_UNKNOWN = 100  # ids; so few may miss by chance
@@ -61,8 +63,8 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
             _against_truth(ids, family, audit)
         if "list" in DECLARED[family.input].serves and datasets[family.input].fragments:
             _against_side_tables(ids, family, audit)
-    sought = audit["train", None, "users sought"]
-    if sought > _MOST_UNKNOWN and not audit["train", None, "users found"]:
+    sought = audit.inputs["train"].users_sought
+    if sought > _MOST_UNKNOWN and not audit.inputs["train"].users_found:
         input = "truth" if "truth" in datasets else plan.families[0].input
         (theirs, file), (ours, evaluated) = ids.of("train", "user_id"), ids.of(input, "user_id")
         raise InputError(
@@ -73,11 +75,13 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
 
 def _against_truth(ids: _Ids, family: Family, audit: Audit) -> None:
     """Ids are read only for a model that matched no user, or no relevant item."""
-    input, truth_items = family.input, None
+    input, counts, truth_items = family.input, audit.inputs[family.input], None
     for name in family.models:
         model = ids.plan.inputs[input].models.index(name)
-        strangers = audit[input, name, "users_not_in_truth"] + audit[input, name, "predictions_not_in_truth"]
-        if strangers and not audit[input, name, "has users of truth"]:
+        strangers = sum(
+            audit.fired[rule, input, name] for rule in (Rule.USERS_NOT_IN_TRUTH, Rule.PREDICTIONS_NOT_IN_TRUTH)
+        )
+        if strangers and not counts.matched[name]:
             (theirs, file), (ours, truth) = ids.of(input, "user_id", model), ids.of("truth", "user_id")
             if ours.is_empty():
                 raise InputError(f"{truth}: `where` leaves no rows of [truth]. Check it, and --date.")
@@ -86,7 +90,7 @@ def _against_truth(ids: _Ids, family: Family, audit: Audit) -> None:
                 f"{file}: model {name!r} has no {what} of truth, among {strangers:,}. Its user_id is like "
                 f"{examples(theirs)}; in {truth} it is like {examples(ours)}. {_FIX}"
             )
-        if input == "recommendations" and audit[input, name, "has users of truth"] and not audit[input, name, "hits"]:
+        if input == "recommendations" and counts.matched[name] and not counts.hits[name]:
             theirs, file = ids.of(input, "item_id", model)
             if len(theirs) > _MOST_UNKNOWN:
                 ours, truth = truth_items = truth_items or ids.of("truth", "item_id")
@@ -112,7 +116,7 @@ def _against_side_tables(ids: _Ids, family: Family, audit: Audit) -> None:
         if has_match or len(ours) <= _MOST_UNKNOWN:
             continue
         if input == "previous":  # news may well change whole overnight
-            audit[input, None, "no_item_in_previous"] = len(ours) * (not theirs.is_empty())
+            audit.fired[Rule.NO_ITEM_IN_PREVIOUS, input, None] = len(ours) * (not theirs.is_empty())
         else:
             raise InputError(
                 f"{file} has none of the {len(ours):,} listed items. Its item_id is like {examples(theirs)}; in "

@@ -1,32 +1,33 @@
 """A shard's part of the `per_user` table, written by its worker."""
 
-import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.kernels.arrays import Array
-from evaljob.plan.evaluation import EvaluationPlan, Family, Scored
+from evaljob.plan.evaluation import EvaluationPlan, Family
+from evaljob.stats.summary import Sample
+from evaljob.stats.user_arrays import column_of
 
 
-def frame_of(plan: EvaluationPlan, family: Family, scored: Scored, values: dict[str, Array]) -> pl.DataFrame:
-    """With each model as its number in EvaluationPlan.models."""
-    numbers = np.array([plan.models.index(model) for model in family.models], np.int32)
-    users = scored.users.cast(pl.String) if "user_id" in plan.text_ids else scored.users
+def frame_of(
+    plan: EvaluationPlan, family: Family, users: pl.Series, samples: dict[str, Sample], served: Array | None
+) -> pl.DataFrame:
+    users = users.cast(pl.String) if "user_id" in plan.text_ids else users
+    models = pl.Series("model", family.models, pl.Enum(plan.models))
     columns = [
-        pl.concat([users.alias("user_id")] * len(numbers), rechunk=True),
-        pl.Series("model", np.repeat(numbers, len(scored.users))),
-        *(pl.Series(name, one.ravel(), nan_to_null=bool(np.isnan(one.sum()))) for name, one in values.items()),
+        pl.concat([users.alias("user_id")] * len(models), rechunk=True),
+        pl.concat([models.new_from_index(at, len(users)) for at in range(len(models))], rechunk=True),
+        *(column_of(name, sample.values) for name, sample in samples.items()),
     ]
-    frame = pl.DataFrame(columns)
-    return frame if scored.served is None or scored.served.all() else frame.filter(scored.served.ravel())
+    return pl.DataFrame(columns) if served is None or served.all() else pl.DataFrame(columns).filter(served.ravel())
 
 
 def store(plan: EvaluationPlan, fold: int | None, frames: list[pl.DataFrame], path: str) -> None:
     frame = frames[0]
     for other in frames[1:]:
         frame = frame.join(other, ["user_id", "model"], "full", coalesce=True).sort("model", "user_id")
-    labels = {"model": pl.Series(plan.models, dtype=pl.Enum(plan.models)).gather(frame["model"])}
+    labels = {"model": frame["model"]}
     if fold is not None:
         labels["fold"] = pl.Series(plan.folds, dtype=pl.Enum(plan.folds)).new_from_index(fold, frame.height)
     values = {metric.name: frame[metric.name] for metric in plan.metrics if metric.kind != "global"}

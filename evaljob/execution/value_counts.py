@@ -1,70 +1,52 @@
-"""Exact ranks in bounded memory: shards store their value counts, and workers rank one range of values each."""
+"""Exact ranks in bounded memory: shards store their value counts, and workers rank one range of values each.
+
+The values that are ranked together form a rank set. All rank sets of a job are numbered, so that its entries have one
+order, by rank set and then by value, which can be cut anywhere.
+"""
 
 import bisect
 import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
+from evaljob.analysis.measurements import RankSums, Splitters, SummaryKey
 from evaljob.execution import chunks
-from evaljob.kernels import arrays
-from evaljob.kernels.arrays import Array
-from evaljob.plan.evaluation import Cell, EvaluationPlan, RankSums
+from evaljob.kernels.arrays import Array, equal_ranges
+from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.stats.ranks import Counts
 from evaljob.stats.summary import KINDS, rank
 
-Bound = tuple[int, float]  # a tally's number, and a value
+Bound = tuple[int, float]  # a rank set, and a value
 
 _CHUNK = 1 << 17  # entries
 
 
 def _shape(plan: EvaluationPlan) -> tuple[int, ...]:
-    kinds = KINDS * max(len(recipe.pairs) + recipe.models for recipe in plan.specs.values())
-    return plan.fold_count, len(plan.segments), len(plan.metrics), kinds
+    sets_of_summary = KINDS * max(len(spec.pairs) + spec.models for spec in plan.specs.values())
+    return plan.fold_count, len(plan.segments), len(plan.metrics), sets_of_summary
 
 
-@dataclass(frozen=True)
-class Splitters:
-    """Every so-manyth entry of the stored tallies, to cut them into ranges of about equal size."""
-
-    tally: Array
-    value: Array
-    entries: int
-
-    def __add__(self, other: "Splitters") -> "Splitters":
-        return Splitters(
-            np.append(self.tally, other.tally), np.append(self.value, other.value), self.entries + other.entries
-        )
-
-    def ranges(self, most_entries: int, workers: int) -> list[tuple[Bound, Bound]]:
-        count = -(-self.entries // max(min(most_entries, self.entries // workers + 1), min(most_entries, 100_000)))
-        rows = np.lexsort((self.value, self.tally))
-        picked = rows[np.arange(1, count) * len(rows) // count] if len(rows) else rows
-        inner = dict.fromkeys(zip(self.tally[picked].tolist(), self.value[picked].tolist(), strict=True))
-        return list(itertools.pairwise([(0, -np.inf), *inner, (2**63 - 1, np.inf)])) if self.entries else []
-
-
-class TallyWriter:
-    """Writes a shard's tallies as they come, small ones together, so that it never holds them all."""
+class Writer:
+    """Writes a shard's value counts as they come, small ones together, so that it never holds them all."""
 
     def __init__(self, plan: EvaluationPlan, append: Callable[[pl.DataFrame], None], task: int, tasks: int) -> None:
         self._shape, self._append = _shape(plan), append
-        self._pending: list[tuple[int, Counts]] = []
+        self._pending: dict[int, Counts] = {}
         self._size = 0
         self._stride = max(256, 16 * tasks)
         self._first = int(task * 0.618034 % 1 * self._stride)  # staggered, so that small shards sample evenly
-        self.splitters = Splitters(np.empty(0, np.int32), np.empty(0), 0)
+        self.splitters = Splitters([], 0)
         self.extents: list[tuple[int, float, int, float]] = []  # of each chunk: its lowest and highest bound
 
-    def add(self, cell: Cell, tallies: dict[int, Counts]) -> None:
-        for kind, counts in tallies.items():
-            self._pending.append((int(np.ravel_multi_index((*cell, kind), self._shape)), counts))
+    def add(self, key: SummaryKey, to_rank: dict[int, Counts]) -> None:
+        for rank_set, counts in to_rank.items():
+            self._pending[int(np.ravel_multi_index((*key, rank_set), self._shape))] = counts
             self._size += len(counts.value)
             if self._size >= _CHUNK:
                 self.flush()
@@ -72,16 +54,17 @@ class TallyWriter:
     def flush(self) -> None:
         if not self._pending:
             return
-        numbers, parts = zip(*sorted(self._pending, key=lambda pair: pair[0]), strict=True)
-        tally = np.repeat(_narrow(np.array(numbers)), [len(part.value) for part in parts])
+        numbers, parts = zip(*sorted(self._pending.items()), strict=True)
+        sets = np.repeat(_narrow(np.array(numbers)), [len(part.value) for part in parts])
         group, value, times = map(np.concatenate, zip(*parts, strict=True))
-        frame = pl.DataFrame({"tally": tally, "group": _narrow(group), "value": value, "times": _narrow(times)})
-        for start in range(0, frame.height, _CHUNK):
-            self._append(chunk := frame.slice(start, _CHUNK))
-            self.extents.append((chunk["tally"][0], chunk["value"][0], chunk["tally"][-1], chunk["value"][-1]))
-        picked = slice((self._first - self.splitters.entries) % self._stride, None, self._stride)
-        self.splitters += Splitters(tally[picked], value[picked], len(tally))
-        self._pending, self._size = [], 0
+        frame = pl.DataFrame({"set": sets, "group": _narrow(group), "value": value, "times": _narrow(times)})
+        for chunk in frame.iter_slices(_CHUNK):
+            self._append(chunk)
+            self.extents.append((chunk["set"][0], chunk["value"][0], chunk["set"][-1], chunk["value"][-1]))
+        picked = np.arange((self._first - self.splitters.entries) % self._stride, len(sets), self._stride)
+        self.splitters.bounds.append(pl.DataFrame({"set": sets[picked].astype(np.int64), "value": value[picked]}))
+        self.splitters.entries += len(sets)
+        self._pending, self._size = {}, 0
 
 
 def _narrow(numbers: Array) -> Array:
@@ -89,41 +72,51 @@ def _narrow(numbers: Array) -> Array:
 
 
 @contextlib.contextmanager
-def writing(plan: EvaluationPlan, path: str, task: int, tasks: int) -> Iterator[TallyWriter]:
+def writing(plan: EvaluationPlan, path: str, task: int, tasks: int) -> Iterator[Writer]:
     """The file holds chunks of entries, each in ascending order, and last a table of their extents."""
     with chunks.writing(path) as append:
-        yield (writer := TallyWriter(plan, append, task, tasks))
+        yield (writer := Writer(plan, append, task, tasks))
         writer.flush()
         append(pl.DataFrame(writer.extents, orient="row"))
 
 
+def ranges(splitters: Splitters, most_entries: int, workers: int) -> list[tuple[Bound, Bound]]:
+    """Of about equal size, and one for each worker if they are large enough to be worth it."""
+    if not splitters.entries:
+        return []
+    count = -(-splitters.entries // min(most_entries, max(splitters.entries // workers + 1, 100_000)))
+    bounds = pl.concat(splitters.bounds).sort("set", "value")
+    inner = dict.fromkeys(bounds.row(at * bounds.height // count) for at in range(1, count) if bounds.height)
+    return list(itertools.pairwise([(0, -np.inf), *inner, (2**63 - 1, np.inf)]))
+
+
 def _entries_between(file: pa.NativeFile, low: Bound, high: Bound) -> list[tuple[int, Counts]]:
-    """By tally, those from `low` up to but without `high`."""
+    """By rank set, those from `low` up to but without `high`."""
     extents = chunks.read(file, 1, 1)[0].rows()
     wanted = [at for at, extent in enumerate(extents) if extent[2:] >= low and extent[:2] < high]
     found = []
     for chunk in (chunk for at in wanted for chunk in chunks.read(file, len(extents) + 1 - at, 1)):
-        tally, *columns = (column.to_numpy() for column in chunk)
+        sets, *columns = (column.to_numpy() for column in chunk)
         entries = Counts(*columns)
-        first, end = (_place_of(bound, tally, entries.value) for bound in (low, high))
-        starts, lengths = arrays.equal_ranges(tally[first:end])
+        first, end = (_place_of(bound, sets, entries.value) for bound in (low, high))
+        starts, lengths = equal_ranges(sets[first:end])
         for start, length in zip((starts + first).tolist(), lengths.tolist(), strict=True):
-            found.append((int(tally[start]), entries.take(slice(start, start + length))))
+            found.append((int(sets[start]), entries.take(slice(start, start + length))))
     return found
 
 
-def _place_of(bound: Bound, tally: Array, value: Array) -> int:
-    return bisect.bisect_left(range(len(tally)), bound, key=lambda at: (int(tally[at]), float(value[at])))
+def _place_of(bound: Bound, sets: Array, value: Array) -> int:
+    return bisect.bisect_left(range(len(sets)), bound, key=lambda at: (int(sets[at]), float(value[at])))
 
 
 def rank_range(plan: EvaluationPlan, paths: list[str], low: Bound, high: Bound) -> RankSums:
-    parts = defaultdict[int, list[Counts]](list)
+    parts, shape = defaultdict[int, list[Counts]](list), _shape(plan)
     for number, counts in itertools.chain(*storage.read_each(paths, lambda file: _entries_between(file, low, high))):
         parts[number].append(counts)
     found: RankSums = {}
     for number, own in sorted(parts.items()):
-        fold, segment, metric, kind = map(int, np.unravel_index(number, _shape(plan)))
+        fold, segment, metric, rank_set = map(int, np.unravel_index(number, shape))
         ordered = Counts(*map(np.concatenate, zip(*own, strict=True))).by_value()
-        recipe = plan.specs[plan.metrics[metric].name]
-        found.setdefault((fold, segment, metric), {})[kind] = rank(kind, ordered, recipe)
+        spec = plan.specs[plan.metrics[metric].name]
+        found.setdefault(SummaryKey(fold, segment, metric), {})[rank_set] = rank(rank_set, ordered, spec)
     return found

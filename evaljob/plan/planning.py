@@ -21,7 +21,7 @@ from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Training
 from evaljob.inputs.text.totals import summaries_among
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
-from evaljob.plan.evaluation import ABSENT, ACTIVITY, ALL, NULL, EvaluationPlan, Family
+from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL, EvaluationPlan, Family, Segment
 from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
 from evaljob.plan.summaries import summary_spec
 from evaljob.stats import designs
@@ -226,8 +226,8 @@ def _folds(datasets: dict[str, Dataset]) -> tuple[str, ...]:
     return tuple(sorted(folds))
 
 
-def _segments(job: Job, datasets: dict[str, Dataset]) -> tuple[str, ...]:
-    segments = [ALL]
+def _segments(job: Job, datasets: dict[str, Dataset]) -> tuple[Segment, ...]:
+    segments = [Segment()]
     for name in dict.fromkeys(job.segments):
         if name == "fold":
             raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
@@ -237,7 +237,7 @@ def _segments(job: Job, datasets: dict[str, Dataset]) -> tuple[str, ...]:
             values = dict.fromkeys(ACTIVITY)
         else:
             raise InputError("The segment 'activity' needs the table [train]. Add it, with its `path`.")
-        segments += [f"{name}={value}" for value in values]
+        segments += [Segment(name, value) for value in values]
     limits.enforce("segments", len(segments) - 1 - 2 * len(job.segments), "Group the values, or split the job.")
     return tuple(segments)
 

@@ -1,5 +1,7 @@
 """What to summarise for each metric."""
 
+import functools
+import itertools
 import re
 
 from evaljob.config import Job
@@ -7,22 +9,23 @@ from evaljob.inputs.listing import Dataset
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import Family
 from evaljob.plan.score_metrics import decimals_of
+from evaljob.scoring.formulas import pooled_value
 from evaljob.stats import designs
-from evaljob.stats.summary import SummarySpec
+from evaljob.stats.summary import Formula, SummarySpec
 
 
 def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, Dataset]) -> SummarySpec:
     statistics, models = job.statistics, family.models
     design = designs.choose("paired", statistics.pairwise, statistics.omnibus, bool(family.seeds))
-    decimals = 12
-    if family.input == "scores":
-        decimals = decimals_of(job, metric, datasets["scores"])
+    pairs = list(itertools.combinations(range(len(models)), 2))
+    if statistics.baseline in models:
+        pairs = [(at, models.index(statistics.baseline)) for at, one in enumerate(models) if one != statistics.baseline]
     gated = dict.fromkeys((gate.model, rival) for gate in job.gates for rival in gate.rivals)
     return SummarySpec(
         len(models),
-        tuple(family.pairs(statistics.baseline)),
+        tuple(pairs),
         frozenset(design.pairwise + design.omnibus),
-        decimals,
+        decimals_of(job, metric, datasets["scores"]) if family.input == "scores" else 12,
         statistics.permutations,
         tuple((models.index(model), models.index(rival)) for model, rival in gated if {model, rival} <= {*models}),
         metric.bounds,
@@ -30,10 +33,12 @@ def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, D
         metric.covariate is not None,
         bool(statistics.margins),
         family.input == "scores" and _units_are_seeds(job, datasets["scores"]),
+        Formula(functools.partial(pooled_value, metric), tuple(metric.terms)) if metric.kind == "pooled" else None,
     )
 
 
 def _units_are_seeds(job: Job, scores: Dataset) -> bool:
     assert job.scores is not None
     unit = scores.sources[0].columns.get("user_id", "")
-    return bool(re.fullmatch(r"(random_?)?seed|random_?state", unit.lower())) or unit == job.scores.columns.get("seed")
+    is_named_so = re.fullmatch(r"(random_?)?seed|random_?state", unit.lower())
+    return bool(unit and (is_named_so or unit == job.scores.columns.get("seed")))

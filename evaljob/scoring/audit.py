@@ -19,6 +19,7 @@ class InputCounts(Additive):
     pairs_in_train: int = 0
     positive_ratings: int = 0
     grades: tuple[float, ...] = ()  # each shard's lowest and highest positive rating
+    eligible: Counter[str] = field(default_factory=Counter)  # by metric, its users, if thresholds differ
     matched: Counter[str] = field(default_factory=Counter)  # its rows that truth has a user or pair for
     lists: Counter[str] = field(default_factory=Counter)  # that have items
     short_lists: Counter[str] = field(default_factory=Counter)  # that end before the largest cutoff

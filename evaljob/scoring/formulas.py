@@ -125,9 +125,3 @@ def _refuse_undefined(metric: Metric, sums: pl.DataFrame) -> None:
                 f"{metric.name} = {metric.formula} is undefined on rows of at least {users}. "
                 "Correct or clip those values, or drop the metric."
             )
-
-
-def formula_of(metric):
-    return lambda sums: pooled_value(
-        metric, pl.DataFrame({name: sums[:, at] for at, name in enumerate(metric.terms)})
-    ).to_numpy()

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+from evaljob.notices import Notice
+
 
 class Rule(Enum):
     """Each is stored under its name in lower case, with this level and message."""
@@ -51,3 +53,7 @@ class Rule(Enum):
     MISSING_SCORES_FILLED = "note", "Null scores take the value of `missing`."
     ZERO_ACTUAL = "note", "Rows whose actual value is 0 are left out of mape."
     USERS_WITHOUT_ATTRIBUTES = "note", "Users missing from [users] form the segment (not in users)."
+
+    def notice(self, input: str, model: str | None, count: int) -> Notice:
+        level, message = self.value
+        return Notice(input, self.name.lower(), message, "warning" if level == "warning" else "note", count, model)

@@ -16,11 +16,7 @@ def segments_of(users: pl.Series, context: Context) -> list[pl.Series]:
     attributes = _attributes(users, context) if "users" in plan.inputs else pl.DataFrame()
     for column in dict.fromkeys(plan.job.segments):
         values = attributes[SEGMENT + column] if SEGMENT + column in attributes else _activity(users, context)
-        numbers = {
-            segment.partition("=")[2]: at
-            for at, segment in enumerate(plan.segments)
-            if segment.startswith(column + "=")
-        }
+        numbers = {segment.value: at for at, segment in enumerate(plan.segments) if segment.column == column}
         found.append(values.replace_strict(numbers, return_dtype=pl.Int16))
     return found
 

@@ -1,6 +1,7 @@
 """Histograms that merge exactly without knowing the range beforehand."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,6 +56,14 @@ class Histogram:
             bins = (axis.bins(old.edges[:-1]) for axis, old in zip(axes, part.axes, strict=True))
             np.add.at(sums, np.ix_(np.arange(len(sums)), *bins), part.sums)
         return type(self)(axes, sums)
+
+    def filled_bins(self, models: Sequence[str]) -> dict[str, Array]:
+        """The columns of `bins`."""
+        layer, *bins = filled = np.nonzero(self.sums)
+        columns = {"model": np.array(models, object)[layer], "count": self.sums[filled]}
+        for name, axis, at in zip("xy", self.axes, bins, strict=False):
+            columns |= {f"{name}_low": axis.edges[at], f"{name}_high": axis.edges[at + 1]}
+        return columns
 
 
 def axis_over(values: Array, most: int = 64) -> Axis:

@@ -8,10 +8,11 @@ import numpy as np
 from evaljob.kernels.arrays import Array
 from evaljob.stats.histogram import Histogram, axis_over, count
 from evaljob.stats.moments import Moments
+from evaljob.stats.summary import Additive
 
 
 @dataclass(frozen=True)
-class Residuals:
+class Residuals(Additive):
     moments: Moments  # of residual, residual², |residual| and prediction
     by_prediction: Histogram  # fine bins, with the sums of 1, residual and residual²
     against_actual: Histogram
@@ -32,14 +33,6 @@ class Residuals:
         moments = Moments.of(np.stack([residual, squared, np.abs(residual), prediction]))
         return cls(moments, Histogram((fine,), np.stack(sums)), against(actual), against(residual))
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
-            self.moments + other.moments,
-            self.by_prediction + other.by_prediction,
-            self.against_actual + other.against_actual,
-            self.against_residual + other.against_residual,
-        )
-
     @property
     def histograms(self) -> dict[str, Histogram]:
         alone = Histogram(self.against_residual.axes[1:], self.against_residual.sums.sum(axis=1))
@@ -49,7 +42,6 @@ class Residuals:
             "prediction_residual": self.against_residual,
         }
 
-    @np.errstate(all="ignore")
     def describe(self) -> dict[str, float]:
         n, bias = self.moments.n, self.moments.mean[0]
         covariance = self.moments.products / n

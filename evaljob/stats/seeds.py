@@ -36,7 +36,9 @@ class Seeds:
     variance: Array
 
     @classmethod
-    def of(cls, values: Array, seeds: Sequence[int]) -> Self:
+    def of(cls, values: Array, seeds: Sequence[int]) -> Self | None:
+        if not seeds:
+            return None
         n, mean = over_seeds(np.add, ~np.isnan(values) * 1, seeds), mean_over_seeds(values, seeds)
         squares = over_seeds(np.add, np.nan_to_num(values - np.repeat(mean, np.maximum(seeds, 1))) ** 2, seeds)
         return cls(np.minimum(n, seeds), mean, squares / np.where(n > 1, n - 1, np.nan))

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -17,6 +17,8 @@ from evaljob.stats.ranks import Counts, Ranks, rounded
 
 Pair = tuple[int, int]
 
+allowing_nan = np.errstate(all="ignore")  # a decorator: NaN stands for what is undefined, and needs no warning
+
 # A tally is a set of value counts to be ranked together. Its number is its kind + KINDS × an index.
 KINDS = 5
 COMPLETE, ALONE = 0, 1  # all models. The index of COMPLETE is the key in Summary.complete
@@ -30,6 +32,10 @@ def add(a: Any, b: Any) -> Any:
     if type(a) is dict:
         return {key: add(a.get(key), b.get(key)) for key in {**a, **b}}
     return a + b
+
+
+def total(parts: Iterable[Any]) -> Any:
+    return functools.reduce(add, parts, None)
 
 
 class Additive:
@@ -56,6 +62,17 @@ class Sums:
 
 
 @dataclass(frozen=True)
+class Formula:
+    """A pooled metric, as a function of the sums or means of its terms [row, term]."""
+
+    on_frame: Callable[[pl.DataFrame], pl.Series]
+    terms: tuple[str, ...]
+
+    def __call__(self, sums: Array) -> Array:
+        return self.on_frame(pl.DataFrame(dict(zip(self.terms, sums.T, strict=True)))).to_numpy()
+
+
+@dataclass(frozen=True)
 class SummarySpec:
     """What to summarise for one metric."""
 
@@ -70,6 +87,7 @@ class SummarySpec:
     has_covariate: bool = False
     has_margin: bool = False
     units_are_seeds: bool = False  # one score for each training: a mean over users already, so no value is rare
+    formula: Formula | None = None  # of a pooled metric
 
 
 @dataclass(frozen=True)
@@ -105,7 +123,6 @@ class Summary(Additive):
     alone: Moments | None = None  # for each model, the users whom only it served
     apart: Moments | None = None  # [a, b]: of a, the users whom it and others served, but not b
     trainings: Moments | None = None  # as `everyone`, for each seed of each model
-    histogram: Histogram | None = None
     cubes: Array | None = None  # [a, b]: the sum of (a − b)³, if there is a margin
 
 
@@ -120,10 +137,8 @@ class Sample:
     covariate: Array | None = None  # [model, user]
     trainings: Array | None = None  # [training, term, user], if there are seeds
 
-    def take(self, users: Array) -> Self:
-        parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        parts = [part if part is None else part.take(users, axis=-1) for part in parts]
-        return type(self)(*parts)
+    def take(self, users: Array | None) -> Self:
+        return type(self)(*(of_users(getattr(self, field.name), users) for field in fields(self)))
 
     def where(self, is_kept: Array) -> Self:
         return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
@@ -144,11 +159,16 @@ class Sample:
         return Counts.of(self.values)
 
 
+def of_users(values: Any, users: Array | None) -> Any:
+    """Of values [..., user], if there are any. None stands for all users."""
+    return values if values is None or users is None else values.take(users, axis=-1)
+
+
 def _defined(variables: Array) -> Moments:
     return Moments.of(variables, ~np.isnan(variables[:, 0]))
 
 
-def summarise(sample: Sample, recipe: SummarySpec, *, histogram: bool = False) -> tuple[Summary, dict[int, Counts]]:
+def summarise(sample: Sample, recipe: SummarySpec) -> tuple[Summary, dict[int, Counts]]:
     """The summary, and the tallies that the rank tests need."""
     is_defined = ~np.isnan(sample.variables[:, 0])
     present, defined = np.flatnonzero(is_defined.any(axis=1)), is_defined.sum(axis=0, dtype=np.int16)
@@ -174,7 +194,8 @@ def summarise(sample: Sample, recipe: SummarySpec, *, histogram: bool = False) -
         counts = whole.counts._replace(group=present[whole.counts.group]) if absent else whole.counts
         tallies[COMPLETE + KINDS * absent] = counts.rounded(recipe.decimals).by_value()
     if sample.served is not None and recipe.models > 1:
-        served = sample.served.sum(axis=0, dtype=np.int16)
+        # Two models' trainings are separate also where they have the same seed.
+        served = np.ones_like(defined) if recipe.units_are_seeds else sample.served.sum(axis=0, dtype=np.int16)
         single = sample.where(served == 1)
         alone = _defined(single.with_covariate)
         if is_ranked and recipe.tests & {"kruskal", "dunn"}:
@@ -192,7 +213,6 @@ def summarise(sample: Sample, recipe: SummarySpec, *, histogram: bool = False) -
         alone,
         apart,
         None if sample.trainings is None else _defined(sample.trainings),
-        _histogram(sample, recipe) if histogram else None,
         cubed_differences(sample.values) if recipe.has_margin and is_ranked else None,
     )
     return summary, {number: counts for number, counts in tallies.items() if len(counts.value)}
@@ -235,11 +255,11 @@ def _tallies_of_pairs(sample: Sample, recipe: SummarySpec) -> Iterator[tuple[int
             continue
         yield SHARED + KINDS * at, Counts.of(values[:, ~np.isnan(gaps[0])]).rounded(recipe.decimals).by_value()
         if sample.served is not None:
-            is_apart = sample.served[pair[0]] != sample.served[pair[1]]
+            is_apart = (sample.served[pair[0]] != sample.served[pair[1]]) | recipe.units_are_seeds
             yield APART + KINDS * at, Counts.of(values[:, is_apart]).rounded(recipe.decimals).by_value()
 
 
-def _histogram(sample: Sample, recipe: SummarySpec) -> Histogram | None:
+def histogram_of(sample: Sample, recipe: SummarySpec) -> Histogram | None:
     counts = sample.counts if sample.sums is None else Counts.listed(sample.values)
     if not len(counts.value):
         return None

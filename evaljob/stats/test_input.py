@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,17 @@ from evaljob.stats.designs import Kind
 from evaljob.stats.moments import Moments
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.seeds import Seeds
-from evaljob.stats.summary import ALONE, COMPLETE, KINDS, Complete, Sample, Summary, SummarySpec, summarise_complete
-
-Formula = Callable[[Array], Array]  # a pooled metric, from its terms' means [row, term]
+from evaljob.stats.summary import (
+    ALONE,
+    COMPLETE,
+    KINDS,
+    Complete,
+    Formula,
+    Sample,
+    Summary,
+    SummarySpec,
+    summarise_complete,
+)
 
 _NOISE = 1e-14  # a spread under this share of the values is rounding error
 

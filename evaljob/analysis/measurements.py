@@ -1,0 +1,44 @@
+"""What is kept of a shard. That of all shards is the sum."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from evaljob.scoring.audit import Audit
+from evaljob.scoring.exposure import Exposure
+from evaljob.stats.histogram import Histogram
+from evaljob.stats.ranks import Ranks
+from evaljob.stats.residuals import Residuals
+from evaljob.stats.summary import Additive, Summary
+from evaljob.stats.user_arrays import Completeness, Overlap
+
+
+class SummaryKey(NamedTuple):
+    """By their numbers in the plan."""
+
+    fold: int
+    segment: int
+    metric: int
+
+
+RankSums = dict[SummaryKey, dict[int, Ranks]]  # then by rank set
+
+
+@dataclass
+class Splitters(Additive):
+    bounds: list[pl.DataFrame]  # every so-manyth entry of the stored value counts, to cut them into equal ranges
+    entries: int
+
+
+@dataclass
+class Measurements(Additive):
+    audit: Audit
+    splitters: Splitters
+    summaries: dict[SummaryKey, Summary] = field(default_factory=dict)
+    completeness: dict[SummaryKey, Completeness] = field(default_factory=dict)  # of the metrics that have gates
+    exposure: dict[tuple[int, int | None], Exposure] = field(default_factory=dict)  # by fold and cutoff
+    overlaps: dict[int, Overlap] = field(default_factory=dict)  # by fold
+    truth_digests: dict[int, int] = field(default_factory=dict)  # by fold
+    histograms: dict[str, Histogram | None] = field(default_factory=dict)  # by metric; without the holdout
+    residuals: dict[str, Residuals] = field(default_factory=dict)  # by model; without the holdout
