@@ -40,5 +40,6 @@ def expand(text: str, date: datetime.date) -> list[str]:
     return [filled for day in days for filled in expand(text.replace(match[0], str(day)), date)]
 
 
-def templates(text: str) -> list[str]:
-    return [match[0] for match in _TEMPLATE.finditer(text)]
+def days_in(text: str, date: datetime.date) -> list[str]:
+    """The days that its templates stand for."""
+    return [day for match in _TEMPLATE.finditer(text) for day in expand(match[0], date)]

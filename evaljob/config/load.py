@@ -35,7 +35,6 @@ def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Job:
     except tomllib.TOMLDecodeError as error:
         hint = " Put a Windows path in 'single quotes'." if re.search(r"\\|hex|escape", str(error)) else ""
         raise InputError(f"The job file {path} is not valid TOML: {error}.{hint}") from None
-    settings.setdefault("output", Job().output)
     _anchor(settings, Path(path).parent)
     return build(settings, overrides)
 
@@ -44,7 +43,6 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
     """Check the keys and types of a job's settings. Relative paths start at the working folder."""
     for override in overrides:
         _override(settings, override)
-    settings.setdefault("output", Job().output)
     _anchor(settings, Path.cwd())
     _check_keys(settings, Job, "")
     try:
@@ -59,6 +57,7 @@ def absolute_path(path: str | os.PathLike[str]) -> str:
 
 
 def _override(settings: dict[str, Any], override: str) -> None:
+    """Apply one --set key=value. The key's type says how to read the value."""
     # A quoted key may hold an equals sign, as in statistics.margins."rbp(p=0.9)@10".
     if not (found := re.fullmatch(r'((?:"[^"]*"|[^="])*)=(.*)', override, re.DOTALL)):
         raise InputError(f"--set takes key=value, as in cluster.kind=processes; got {override!r}.")
@@ -83,6 +82,8 @@ def _override(settings: dict[str, Any], override: str) -> None:
 
 
 def _anchor(settings: dict[str, Any], folder: Path) -> None:
+    """Make every path of the job absolute."""
+    settings.setdefault("output", Job().output)
     for key in PATH_KEYS:
         table, _, name = key.rpartition(".")
         owner = settings.get(table) if table else settings

@@ -28,7 +28,9 @@ class Resolved:
 
 def resolve(job: Job) -> Resolved:
     sources = tuple(load_plugins(job.plugins))
-    _check_folders(job)
+    for what, folder in (("the output", job.output), ("scratch files", job.cluster.scratch)):
+        if folder and not storage.is_remote(folder):
+            refuse_unwritable(folder, what)
     _check_inputs(job)
     _check_tests(job)
     for gate in job.gates:
@@ -68,12 +70,6 @@ def refuse_unwritable(folder: str, what: str) -> None:
         raise InputError(f"Cannot write {what} to {folder}: {nearest} is not a folder. Choose another path.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {what} to {folder}: no permission to write in {nearest}. Choose another path.")
-
-
-def _check_folders(job: Job) -> None:
-    for what, folder in (("the output", job.output), ("scratch files", job.cluster.scratch)):
-        if folder and not storage.is_remote(folder):
-            refuse_unwritable(folder, what)
 
 
 def _check_inputs(job: Job) -> None:
@@ -127,4 +123,10 @@ def check_references(job: Job, metrics: tuple[Metric, ...]) -> None:
     for gate in job.gates:
         metric = find_metric(gate.metric, metrics)
         if metric.direction == "neither" and (gate.rivals or gate.max_drop is not None):
+            if metric.table == "scores":
+                raise InputError(f"A gate needs the good direction of {metric.name}. {how_to_direct(metric.name)}")
             raise InputError(f"{metric.name} has no good direction, so its gate takes only at_least or at_most.")
+
+
+def how_to_direct(name: str) -> str:
+    return f'In [scores], set higher_is_better = ["{name}"] or lower_is_better; `compare` has flags of those names.'

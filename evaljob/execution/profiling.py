@@ -47,7 +47,8 @@ def open_inputs(
         return open_inputs(listings, backend, scratch, most_rows, error.notice)
     datasets = {}
     for (input, listing), opened in zip(listings.items(), found, strict=True):
-        frames = [open_frame(listing.job_input, frame, model, most_rows) for model, frame in listing.frames.items()]
+        given = [(model, data) for model, data in listing.data.items() if not isinstance(data, list)]
+        frames = [open_frame(listing.job_input, frame, model, most_rows) for model, frame in given]
         datasets[input] = gather_dataset(listing, [*(opened or []), *frames])
         if wrong_footer and wrong_footer.input == input:
             datasets[input] = replace(datasets[input], notices=(*datasets[input].notices, wrong_footer))

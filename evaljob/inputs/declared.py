@@ -3,7 +3,7 @@
 A new input needs its key in `config.model.Job`, an entry here, and the scoring that reads it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -124,3 +124,7 @@ DECLARED = {
 def provider_of(need: str, inputs: Iterable[str]) -> str:
     """The one among a job's inputs that stands in for the needed one, else that itself."""
     return next((name for name in inputs if name in DECLARED and need in DECLARED[name].stands_in_for), need)
+
+
+def provides(inputs: Collection[str], need: str) -> bool:
+    return provider_of(need, inputs) in inputs

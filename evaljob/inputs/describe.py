@@ -1,17 +1,17 @@
 """From a file's schema and path to a Source."""
 
+import functools
 from collections.abc import Iterator
 
 import polars as pl
 
-from evaljob.config import Scores
 from evaljob.config.idle import without_effect
 from evaljob.errors import InputError
-from evaljob.inputs.columns.choice import choose_columns
+from evaljob.inputs.columns.choice import Choice, choose_columns
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.scores.columns import score_columns
-from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, JobInput, Source, scan_with_keys
+from evaljob.inputs.sources import IN_LISTS, LABELS, JobInput, Source, scan_with_keys
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
@@ -33,71 +33,52 @@ def describe(
 
     `model` is the name taken from `origin`, for want of a column or key; without an origin it overrules both.
     """
-    input, spec = job_input.input, job_input.spec
     keys = {key: value for key, value in keys.items() if plain(key) not in map(plain, schema)}
     if is_left_out(job_input, keys, name):
         return None
     untyped = {*keys, *(column for column in schema if format != "parquet" and schema[column] == pl.String)}
     schema = pl.Schema({**schema, **dict.fromkeys(keys, pl.String())})
     choice = choose_columns(job_input, schema, name, is_named=origin is None)
-    found, fields, wanted = choice.found, choice.fields, job_input.kind.columns
-    is_wide = isinstance(spec, Scores) and spec.wide
-    if isinstance(spec, Scores):
+    found, kind, where = choice.found, job_input.kind, job_input.where
+    if kind.has_values:
         found |= score_columns(job_input.job, schema, {*found.values(), *keys}, untyped, name)
-
-    where, row_filter = job_input.where, None
     in_sql = {plain(column) for column in columns_in_sql(job_input)}
     taken = {*found.values(), *(column for column in schema if plain(column) in in_sql)}
     _refuse_extensions(schema, taken, name)
-    unused = {column: dtype for column, dtype in schema.items() if column not in taken and column not in keys}
     notices = (*choice.notices, *_idle_keys(job_input, found, format))
-    rating = compile_value(choice.rating, scan_with_keys(data, keys), untyped, name) if choice.rating else None
-    if where and not _is_about_keys(where, keys):
-        row_filter = compile_filter(where, scan_with_keys(data, keys), untyped, name)
-    filtered = frozenset(label for label in LABELS if row_filter and found.get(label) in row_filter.columns)
-    labels = {} if fold is None or "fold" not in wanted else {"fold": fold}
-    for label in LABELS:
-        if label in found and found[label] in keys:
-            if (value := keys[found.pop(label)]) is None:
-                if label == "seed":
-                    continue
-                raise InputError(
-                    f"{name} lies in the partition of rows whose {label} is null. Leave it out with `where`."
-                )
-            labels.setdefault(label, value)
+
+    rows = functools.partial(scan_with_keys, data, keys)
+    rating = compile_value(choice.rating, rows(), untyped, name) if choice.rating else None
+    row_filter = compile_filter(where, rows(), untyped, name) if where and not _is_about_keys(where, keys) else None
+    filtered = row_filter.columns if row_filter else set()
+    filtered_labels = frozenset(label for label in LABELS if found.get(label) in filtered)
+
+    # Labels that the path gives hold for the whole file, and are no columns to read.
+    labels = {label: keys[found.pop(label)] for label in LABELS if found.get(label) in keys}
+    if nulls := [label for label, value in labels.items() if value is None and label != "seed"]:
+        raise InputError(f"{name} lies in the partition of rows whose {nulls[0]} is null. Leave it out with `where`.")
+    is_named = kind.has_models and not job_input.is_wide and (origin is None or "model" not in {*found, *labels})
+    labels |= {"model": model} if is_named else {}
+    labels |= {"fold": fold} if fold is not None and "fold" in kind.columns else {}
     found = {ours: theirs for ours, theirs in found.items() if ours not in labels}
-    is_named = "model" in wanted and not is_wide and (origin is None or "model" not in {**found, **labels})
-    if is_named:
-        found.pop("model", None)
-        labels["model"] = model
-    used = {*found.values(), *(row_filter.columns if row_filter else ())}
-    used |= {*rating.meta.root_names()} if rating is not None else set()
-    computed = {"rating": pl.Float64()} if choice.rating else {}
-    types = {ours: computed.get(ours) or schema[theirs] for ours, theirs in found.items()}
-    if "items" in found:
-        types |= {
-            ours: _element_type(types[ours], fields.get(ours))
-            for ours in {"items", "rank", "score", SCORE_BESIDE_RANK} & {*found}
-        }
-    _refuse_odd_types(types, found, name)
-    keys = {key: value for key, value in keys.items() if key in used}
+    used = {*found.values(), *filtered, *(() if rating is None else rating.meta.root_names())}
     return Source(
-        input,
+        job_input.input,
         name,
         data,
-        keys,
+        {key: value for key, value in keys.items() if key in used},
         found,
-        types,
-        labels,
+        {ours: _type_of(ours, choice) for ours in found},
+        {label: value for label, value in labels.items() if value is not None},
         row_filter,
-        fields,
-        filtered,
+        choice.fields,
+        filtered_labels,
         name_origin=origin if is_named else None,
         is_untyped=format not in ("parquet", "jsonl"),
         rating=rating,
         is_unrated=choice.is_unrated,
-        where=spec.where,
-        unused=unused,
+        where=job_input.spec.where,
+        unused={column: dtype for column, dtype in schema.items() if column not in taken and column not in keys},
         notices=notices,
     )
 
@@ -133,9 +114,18 @@ def _is_about_keys(where: str, keys: dict[str, str | None]) -> bool:
     return {plain(name) for name in columns_in(where)} <= {plain(key) for key in keys}
 
 
-def _element_type(dtype: pl.DataType, field: str | None) -> pl.DataType:
-    items = pl.Series(dtype=dtype).explode()
-    return (items.struct.field(field) if field else items).dtype
+def _type_of(ours: str, choice: Choice) -> pl.DataType:
+    """Of a list column, that of its elements."""
+    dtype = pl.Float64() if ours == "rating" and choice.rating else choice.schema[choice.found[ours]]
+    if "items" in choice.found and ours in IN_LISTS:
+        elements = pl.Series(dtype=dtype).explode()
+        dtype = (elements.struct.field(choice.fields[ours]) if ours in choice.fields else elements).dtype
+    if ours != "features" and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
+        raise InputError(
+            f"{choice.name}: column {choice.found[ours]!r} holds values of type {dtype}. Store plain numbers or text "
+            "there, or name another column in `columns`."
+        )
+    return dtype
 
 
 def _refuse_extensions(schema: pl.Schema, used: set[str], name: str) -> None:
@@ -153,12 +143,3 @@ def _extension_in(dtype: object) -> str | None:
     if isinstance(dtype, pl.Struct):
         return next(filter(None, (_extension_in(field.dtype) for field in dtype.fields)), None)
     return _extension_in(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else None
-
-
-def _refuse_odd_types(types: dict[str, pl.DataType], found: dict[str, str], name: str) -> None:
-    for ours, dtype in types.items():
-        if ours != "features" and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
-            raise InputError(
-                f"{name}: column {found[ours]!r} holds values of type {dtype}. Store plain numbers or text there, "
-                "or name another column in `columns`."
-            )

@@ -18,8 +18,8 @@ from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput, Source
 from evaljob.notices import Notice
 
-# Inputs handed over in Python: by input, a frame or paths for each model, or one frame under None.
-Given = Mapping[str, Mapping[str | None, pl.DataFrame | list[str]]]
+Data = Mapping[str | None, pl.DataFrame | list[str]]  # a frame or paths for each model, or for all under None
+Given = Mapping[str, Data]  # the inputs that were handed over in Python
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,27 @@ class Listing:
     """The files and frames of one input, none of them opened yet."""
 
     job_input: JobInput
+    data: Data
     files: list[File]
-    frames: dict[str | None, pl.DataFrame]
-    paths: dict[str | None, list[str]]  # by the model that they were given for
     notices: list[Notice]
 
 
 def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given) -> dict[str, Listing]:
     features = any("similarity" in metric.columns for metric in resolved.metrics)
-    listings = {}
-    for input in resolved.inputs:
-        data = given.get(input) or {None: job.inputs[input].paths}
-        frames = {model: frame for model, frame in data.items() if isinstance(frame, pl.DataFrame)}
-        paths = {model: path for model, path in data.items() if isinstance(path, list)}
-        listings[input] = _list(JobInput(input, job, date, features), frames, paths)
-    return listings
+    return {
+        input: _list(JobInput(input, job, date, features), given.get(input) or {None: job.inputs[input].paths})
+        for input in resolved.inputs
+    }
 
 
-def _list(job_input: JobInput, frames: dict[str | None, pl.DataFrame], paths: dict[str | None, list[str]]) -> Listing:
-    files, notices = [], []
-    for model, own in paths.items():
-        found, said = list_files(job_input, own)
-        files += found if model is None else [replace(file, name=model, origin=None) for file in found]
-        notices += said
-    return Listing(job_input, files, frames, paths, notices)
+def _list(job_input: JobInput, data: Data) -> Listing:
+    listing = Listing(job_input, data, [], [])
+    for model, paths in data.items():
+        if isinstance(paths, list):
+            files, notices = list_files(job_input, paths)
+            listing.files.extend(file if model is None else replace(file, name=model, origin=None) for file in files)
+            listing.notices.extend(notices)
+    return listing
 
 
 def refuse_changed(listings: Mapping[str, Listing]) -> None:
@@ -58,7 +55,7 @@ def refuse_changed(listings: Mapping[str, Listing]) -> None:
     advice = "Nothing was published. Run again when the files are complete."
     for input, before in listings.items():
         try:
-            after = _list(before.job_input, {}, before.paths)
+            after = _list(before.job_input, before.data)
         except InputError as error:
             raise RunError(f"The files of [{input}] changed during the run. {advice} Now: {error}") from None
         old, new = ({file.entry for file in one.files if not file.entry.is_folder} for one in (before, after))
@@ -117,26 +114,18 @@ def gather_dataset(listing: Listing, opened: list[OpenedFile]) -> Dataset:
 
 def _empty_days(listing: Listing, opened: list[OpenedFile]) -> Iterator[Notice]:
     """A failed export often leaves a file without rows."""
-    filled = {file.day for file, one in zip(listing.files, opened, strict=False) if one.fragments or one.is_unread}
+    job_input, pairs = listing.job_input, zip(listing.files, opened, strict=False)
+    filled = {file.day for file, one in pairs if one.fragments or one.is_unread}
     empty = (file for file in listing.files if file.day and file.day not in filled)
-    for day in sorted(
-        {str(file.day) for file in empty if not is_left_out(listing.job_input, file.keys, file.entry.path)}
-    ):
-        yield Notice(
-            listing.job_input.input, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning"
-        )
+    for day in sorted({str(file.day) for file in empty if not is_left_out(job_input, file.keys, file.entry.path)}):
+        yield Notice(job_input.input, "empty_day", f"{day} holds no rows. Check that it is complete.", "warning")
 
 
 def _check_models(listing: Listing, opened: list[OpenedFile]) -> Iterator[Notice]:
     """Models that a column, {model} or the caller names are beyond doubt. The others are checked."""
     input, pairs = listing.job_input.input, zip(listing.files, opened, strict=False)
-    fragments = [
-        fragment
-        for file, one in pairs
-        if file.origin
-        for fragment in one.fragments
-        if "model" in fragment.source.labels
-    ]
+    guessed = (fragment for file, one in pairs if file.origin for fragment in one.fragments)
+    fragments = [fragment for fragment in guessed if "model" in fragment.source.labels]
     templates = {file.entry.path: file.template for file in listing.files}
     yield from parts.check_merged(input, fragments, templates)
     if listing.job_input.kind.serves and not listing.job_input.kind.has_arms:

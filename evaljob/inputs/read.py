@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -16,9 +16,8 @@ from evaljob.inputs.scanning import Span, rows_of
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
-IS_FIRST_ITEM = (
-    "is first item"  # 1 on the first item of a list column's row: two such rows show in ranks, but not in scores
-)
+# 1 on the first item of a list column's row: two such rows of one user show in their ranks, but not in their scores.
+IS_FIRST_ITEM = "is first item"
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -55,6 +54,7 @@ class InputPlan:
         return {training: at for at, training in reversed(list(enumerate(self.trainings)))}
 
     def no_rows(self) -> Groups:
+        """What a shard reads where it has nothing of this input."""
         labels = {label: pl.Int32 if label in ("training", "fold") else pl.String for label in self.labels}
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else pl.Float64
@@ -62,11 +62,7 @@ class InputPlan:
             if name not in ("user_id", SCORE_BESIDE_RANK, *LABELS)
         }
         if not self.columns or {"items", "item_id"} & set(rows):
-            rows |= (
-                {"item_id": self.item_type, "rank": pl.Int32}
-                if "prediction" not in rows
-                else {"item_id": self.item_type}
-            )
+            rows |= {"item_id": self.item_type} | ({} if "prediction" in rows else {"rank": pl.Int32()})
         keys = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
         return Groups(keys, pl.DataFrame(schema=rows))
 
@@ -146,10 +142,11 @@ def read_parts(fragments: Sequence[Fragment], plan: InputPlan, span: Span) -> li
 
 
 def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
-    source, constants = fragment.source, fragment.labels
-    has_users = source.kind.is_sharded
+    """Rows are checked and grouped first. Users and labels are then converted once for each group."""
+    source, constants, has_users = fragment.source, fragment.labels, fragment.source.kind.is_sharded
     names = [name for name in source.columns if name not in constants and name != "user_id"] + ["user_id"] * has_users
     frame = unnest(fragment, rows_of(fragment, names, span, plan.user_type))
+    # All parts of an input need the same columns.
     if plan.marks_lists and "score" in frame and IS_FIRST_ITEM not in frame:
         frame = frame.with_columns(pl.lit(0, pl.Int8).alias(IS_FIRST_ITEM))
     if plan.has_scores_beside_ranks and "rank" in frame and SCORE_BESIDE_RANK not in frame:
@@ -179,45 +176,33 @@ def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
     keys = groups.keys
     if "list_id" in keys:
         check.unspoilt(keys, "list_id")
-    columns = [check.ids(keys, "user_id", plan.user_type) if has_users else keys["item_id"]]
-
-    def text_of(label: str) -> pl.Series:
-        if label in keys:
-            return as_label(keys[label])
-        return pl.Series(label, [constants.get(label, "")]).new_from_index(0, keys.height)
-
-    def constant(number: int) -> pl.Series:
-        return pl.repeat(number, keys.height, dtype=pl.Int32, eager=True)
-
-    for label in plan.labels:
-        if label == "training":
-            training = training_of(fragment)
-            column = constant(plan.number(training)) if training else _numbers(plan, text_of, source.has("seed"))
-        elif label == "fold" and label in constants:
-            column = constant(plan.folds.index(constants[label]) if constants[label] in plan.folds else -1)
-        else:
-            column = _places(text_of(label), plan.folds) if label == "fold" else text_of(label)
-        columns.append(column.alias(label))
-    return replace(groups, keys=pl.DataFrame([*columns, keys["length"]]))
+    ids = check.ids(keys, "user_id", plan.user_type) if has_users else keys["item_id"]
+    labels = {label: _label(label, fragment, keys, plan) for label in plan.labels}
+    return replace(groups, keys=keys.with_columns(ids, **labels).select(ids.name, *labels, "length"))
 
 
-def _places(labels: pl.Series, known: Sequence[str]) -> pl.Series:
-    return labels.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
+def _label(label: str, fragment: Fragment, keys: pl.DataFrame, plan: InputPlan) -> pl.Expr:
+    """Text, or for a fold or training its number. That of a model that only [previous] has is null."""
 
+    def text(name: str) -> pl.Expr:
+        return pl.lit(as_label(keys[name]) if name in keys else fragment.labels.get(name, ""))
 
-def _numbers(plan: InputPlan, text_of: Callable[[str], pl.Series], has_seeds: bool) -> pl.Series:
-    """Each group's training. That of a model that only [previous] has is null."""
+    def number(names: pl.Expr, known: dict[str, Training]) -> pl.Expr:
+        return pl.lit(pl.Series([*map(plan.number, known.values())], dtype=pl.Int32)).gather(_places(names, [*known]))
 
-    def among(names: pl.Series, known: dict[str, Training]) -> pl.Series:
-        numbers = pl.Series([plan.number(training) for training in known.values()], dtype=pl.Int32)
-        return numbers.gather(_places(names, list(known)))
-
-    models = text_of("model")
-    numbers = among(models, {one.model: one for one in plan.trainings if one.seed is None})
-    if not has_seeds:
-        return numbers
+    if label != "training":
+        return _places(text(label), plan.folds) if label == "fold" else text(label)
+    if training := training_of(fragment):
+        return pl.lit(plan.number(training), pl.Int32)
+    unseeded = number(text("model"), {one.model: one for one in plan.trainings if one.seed is None})
+    if not fragment.source.has("seed"):
+        return unseeded
     seeded = {f"{one.model}\0{one.seed}": one for one in plan.trainings if one.seed is not None}
-    return numbers.fill_null(among(models + "\0" + text_of("seed"), seeded))
+    return pl.coalesce(unseeded, number(text("model") + "\0" + text("seed"), seeded))
+
+
+def _places(labels: pl.Expr, known: Sequence[str]) -> pl.Expr:
+    return labels.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
 
 
 def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, plan: InputPlan) -> pl.Series:

@@ -1,11 +1,10 @@
 """How each input was read, for `evaljob check`, the manifest and the report."""
 
-import datetime
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evaljob.config import Truth, dates
 from evaljob.errors import counted
+from evaljob.inputs.declared import provides
 from evaljob.inputs.listing import Dataset, Listing
 from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput
 
@@ -44,27 +43,19 @@ def reading_of(listing: Listing, dataset: Dataset) -> Reading:
     return Reading(
         job_input.input,
         len(listing.files),
-        {ours: " or ".join(_distinct(theirs)) for ours, theirs in names.items()},
+        {ours: " or ".join(dict.fromkeys(theirs)) for ours, theirs in names.items()},
         _relevant(job_input, dataset),
         job_input.where,
-        _days(job_input.spec.paths, job_input.date),
-        _distinct(name for source in dataset.sources for name in source.unused),
+        sorted({day for path in job_input.spec.paths for day in dates.days_in(path, job_input.date)}),
+        list({name: None for source in dataset.sources for name in source.unused}),
     )
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(names))
 
 
 def _relevant(job_input: JobInput, dataset: Dataset) -> str | None:
     spec, job = job_input.spec, job_input.job
-    if not isinstance(spec, Truth) or not (job.recommendations or job.log):  # errors are measured on every row
+    if not isinstance(spec, Truth) or not provides(job.inputs, "recommendations"):  # errors are measured on every row
         return None
     if not dataset.has("rating"):
         return "every row"
     rule = "rating > 0" if spec.threshold is None else f"rating >= {spec.threshold:.15g}"
     return rule + (f", by the {spec.repeats} of a repeated pair" if spec.repeats else "")
-
-
-def _days(paths: list[str], date: datetime.date) -> list[str]:
-    return sorted({day for path in paths for template in dates.templates(path) for day in dates.expand(template, date)})

@@ -11,8 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.config import Input, Job, Truth, dates
-from evaljob.errors import InputError, RunError
+from evaljob.config import Input, Job, Scores, Truth, dates
+from evaljob.errors import InputError, RunError, setting
 from evaljob.inputs.declared import DECLARED, InputKind
 from evaljob.inputs.filters import Filter
 from evaljob.notices import Notice
@@ -22,6 +22,7 @@ LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
 SCORE_BESIDE_RANK = "score beside rank"  # a score beside ranks that go by another name: the two must agree
+IN_LISTS = ("items", "rank", "score", SCORE_BESIDE_RANK)  # beside a list column of items, these are lists too
 
 
 class Training(NamedTuple):
@@ -41,7 +42,7 @@ class JobInput:
     input: str
     job: Job
     date: datetime.date
-    features: bool = False
+    features: bool = False  # whether a metric compares items
 
     @property
     def kind(self) -> InputKind:
@@ -50,6 +51,11 @@ class JobInput:
     @property
     def spec(self) -> Input:
         return self.job.inputs[self.input]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether each column is a model."""
+        return isinstance(self.spec, Scores) and self.spec.wide
 
     @property
     def where(self) -> str | None:
@@ -69,6 +75,8 @@ class JobInput:
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """One file or frame, and how our columns are made from it."""
+
     input: str
     name: str  # as the user knows it
     data: str | list[str] | pl.DataFrame  # Parquet, or rows in memory
@@ -95,7 +103,7 @@ class Source:
         return column in self.columns or column in self.labels
 
     def is_list(self, column: str) -> bool:
-        return "items" in self.columns and column in ("items", "rank", "score", SCORE_BESIDE_RANK)
+        return "items" in self.columns and column in IN_LISTS
 
     @property
     def is_by_fold(self) -> bool:
@@ -108,6 +116,10 @@ class Source:
         """Each of our columns, from the file's."""
         stored = {ours: pl.col(theirs) for ours, theirs in self.columns.items()}
         return stored if self.rating is None else stored | {"rating": self.rating}
+
+    def filter_hint(self, condition: str) -> str:
+        """The job's `where` with one more condition."""
+        return setting("where", f"({self.where}) AND {condition}" if self.where else condition)
 
     def scan(self) -> pl.LazyFrame:
         return scan_with_keys(self.data, self.keys)

@@ -7,7 +7,7 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.config import Job, Scores
-from evaljob.config.resolve import check_references
+from evaljob.config.resolve import check_references, how_to_direct
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.scores.columns import covariates_of, metric_names, ratios_of
@@ -34,8 +34,9 @@ def score_metrics(job: Job, scores: Dataset) -> tuple[Metric, ...]:
     _check_covariates(spec, scores)
     refuse_labels(job, scores)
     metrics = tuple(_metric(spec, name) for name in names)
-    _refuse_gates_without_direction(job, metrics)
     check_references(job, metrics)
+    if not scores.profile.extremes:  # `evaljob check` reads no rows
+        return metrics
     return tuple(_bounded(job, metric, scores) for metric in metrics)
 
 
@@ -67,20 +68,9 @@ def _check_covariates(spec: Scores, scores: Dataset) -> None:
             raise InputError("[scores] covariates adjust the values of users, not those of folds or seeds. Remove it.")
 
 
-def _refuse_gates_without_direction(job: Job, metrics: tuple[Metric, ...]) -> None:
-    compared = {plain_name(gate.metric) for gate in job.gates if gate.rivals or gate.max_drop is not None}
-    for metric in metrics:
-        if metric.direction == "neither" and metric.name in compared:
-            raise InputError(f"A gate needs the good direction of {metric.name}. {_how_to_direct(metric.name)}")
-
-
-def _how_to_direct(name: str) -> str:
-    return f'In [scores], set higher_is_better = ["{name}"] or lower_is_better; `compare` has flags of those names.'
-
-
 def score_notices(job: Job, metrics: tuple[Metric, ...]) -> tuple[Notice, ...]:
     if job.scores and (names := [metric.name for metric in metrics if metric.direction == "neither"]):
-        message = f"No good direction is known for {examples(names, 12)}. {_how_to_direct(names[0])}"
+        message = f"No good direction is known for {examples(names, 12)}. {how_to_direct(names[0])}"
         return (Notice("scores", "direction_unknown", message, number=len(names)),)
     if job.scores and job.scores.wide and not job.metrics and not _listed_directions(job.scores):
         message = "The table names no metric, so higher is taken as better. Name it in `metrics`, as in -m rmse."

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from evaljob.config import Scores, Truth
+from evaljob.config import Truth
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs.columns.names import NONE, could_be, in_sql, is_known, mapping, match, plain
+from evaljob.inputs.declared import provides
 from evaljob.inputs.sources import SCORE_BESIDE_RANK, SEGMENT, JobInput
 from evaljob.notices import Notice
 
@@ -17,6 +18,8 @@ _MEANINGS = {"rank": " for positions", "score": " if higher is better"}
 
 @dataclass
 class Choice:
+    """The columns of one file, while each rule in turn requires or drops some."""
+
     job_input: JobInput
     schema: pl.Schema
     name: str  # of the file
@@ -59,17 +62,18 @@ class Choice:
 
 def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_named: bool) -> Choice:
     """Refuses a file that lacks what the job must read."""
-    input, spec, kind = job_input.input, job_input.spec, job_input.kind
-    is_wide = isinstance(spec, Scores) and spec.wide
-    wanted = [ours for ours in kind.columns if ours != "model" or not is_wide]
-    given = dict.fromkeys(_unneeded(job_input) & {*wanted}, NONE) | spec.columns
+    spec, kind = job_input.spec, job_input.kind
+    wanted = [ours for ours in kind.columns if ours != "model" or not job_input.is_wide]
+    repeats = spec.repeats if isinstance(spec, Truth) else None
+    needs = {"features": job_input.features, "timestamp": repeats == "latest" if repeats else job_input.job.predictions}
+    given = {ours: NONE for ours in wanted if not needs.get(ours, True)} | spec.columns
     if job_input.rating is not None:
         # A bare name keeps its column's type, and so its checks.
         sql = job_input.rating.strip()
         given["rating"] = next(
             (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
         )
-    choice = Choice(job_input, schema, name, is_named, match(input, schema.names(), wanted, given, name))
+    choice = Choice(job_input, schema, name, is_named, match(job_input.input, schema.names(), wanted, given, name))
     if "items" in wanted:
         _lists(choice)
     for column in (*kind.requires, *["features"] * ("features" in wanted and job_input.features)):
@@ -92,16 +96,8 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     return choice
 
 
-def _unneeded(job_input: JobInput) -> set[str]:
-    repeats = job_input.spec.repeats if isinstance(job_input.spec, Truth) else None
-    needs = {
-        "features": job_input.features,
-        "timestamp": repeats == "latest" or (job_input.job.predictions and not repeats),
-    }
-    return {ours for ours, is_needed in needs.items() if not is_needed}
-
-
 def _rating(choice: Choice) -> None:
+    """From a column, from the job's SQL, or none: then every row is relevant."""
     spec, input, found = choice.job_input.spec, choice.job_input.input, choice.found
     assert isinstance(spec, Truth)
     is_set = choice.job_input.rating is not None or choice.is_given("rating")
@@ -204,8 +200,7 @@ def _list_ids(choice: Choice) -> None:
 
 def _arms(choice: Choice) -> None:
     """An A/B table whose arms nothing names would be read as one model."""
-    spec = choice.job_input.spec
-    if choice.is_named or "model" in choice.found or choice.is_given("model") or getattr(spec, "wide", False):
+    if choice.is_named or "model" in choice.found or choice.is_given("model") or choice.job_input.is_wide:
         return
     if arms := [column for column in choice.spare if plain(column) in _ARMS]:
         raise InputError(
@@ -216,7 +211,8 @@ def _arms(choice: Choice) -> None:
 
 
 def _predicted(choice: Choice) -> None:
-    found, has_truth = choice.found, choice.job_input.job.truth is not None
+    """Predictions are joined to truth by user and item, or bring their own `actual`."""
+    found, has_truth = choice.found, provides(choice.job_input.job.inputs, "truth")
     if "user_id" in found and "item_id" in found:
         choice.drop("row_id")
     elif "actual" not in found:
@@ -233,7 +229,7 @@ def _predicted(choice: Choice) -> None:
 
 def _segments(choice: Choice) -> None:
     job = choice.job_input.job
-    for segment in (name for name in job.segments if name != "activity" or not job.train):
+    for segment in (name for name in job.segments if name != "activity" or not provides(job.inputs, "train")):
         if theirs := [column for column in choice.schema if plain(column) == plain(segment)]:
             choice.found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
         elif segment != "activity":

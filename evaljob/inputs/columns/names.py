@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -11,8 +12,6 @@ from evaljob.errors import InputError, examples, setting
 from evaljob.inputs.declared import ALIASES, DECLARED
 
 NONE = ""  # in `columns`: the file has no such column, whatever its names suggest
-
-_TIERS = 4  # our own name, and those between the bars
 
 
 def plain(name: str) -> str:
@@ -43,7 +42,7 @@ def could_be(input: str, name: str, ours: str, given: Mapping[str, str]) -> bool
     """Whether a file's column may stand for one of ours, whatever other columns it has."""
     if ours in given:
         return plain(name) == plain(given[ours])
-    return any(plain(name) in _spellings(input, ours, tier) for tier in range(_TIERS))
+    return any(plain(name) in tier for tier in _spellings(input, ours))
 
 
 def match(
@@ -53,21 +52,20 @@ def match(
     found = _given(input, available, wanted, given, source)
     wanted = [ours for ours in wanted if given.get(ours) != NONE]
     found |= {ours: ours for ours in wanted if ours not in found and ours in available and ours not in found.values()}
-    for tier in range(_TIERS):
-        for ours in wanted:
-            if ours in found:
-                continue
-            spellings = _spellings(input, ours, tier)
-            fits = [name for name in available if plain(name) in spellings and name not in found.values()]
-            if fits:
+    # Each of our columns gets its likeliest names before any gets its less likely ones.
+    for tier in itertools.zip_longest(*(_spellings(input, ours) for ours in wanted), fillvalue=set[str]()):
+        for ours, spellings in zip(wanted, tier, strict=True):
+            free = () if ours in found else (name for name in available if name not in found.values())
+            if fits := [name for name in free if plain(name) in spellings]:
                 found[ours] = _only(fits, input, ours, source)
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
 @functools.cache
-def _spellings(input: str, ours: str, tier: int) -> set[str]:
+def _spellings(input: str, ours: str) -> list[set[str]]:
+    """In tiers, from our own name down."""
     tiers = f"{ours} | {ALIASES.get(ours, '')} {DECLARED[input].aliases.get(ours, '')}".split("|")
-    return {plain(name) for names in tiers[tier : tier + 1] for name in names.split()}
+    return [set(map(plain, names.split())) for names in tiers]
 
 
 def _given(
@@ -76,10 +74,8 @@ def _given(
     found: dict[str, str] = {}
     for ours, theirs in given.items():
         if ours not in wanted:
-            if theirs in wanted:
-                fix = f'Our name comes first: columns = {{ {theirs} = "{ours}" }}.'
-            else:
-                fix = _nearest(ours, wanted, "Choose from")
+            swapped = f"Our name comes first: {mapping(theirs, ours)}."
+            fix = swapped if theirs in wanted else _nearest(ours, wanted, "Choose from")
             raise InputError(f"{source}: [{input}] columns names {ours!r}, which is no column of {input}. {fix}")
         if theirs == NONE:
             continue

@@ -68,7 +68,7 @@ class Checker:
         is_computed = name == "rating" and source.rating is not None
         theirs = f"({self.columns[name]})" if is_computed else in_sql(self.columns[name])
         condition = is_good.replace("{}", theirs)
-        where = setting("where", f"({source.where}) AND {condition}" if source.where else condition)
+        where = source.filter_hint(condition)
         if name == "rating":
             value = (
                 f"COALESCE({theirs}, 0)" if is_good == _NOT_NULL else f"CASE WHEN {condition} THEN {theirs} ELSE 0 END"

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from evaljob.errors import InputError, counted, setting
+from evaljob.errors import InputError, counted
 from evaljob.inputs import read, scanning
 from evaljob.inputs.columns.names import in_sql, is_text
 from evaljob.inputs.columns.values import spelt_numbers
@@ -63,8 +63,8 @@ def refuse_mixed_starts(sources: list[Source], profile: InputProfile) -> None:
         if at_zero[training] < _MOST * at_one[training]:
             ranked = [one for one in sources if "rank" in one.columns]
             source = next((one for one in ranked if one.labels.get("model") == training.model), ranked[0])
-            where = f"({source.where}) AND " * bool(source.where) + f"{in_sql(source.columns['rank'])} > 0"
-            fix = "remove them" if source.is_list("rank") else f"set {setting('where', where)}"
+            where = source.filter_hint(f"{in_sql(source.columns['rank'])} > 0")
+            fix = "remove them" if source.is_list("rank") else f"set {where}"
             raise InputError(
                 f"{source.name}: model {training} has {counted(at_zero[training], 'row')} of rank 0, but "
                 f"{at_one[training]:,} of rank 1, so its lists do not all start at 0. Write all ranks from 1. "
