@@ -20,7 +20,7 @@ def pairwise_rows(plan: EvaluationPlan, estimates: list[Estimate]) -> Blocks:
     for one in estimates:
         if one.test_input is None or not (tests := one.design(plan).pairwise):
             continue
-        pairs = pairs_of(one.test_input, one.test_input.recipe.pairs)
+        pairs = pairs_of(one.test_input, one.test_input.spec.pairs)
         differences = verdicts.Differences(one.test_input, pairs)
         criteria = verdicts.Criteria(one.metric.direction, asked.alpha, asked.correction, margins.get(one.metric.name))
         a, b = pl.Series(one.family.models).to_numpy()[pairs.models]

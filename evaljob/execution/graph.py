@@ -127,7 +127,7 @@ def rank_all(
     plan: EvaluationPlan, splitters: Splitters, checkpoints: list[Checkpoint], backend: Backend, memory: int
 ) -> RankSums:
     graph = Graph()
-    shared, paths = graph.share(plan), graph.share([checkpoint.tallies for checkpoint in checkpoints])
+    shared, paths = graph.share(plan), graph.share([checkpoint.value_counts for checkpoint in checkpoints])
     # A third of the memory, as the allocators still hold what scoring took.
     ranges = value_counts.ranges(splitters, planning.rows_in(memory // 3), backend.workers)
     parts = [graph.add(value_counts.rank_range, shared, paths, low, high) for low, high in ranges]

@@ -44,7 +44,7 @@ def score_shard(
     plan, fold = sharding.plan, assignment.fold or 0
     context = Context(plan, ShardReader(sharding, assignment, splits), catalogue or Catalogue.empty())
     tasks = sharding.partition.shards * plan.fold_count
-    with value_counts.writing(plan, checkpoint.tallies, checkpoint.number, tasks) as writer:
+    with value_counts.writing(plan, checkpoint.value_counts, checkpoint.number, tasks) as writer:
         measured = Measurements(context.audit, writer.splitters)
         frames = [
             _measure(plan, fold, one, SCORERS[one.input](one, context), measured, writer) for one in plan.families

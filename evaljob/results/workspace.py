@@ -34,7 +34,7 @@ class Checkpoint:
 
     number: int
     per_user: str
-    tallies: str
+    value_counts: str
     marker: str
 
     def save(self, outcome: object) -> None:
@@ -48,14 +48,14 @@ class Checkpoint:
         try:
             if pickle.loads(storage.read(other.marker))[0] != other._sizes():
                 return False
-            for name in ("per_user", "tallies", "marker"):
+            for name in ("per_user", "value_counts", "marker"):
                 storage.copy(getattr(other, name), getattr(self, name))
         except (OSError, EOFError, pickle.UnpicklingError):
             return False
         return True
 
     def _sizes(self) -> list[int | None]:
-        return [entry.size if (entry := storage.stat(path)) else None for path in (self.per_user, self.tallies)]
+        return [entry.size if (entry := storage.stat(path)) else None for path in (self.per_user, self.value_counts)]
 
 
 class _Lease(msgspec.Struct):
@@ -92,7 +92,9 @@ class Workspace:
     def checkpoint(self, key: str, number: int) -> Checkpoint:
         """`key` stands for the job, its inputs and its shards."""
         per_user = per_user_part(self.staging, number)
-        return Checkpoint(number, per_user, f"{self.scratch}/tallies-{number}", f"{self.scratch}/{key}-{number}.done")
+        return Checkpoint(
+            number, per_user, f"{self.scratch}/value-counts-{number}", f"{self.scratch}/{key}-{number}.done"
+        )
 
     def others(self) -> list["Workspace"]:
         found = (entry for root in {self.scratch_root, f"{self.output}/_work"} for entry in storage.entries(root))

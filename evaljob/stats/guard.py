@@ -71,21 +71,21 @@ def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weigh
     return unseen
 
 
-def _span(evidence: TestInput, models: Array) -> Array:
+def _span(data: TestInput, models: Array) -> Array:
     """The range of the metric or, if it has none, of the values of models [model, estimate]."""
-    low, high = evidence.recipe.bounds
-    seen = evidence.summary.extremes.values[:, models].max(axis=1).sum(axis=0)
+    low, high = data.spec.bounds
+    seen = data.summary.extremes.values[:, models].max(axis=1).sum(axis=0)
     return np.full(seen.shape, high - low) if np.isfinite(high - low) else np.where(seen > 0, seen, np.nan)
 
 
-def differing_users(evidence: TestInput) -> Array:
+def differing_users(data: TestInput) -> Array:
     """For each model, those who do not share its lowest or its highest value, whichever is the more common."""
-    own, (low, high) = evidence.everyone, evidence.recipe.bounds
-    if evidence.recipe.units_are_seeds:
+    own, (low, high) = data.everyone, data.spec.bounds
+    if data.spec.units_are_seeds:
         return own.n
-    tied = evidence.summary.extremes.counts.max(axis=0)
+    tied = data.summary.extremes.counts.max(axis=0)
     # Values that crowd against a bound are as good as tied. Then twice Kish's effective number is the smaller count.
-    room = np.minimum(own.value - low, high - own.value) if evidence.formula is None else np.inf
+    room = np.minimum(own.value - low, high - own.value) if data.formula is None else np.inf
     differing: Array = np.fmin(own.n - tied * (tied > 1), 2 * own.n / (1 + own.variance / room**2))
     return differing
 
@@ -96,11 +96,11 @@ def _over_folds(n: Array, variance: Array, span: Array, within: list[Uncertainty
     return variance * (1 / n + 1 / (n - 1)), np.where(unseen > 0, unseen, _unseen(n, variance, n, span))
 
 
-def _for_unequal_weights(evidence: TestInput, models: Array, n: Array) -> tuple[Array, Array]:
+def _for_unequal_weights(data: TestInput, models: Array, n: Array) -> tuple[Array, Array]:
     """A factor on the variance, and its degrees of freedom, where a few heavy users carry a pooled metric."""
-    if evidence.formula is None:
+    if data.formula is None:
         return np.ones(n.shape), n - 1
-    terms = evidence.summary.everyone
+    terms = data.summary.everyone
     # The users' weight is the term that varies least, such as their number of rows.
     inequality = 1 + np.fmin.reduce(np.einsum("mii->mi", terms.covariance) / terms.mean**2, axis=1)[models]
     effective = np.maximum(n / inequality, 1.5)  # Kish's
@@ -109,51 +109,51 @@ def _for_unequal_weights(evidence: TestInput, models: Array, n: Array) -> tuple[
     return factor, np.where(is_few, (effective - 1) / np.minimum(inequality, 2), n - 1)
 
 
-def _uncertainty(evidence: TestInput, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
-    factor, df = _for_unequal_weights(evidence, models, np.atleast_2d(n))
+def _uncertainty(data: TestInput, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
+    factor, df = _for_unequal_weights(data, models, np.atleast_2d(n))
     seeds = of_seeds = np.zeros(models.shape)
-    if evidence.seeds is not None:
-        seeds = evidence.seeds.n[models]
+    if data.seeds is not None:
+        seeds = data.seeds.n[models]
         # A rival with a single seed is taken to vary as this model does.
-        of_seeds = np.nan_to_num(evidence.seeds.variance[models] * (1 / seeds + (seeds[::-1] == 1)))
+        of_seeds = np.nan_to_num(data.seeds.variance[models] * (1 / seeds + (seeds[::-1] == 1)))
     return Uncertainty(sampled * factor, df, np.atleast_2d(unseen), of_seeds, seeds - 1)
 
 
-def of_models(evidence: TestInput) -> Uncertainty:
+def of_models(data: TestInput) -> Uncertainty:
     """Of each model's value."""
-    n, variance, models = evidence.everyone.n, evidence.everyone.variance, np.arange(evidence.recipe.models)[None]
-    if evidence.kind == "folds":
-        sampled, unseen = _over_folds(n, variance, _span(evidence, models), [of_models(one) for one in evidence.folds])
+    n, variance, models = data.everyone.n, data.everyone.variance, np.arange(data.spec.models)[None]
+    if data.kind == "folds":
+        sampled, unseen = _over_folds(n, variance, _span(data, models), [of_models(one) for one in data.folds])
     else:
-        sampled, unseen = variance / n, _unseen(n, variance, differing_users(evidence), _span(evidence, models))
-    return _uncertainty(evidence, models, n, sampled, unseen)
+        sampled, unseen = variance / n, _unseen(n, variance, differing_users(data), _span(data, models))
+    return _uncertainty(data, models, n, sampled, unseen)
 
 
-def of_pairs(evidence: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
+def of_pairs(data: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
     """Of each pair's difference."""
-    n, span, (low, high) = pairs.n, _span(evidence, pairs.models), evidence.recipe.bounds
-    if evidence.kind == "folds":
-        within = [of_pairs(fold, pairs_of(fold, pairs.models.T.tolist()), half_weight) for fold in evidence.folds]
+    n, span, (low, high) = pairs.n, _span(data, pairs.models), data.spec.bounds
+    if data.kind == "folds":
+        within = [of_pairs(fold, pairs_of(fold, pairs.models.T.tolist()), half_weight) for fold in data.folds]
         sampled, unseen = _over_folds(n[0], pairs.gap_variance, span, within)
-        return _uncertainty(evidence, pairs.models, n[0], sampled, unseen)
+        return _uncertainty(data, pairs.models, n[0], sampled, unseen)
     # Near the largest possible difference, it is the users who fall short of it that are rare.
     differing = np.minimum(pairs.higher + pairs.lower, 2 * n[0] * (1 - np.abs(pairs.difference) / (high - low)))
-    differing = n[0] if evidence.recipe.units_are_seeds else differing
+    differing = n[0] if data.spec.units_are_seeds else differing
     only_first = np.array([[1], [0]])
     sampled = only_first * pairs.gap_variance / n
     unseen = only_first * _unseen(n[0], pairs.gap_variance, differing, span, half_weight)
     if not pairs.is_paired.all():
-        sampled = np.where(pairs.is_paired, sampled, _of_arms(evidence, pairs))
-        of_arms = _unseen(n, pairs.variance, differing_users(evidence)[pairs.models], span, half_weight)
+        sampled = np.where(pairs.is_paired, sampled, _of_arms(data, pairs))
+        of_arms = _unseen(n, pairs.variance, differing_users(data)[pairs.models], span, half_weight)
         unseen = np.where(pairs.is_paired, unseen, of_arms)
-    return _uncertainty(evidence, pairs.models, n, sampled, unseen)
+    return _uncertainty(data, pairs.models, n, sampled, unseen)
 
 
-def _of_arms(evidence: TestInput, pairs: Pairs) -> Array:
+def _of_arms(data: TestInput, pairs: Pairs) -> Array:
     """Welch's variances, raised towards the pooled one while the smaller arm may have missed the large values."""
     n, welch = pairs.n, pairs.variance / pairs.n
     pooled = ((n - 1) * pairs.variance).sum(axis=0) / (n.sum(axis=0) - 2)
-    high, negated_low = evidence.summary.extremes.values[:, pairs.models]
+    high, negated_low = data.summary.extremes.values[:, pairs.models]
     largest = np.maximum(high - pairs.value, pairs.value + negated_low).max(axis=0)
     weight = np.exp(-((ratio(n.min(axis=0) * pooled, largest**2) / SKEW_FADES) ** 2))
     shortfall = np.maximum(pooled - welch.sum(axis=0) / (1 / n).sum(axis=0), 0)

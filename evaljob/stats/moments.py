@@ -7,7 +7,7 @@ import numpy as np
 
 from evaljob.kernels.arrays import Array
 
-_CELLS = 1 << 18  # centred at a time, so that they stay in the cache
+_BLOCK = 1 << 18  # centred at a time, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Moments:
         divisor = np.maximum(n, 1)[..., None]
         origin = values.sum(axis=-1) / divisor
         sums, products = np.zeros_like(origin), np.zeros((*origin.shape, origin.shape[-1]))
-        step = max(_CELLS // max(origin.size, 1), 1024)
+        step = max(_BLOCK // max(origin.size, 1), 1024)
         for units in (slice(start, start + step) for start in range(0, values.shape[-1], step)):
             centred = values[..., units] - origin[..., None]
             if included is not None:
@@ -75,18 +75,12 @@ class Moments:
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.n[index], self.origin[index], self.offset[index], self.products[index])
 
-    def split(self, samples: int) -> Self:
-        """One sample of samples × d variables as a batch of samples, without the products between them."""
-        d = len(self.origin) // samples
-        blocks = np.einsum("aiaj->aij", self.products.reshape(samples, d, samples, d)).copy()
-        return type(self)(np.full(samples, self.n), self.origin.reshape(-1, d), self.offset.reshape(-1, d), blocks)
-
-    def pairs(self, samples: int, a: Array, b: Array) -> Self:
-        """One sample of samples × d variables as a batch of pairs: the d variables of a, and then those of b."""
+    def by_sample(self, samples: int, *picked: Array) -> Self:
+        """One sample of samples × d variables as a batch: of all samples, or with the picked ones side by side."""
         own = np.arange(len(self.origin)).reshape(samples, -1)
-        both = np.concatenate([own[a], own[b]], axis=-1)
-        products = self.products[both[..., None], both[..., None, :]]
-        return type(self)(np.full(a.shape, self.n), self.origin[both], self.offset[both], products)
+        kept = np.concatenate([own[one] for one in picked], axis=-1) if picked else own
+        products = self.products[kept[..., None], kept[..., None, :]]
+        return type(self)(np.full(kept.shape[:-1], self.n), self.origin[kept], self.offset[kept], products)
 
     def first(self, d: int) -> Self:
         return type(self)(self.n, self.origin[..., :d], self.offset[..., :d], self.products[..., :d, :d])

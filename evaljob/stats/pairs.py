@@ -8,7 +8,7 @@ import numpy as np
 from evaljob.kernels.arrays import Array
 from evaljob.stats.moments import Moments
 from evaljob.stats.summary import Pair, add
-from evaljob.stats.test_input import Estimates, TestInput, cuped, estimate, variance_of_gap, without_noise
+from evaljob.stats.test_input import Estimates, TestInput, cuped, estimate, pooled_gap, without_noise
 
 
 class Pairs(NamedTuple):
@@ -28,46 +28,47 @@ class Pairs(NamedTuple):
         return users
 
 
-def pairs_of(evidence: TestInput, pairs: Sequence[Pair]) -> Pairs:
+def pairs_of(data: TestInput, pairs: Sequence[Pair]) -> Pairs:
     models = np.transpose(pairs)
-    is_paired = np.full(len(pairs), evidence.is_paired) if evidence.paired is None else evidence.paired[tuple(models)]
+    is_paired = np.full(len(pairs), data.is_paired) if data.paired is None else data.paired[tuple(models)]
     if is_paired.all():
-        found = _shared(evidence, models)
+        found = _shared(data, models)
     elif not is_paired.any():
-        found = _separate(evidence, models)
+        found = _separate(data, models)
     else:
-        both = zip(_shared(evidence, models), _separate(evidence, models), strict=True)
+        both = zip(_shared(data, models), _separate(data, models), strict=True)
         found = Pairs(*(np.where(is_paired, shared, separate) for shared, separate in both))
-    if evidence.seeds is None or evidence.formula is None:
+    if data.seeds is None or data.formula is None:
         return found
     # The formula was given the seeds' mean sums, which is not quite the mean of the seeds' values.
-    shift = np.where(evidence.seeds.n > 1, evidence.seeds.mean - evidence.everyone.value, 0)[models]
+    shift = np.where(data.seeds.n > 1, data.seeds.mean - data.everyone.value, 0)[models]
     return found._replace(value=found.value + shift, difference=found.difference + shift[0] - shift[1])
 
 
-def _estimates(evidence: TestInput, moments: Moments, models: Array) -> Estimates:
+def _estimates(data: TestInput, moments: Moments, models: Array) -> Estimates:
     """[2, pair], from moments [a, b] of a."""
-    flat = estimate(moments[models.ravel(), models[::-1].ravel()], evidence.formula)
+    flat = estimate(moments[models.ravel(), models[::-1].ravel()], data.formula)
     return flat[np.arange(models.size).reshape(models.shape)]
 
 
-def _shared(evidence: TestInput, models: Array) -> Pairs:
-    summary, size, (a, b) = evidence.summary, evidence.recipe.models, models
+def _shared(data: TestInput, models: Array) -> Pairs:
+    """Over the users who have all models, and those who have at least both of the pair."""
+    summary, size, (a, b) = data.summary, data.spec.models, models
     complete, incomplete = summary.complete.get(0), summary.incomplete
     if complete and not incomplete:
-        sides = estimate(complete.joint.split(size), evidence.formula)[models]
-        exact, joint = complete.differences, complete.joint.pairs(size, a, b)
+        sides = estimate(complete.joint.by_sample(size), data.formula)[models]
+        exact, joint = complete.differences, complete.joint.by_sample(size, a, b)
     else:
         terms = summary.everyone.origin.shape[1]
         moments, exact = Moments.of(np.empty((size, size, 2 * terms, 0))), None
         if complete:
-            moments, exact = complete.joint.pairs(size, *np.indices((size, size))), complete.differences
+            moments, exact = complete.joint.by_sample(size, *np.indices((size, size))), complete.differences
         if incomplete:
             moments, exact = moments + incomplete.pairs, add(exact, incomplete.differences)
-        sides, joint = _estimates(evidence, moments.first(terms), models), moments[a, b]
+        sides, joint = _estimates(data, moments.first(terms), models), moments[a, b]
     higher, lower = summary.above[a, b], summary.above[b, a]
     if exact is None:
-        difference, variance = sides.value[0] - sides.value[1], variance_of_gap(sides[0], sides[1], joint)
+        difference, variance = pooled_gap(sides[0], sides[1], joint)
     else:  # differences that all round to 0 are none, however steady they are
         difference, variance = exact[a, b].mean[:, 0], exact[a, b].covariance[:, 0, 0]
         difference, variance = (part * (higher + lower > 0) + 0.0 for part in (difference, variance))
@@ -75,15 +76,12 @@ def _shared(evidence: TestInput, models: Array) -> Pairs:
     return Pairs(models, sides.n, sides.value, sides.variance, np.ones(len(a), bool), *gaps, higher, lower)
 
 
-def _separate(evidence: TestInput, models: Array) -> Pairs:
-    summary, undefined = evidence.summary, np.full(models.shape[1], np.nan)
+def _separate(data: TestInput, models: Array) -> Pairs:
+    summary, undefined = data.summary, np.full(models.shape[1], np.nan)
     assert summary.alone is not None
-    moments = add(summary.alone[np.indices((evidence.recipe.models,) * 2)[0]], summary.apart)
-    sides = (
-        cuped(moments[models, models[::-1]]) if evidence.recipe.has_covariate else _estimates(evidence, moments, models)
-    )
-    difference = np.where(np.isnan(sides.value).any(axis=0), np.nan, sides.centred[0] - sides.centred[1])
-    gaps = without_noise(difference, undefined, np.abs(sides.value).max(axis=0))
+    moments = add(summary.alone[np.indices((data.spec.models,) * 2)[0]], summary.apart)
+    sides = cuped(moments[models, models[::-1]]) if data.spec.has_covariate else _estimates(data, moments, models)
+    gaps = without_noise(sides.centred[0] - sides.centred[1], undefined, np.abs(sides.value).max(axis=0))
     return Pairs(
         models, sides.n, sides.value, sides.variance, np.zeros(len(undefined), bool), *gaps, undefined, undefined
     )

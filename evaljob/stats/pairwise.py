@@ -15,7 +15,7 @@ from evaljob.stats.test_input import TestInput, ratio
 EXACT_BELOW = 50
 
 
-class Outcome(NamedTuple):
+class PairwiseResult(NamedTuple):
     """The sign of the effect size says which model the test favours."""
 
     statistic: Array
@@ -25,87 +25,87 @@ class Outcome(NamedTuple):
     standard_error: Array | None = None  # of the difference in means, if that is what is tested
 
 
-def _t_test(pairs: Pairs, variance: Array, share: Array, df: Any) -> Outcome:
+def _t_test(pairs: Pairs, variance: Array, share: Array, df: Any) -> PairwiseResult:
     """`variance` is that of one unit, and `variance × share` that of the difference."""
     standard_error, df = np.sqrt(variance * share), np.where(df > 0, df, np.nan)
     t = ratio(pairs.difference, standard_error)
-    return Outcome(t, tails.student(t, df), ratio(pairs.difference, np.sqrt(variance)), df, standard_error)
+    return PairwiseResult(t, tails.student(t, df), ratio(pairs.difference, np.sqrt(variance)), df, standard_error)
 
 
-def paired_t(evidence: TestInput, pairs: Pairs) -> Outcome:
+def paired_t(data: TestInput, pairs: Pairs) -> PairwiseResult:
     return _t_test(pairs, pairs.gap_variance, 1 / pairs.n[0], pairs.n[0] - 1)
 
 
-def corrected_t(evidence: TestInput, pairs: Pairs) -> Outcome:
+def corrected_t(data: TestInput, pairs: Pairs) -> PairwiseResult:
     k = pairs.n[0]
     return _t_test(pairs, pairs.gap_variance, 1 / k + 1 / (k - 1), k - 1)
 
 
-def student_t(evidence: TestInput, pairs: Pairs) -> Outcome:
+def student_t(data: TestInput, pairs: Pairs) -> PairwiseResult:
     n = pairs.n
     squares, df = np.where(n > 1, (n - 1) * pairs.variance, 0).sum(axis=0), n.sum(axis=0) - 2
     return _t_test(pairs, squares / df, (1 / n).sum(axis=0), df)
 
 
-def welch_t(evidence: TestInput, pairs: Pairs) -> Outcome:
+def welch_t(data: TestInput, pairs: Pairs) -> PairwiseResult:
     n, of_means, average = pairs.n, pairs.variance / pairs.n, pairs.variance.mean(axis=0)
     both = of_means.sum(axis=0)
     df = both**2 / (of_means**2 / (n - 1)).sum(axis=0)
     return _t_test(pairs, average, ratio(both, average), np.where(both == 0, n.sum(axis=0) - 2, df))
 
 
-def default_t(evidence: TestInput, pairs: Pairs) -> Outcome:
+def default_t(data: TestInput, pairs: Pairs) -> PairwiseResult:
     """The t-test of each pair's own design."""
     if pairs.is_paired.all():
-        return (corrected_t if evidence.kind == "folds" else paired_t)(evidence, pairs)
-    both: Any = zip(paired_t(evidence, pairs), welch_t(evidence, pairs), strict=True)
-    return Outcome(*(np.where(pairs.is_paired, paired, welch) for paired, welch in both))
+        return (corrected_t if data.kind == "folds" else paired_t)(data, pairs)
+    both: Any = zip(paired_t(data, pairs), welch_t(data, pairs), strict=True)
+    return PairwiseResult(*(np.where(pairs.is_paired, paired, welch) for paired, welch in both))
 
 
-def tukey(evidence: TestInput, pairs: Pairs) -> Outcome:
-    if len(evidence.present) < 2:
-        return Outcome(*np.full((3, len(pairs.difference)), np.nan))
-    n, models = evidence.groups.n, int(np.count_nonzero(evidence.groups.n))
-    if evidence.is_paired:
+def tukey(data: TestInput, pairs: Pairs) -> PairwiseResult:
+    if len(data.present) < 2:
+        return PairwiseResult(*np.full((3, len(pairs.difference)), np.nan))
+    n, models = data.groups.n, int(np.count_nonzero(data.groups.n))
+    if data.is_paired:
         df = (len(n) - 1.0) * (n[0] - 1)
-        error = np.trace(evidence.contrast_covariance) * (n[0] - 1)
+        error = np.trace(data.contrast_covariance) * (n[0] - 1)
     else:
-        error, df = evidence.within_groups
-    a, b = evidence.present[:-1].searchsorted(pairs.models)
-    among_all = pairs._replace(difference=evidence.gaps[0][a, b] * (not evidence.is_all_tied))
+        error, df = data.within_groups
+    a, b = data.present[:-1].searchsorted(pairs.models)
+    among_all = pairs._replace(difference=data.gaps[0][a, b] * (not data.is_all_tied))
     outcome = _t_test(among_all, np.full(len(a), error / df), 1 / n[a] + 1 / n[b], np.full(len(a), df))
     q = np.abs(outcome.statistic) * np.sqrt(2)
     return outcome._replace(statistic=q, log_p=np.where(q == 0, 0, tails.studentized_range(q, models, df)))
 
 
-def randomization(evidence: TestInput, pairs: Pairs) -> Outcome:
-    complete, incomplete = evidence.summary.complete.get(0), evidence.summary.incomplete
+def randomization(data: TestInput, pairs: Pairs) -> PairwiseResult:
+    complete, incomplete = data.summary.complete.get(0), data.summary.incomplete
 
     def share_as_extreme(at: int) -> float:
-        parts = np.zeros((evidence.recipe.permutations + 1, 3))
+        parts = np.zeros((data.spec.permutations + 1, 3))
         if complete and complete.flips is not None:
             parts[:, :2] = complete.flips[:, pairs.models[:, at]] * [1, -1]
         if incomplete and incomplete.flips is not None:
             parts[:, 2] = incomplete.flips[:, at]
         sums, differing = np.abs(parts.sum(axis=1)), pairs.higher[at] + pairs.lower[at]
         # Sums count as equal if only rounding parts them: that of adding up, and that of the values, as in Float32.
-        slack = 1e-11 * np.abs(parts).max() + 10.0**-evidence.recipe.decimals * np.sqrt(differing)
+        slack = 1e-11 * np.abs(parts).max() + 10.0**-data.spec.decimals * np.sqrt(differing)
         return float(np.mean(sums >= sums[0] - slack)) if differing else 1
 
     p = [share_as_extreme(at) for at in range(len(pairs.difference))]
-    return Outcome(pairs.difference, np.log(p), paired_t(evidence, pairs).effect_size)
+    return PairwiseResult(pairs.difference, np.log(p), paired_t(data, pairs).effect_size)
 
 
-def sign(evidence: TestInput, pairs: Pairs) -> Outcome:
+def sign(data: TestInput, pairs: Pairs) -> PairwiseResult:
     higher, lower = pairs.higher, pairs.lower
     log_p = tails.binomial(np.minimum(higher, lower), higher + lower)
-    return Outcome(higher, log_p, ratio(higher - lower, higher + lower))
+    return PairwiseResult(higher, log_p, ratio(higher - lower, higher + lower))
 
 
-def _ranks(evidence: TestInput, kinds: Iterable[int]) -> list[Ranks]:
-    """Each pair's tally of the given kind."""
+def _ranks(data: TestInput, kinds: Iterable[int]) -> list[Ranks]:
+    """Each pair's rank set of the given kind."""
     empty = Ranks(np.zeros(2), np.zeros(2), 0, 0)
-    return [evidence.ranks.get(kind + KINDS * at, empty) for at, kind in enumerate(kinds)]
+    return [data.ranks.get(kind + KINDS * at, empty) for at, kind in enumerate(kinds)]
 
 
 def _rank_sum_test(statistic: float, most: float, variance: float, exact: tuple[int, ...] | None) -> list[float]:
@@ -116,7 +116,7 @@ def _rank_sum_test(statistic: float, most: float, variance: float, exact: tuple[
     return [statistic, log_p, float(ratio(2 * excess, most))]
 
 
-def wilcoxon(evidence: TestInput, pairs: Pairs) -> Outcome:
+def wilcoxon(data: TestInput, pairs: Pairs) -> PairwiseResult:
     def one(ranks: Ranks, users: int) -> list[float]:
         n = ranks.n.sum()
         mean_rank = (n + 1) / 2
@@ -125,27 +125,27 @@ def wilcoxon(evidence: TestInput, pairs: Pairs) -> Outcome:
         exact = (int(n),) if is_exact else None
         return _rank_sum_test(ranks.sums[0] + ranks.n[0] * mean_rank, n * mean_rank, variance, exact)
 
-    return Outcome(*np.array([*map(one, _ranks(evidence, [SIGNED] * len(pairs.users)), pairs.users)]).T)
+    return PairwiseResult(*np.array([*map(one, _ranks(data, [SIGNED] * len(pairs.users)), pairs.users)]).T)
 
 
-def mann_whitney(evidence: TestInput, pairs: Pairs) -> Outcome:
+def mann_whitney(data: TestInput, pairs: Pairs) -> PairwiseResult:
     def one(ranks: Ranks) -> list[float]:
         n, m = ranks.n
         is_exact = ranks.distinct == n + m and min(n, m) > 0 and max(n, m) < EXACT_BELOW
         variance = n * m / ((n + m) * (n + m - 1)) * ranks.squares
         return _rank_sum_test(ranks.sums[0] + n * m / 2, n * m, variance, (int(n), int(m)) if is_exact else None)
 
-    return Outcome(*np.array([*map(one, _ranks(evidence, np.where(pairs.is_paired, SHARED, APART)))]).T)
+    return PairwiseResult(*np.array([*map(one, _ranks(data, np.where(pairs.is_paired, SHARED, APART)))]).T)
 
 
-def dunn(evidence: TestInput, pairs: Pairs) -> Outcome:
-    ranks, (a, b) = evidence.joint_ranks, pairs.models
+def dunn(data: TestInput, pairs: Pairs) -> PairwiseResult:
+    ranks, (a, b) = data.joint_ranks, pairs.models
     n, mean_rank = ranks.n, ranks.sums / ranks.n
     z = ratio(mean_rank[a] - mean_rank[b], np.sqrt(ranks.squares / (n.sum() - 1) * (1 / n[a] + 1 / n[b])))
-    return Outcome(z, tails.normal(z), z / np.sqrt(n[a] + n[b]))
+    return PairwiseResult(z, tails.normal(z), z / np.sqrt(n[a] + n[b]))
 
 
-TESTS: dict[str, Callable[[TestInput, Pairs], Outcome]] = {
+TESTS: dict[str, Callable[[TestInput, Pairs], PairwiseResult]] = {
     test.__name__: test
     for test in (paired_t, corrected_t, student_t, welch_t, tukey, randomization, sign, wilcoxon, mann_whitney, dunn)
 }

@@ -43,7 +43,7 @@ class Counts(NamedTuple):
         return type(self)(self.group[rows], self.value[rows], self.times[rows])
 
     def rounded(self, decimals: int) -> Self:
-        return type(self)(self.group, rounded(self.value, decimals), self.times)
+        return self._replace(value=rounded(self.value, decimals))
 
     def by_value(self) -> Self:
         return self.take(order(None, self.value))

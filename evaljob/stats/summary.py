@@ -19,7 +19,7 @@ Pair = tuple[int, int]
 
 allowing_nan = np.errstate(all="ignore")  # a decorator: NaN stands for what is undefined, and needs no warning
 
-# A tally is a set of value counts to be ranked together. Its number is its kind + KINDS × an index.
+# A rank set holds value counts that are ranked together. Its number is its kind + KINDS × an index.
 KINDS = 5
 COMPLETE, ALONE = 0, 1  # all models. The index of COMPLETE is the key in Summary.complete
 SIGNED, SHARED, APART = 2, 3, 4  # by pair: its differences, its values on shared users, and on separate ones
@@ -168,44 +168,47 @@ def _defined(variables: Array) -> Moments:
     return Moments.of(variables, ~np.isnan(variables[:, 0]))
 
 
-def summarise(sample: Sample, recipe: SummarySpec) -> tuple[Summary, dict[int, Counts]]:
-    """The summary, and the tallies that the rank tests need."""
+def summarise(sample: Sample, spec: SummarySpec) -> tuple[Summary, dict[int, Counts]]:
+    """The summary, and by rank set the value counts that the rank tests need.
+
+    The users who have a value from every model are summarised at once, which is fast; the others pair by pair.
+    """
     is_defined = ~np.isnan(sample.variables[:, 0])
     present, defined = np.flatnonzero(is_defined.any(axis=1)), is_defined.sum(axis=0, dtype=np.int16)
-    absent, whole = recipe.models - len(present), sample.where(defined == len(present))
+    absent, whole = spec.models - len(present), sample.where(defined == len(present))
     if absent:
         whole = Sample(whole.values[present], None if whole.sums is None else whole.sums[present], units=whole.units)
-    complete, above, incomplete, tallies = {}, np.zeros((recipe.models,) * 2, np.int64), None, {}
-    pairs, is_ranked = recipe.pairs + recipe.gated, sample.sums is None and recipe.models > 1
+    complete, above, incomplete, to_rank = {}, np.zeros((spec.models,) * 2, np.int64), None, {}
+    pairs, is_ranked = spec.pairs + spec.gated, sample.sums is None and spec.models > 1
     if len(present):
         is_worth_coding = sample.sums is None and len(present) > 3 and not within_user.are_few(whole.values, pairs)
-        codes = within_user.narrowed(whole.values, whole.counts.value, recipe.decimals) if is_worth_coding else None
+        codes = within_user.narrowed(whole.values, whole.counts.value, spec.decimals) if is_worth_coding else None
         comparable = whole.values if codes is None else codes
-        complete[absent] = summarise_complete(whole, comparable, recipe)
+        complete[absent] = summarise_complete(whole, comparable, spec)
         if pairs and not absent:
-            above += within_user.count_above(comparable, pairs, recipe.decimals)
-    if (is_incomplete := (defined > 1) & (defined < recipe.models)).any():
+            above += within_user.count_above(comparable, pairs, spec.decimals)
+    if (is_incomplete := (defined > 1) & (defined < spec.models)).any():
         rest = sample.where(is_incomplete)
-        incomplete = _summarise_incomplete(rest, recipe)
-        above += within_user.count_above(rest.values, pairs, recipe.decimals)
+        incomplete = _summarise_incomplete(rest, spec)
+        above += within_user.count_above(rest.values, pairs, spec.decimals)
 
     alone = apart = None
-    if is_ranked and recipe.tests & {"kruskal", "dunn"}:
+    if is_ranked and spec.tests & {"kruskal", "dunn"}:
         counts = whole.counts._replace(group=present[whole.counts.group]) if absent else whole.counts
-        tallies[COMPLETE + KINDS * absent] = counts.rounded(recipe.decimals).by_value()
-    if sample.served is not None and recipe.models > 1:
+        to_rank[COMPLETE + KINDS * absent] = counts.rounded(spec.decimals).by_value()
+    if sample.served is not None and spec.models > 1:
         # Two models' trainings are separate also where they have the same seed.
-        served = np.ones_like(defined) if recipe.units_are_seeds else sample.served.sum(axis=0, dtype=np.int16)
+        served = np.ones_like(defined) if spec.units_are_seeds else sample.served.sum(axis=0, dtype=np.int16)
         single = sample.where(served == 1)
         alone = _defined(single.with_covariate)
-        if is_ranked and recipe.tests & {"kruskal", "dunn"}:
-            tallies[ALONE] = single.counts.rounded(recipe.decimals).by_value()
-        if len(users := np.flatnonzero((served > 1) & (served < recipe.models))):
+        if is_ranked and spec.tests & {"kruskal", "dunn"}:
+            to_rank[ALONE] = single.counts.rounded(spec.decimals).by_value()
+        if len(users := np.flatnonzero((served > 1) & (served < spec.models))):
             apart = Moments.given(sample.take(users).with_covariate, ~sample.served[:, users])
-    tallies.update(_tallies_of_pairs(sample, recipe) if is_ranked else ())
+    to_rank.update(_rank_sets_of_pairs(sample, spec) if is_ranked else ())
 
     summary = Summary(
-        complete[0].joint.split(recipe.models) if whole is sample else _defined(sample.variables),
+        complete[0].joint.by_sample(spec.models) if whole is sample else _defined(sample.variables),
         Extremes.of(sample.values),
         complete,
         above,
@@ -213,12 +216,12 @@ def summarise(sample: Sample, recipe: SummarySpec) -> tuple[Summary, dict[int, C
         alone,
         apart,
         None if sample.trainings is None else _defined(sample.trainings),
-        cubed_differences(sample.values) if recipe.has_margin and is_ranked else None,
+        cubed_differences(sample.values) if spec.has_margin and is_ranked else None,
     )
-    return summary, {number: counts for number, counts in tallies.items() if len(counts.value)}
+    return summary, {number: counts for number, counts in to_rank.items() if len(counts.value)}
 
 
-def summarise_complete(sample: Sample, comparable: Array, recipe: SummarySpec) -> Complete:
+def summarise_complete(sample: Sample, comparable: Array, spec: SummarySpec) -> Complete:
     """`comparable` has the order of the values."""
     models, terms, users = sample.variables.shape
     joint = Moments.of(sample.variables.reshape(models * terms, users))
@@ -226,50 +229,50 @@ def summarise_complete(sample: Sample, comparable: Array, recipe: SummarySpec) -
         return Complete(joint)
     return Complete(
         joint,
-        differences(sample.values, joint.pairs(models, *np.indices((models, models)))),
-        within_user.within_ranks(comparable, recipe.decimals) if "friedman" in recipe.tests else None,
-        None if sample.units is None else within_user.flipped_sums(sample.values, sample.units, recipe.permutations),
+        differences(sample.values, joint.by_sample(models, *np.indices((models, models)))),
+        within_user.within_ranks(comparable, spec.decimals) if "friedman" in spec.tests else None,
+        None if sample.units is None else within_user.flipped_sums(sample.values, sample.units, spec.permutations),
     )
 
 
-def _summarise_incomplete(sample: Sample, recipe: SummarySpec) -> Incomplete:
+def _summarise_incomplete(sample: Sample, spec: SummarySpec) -> Incomplete:
     pairs, values = Moments.of_pairs(sample.variables), sample.values
     if sample.sums is not None:
         return Incomplete(pairs)
     flips = []
-    for start in range(0, len(recipe.pairs), recipe.models):  # no more rows at a time than the values have
+    for start in range(0, len(spec.pairs), spec.models):  # no more rows at a time than the values have
         if sample.units is not None:
-            a, b = np.transpose([(0, 0), *recipe.pairs[start : start + recipe.models]])
+            a, b = np.transpose([(0, 0), *spec.pairs[start : start + spec.models]])
             flips.append(
-                within_user.flipped_sums(np.nan_to_num(values[a] - values[b]), sample.units, recipe.permutations)
+                within_user.flipped_sums(np.nan_to_num(values[a] - values[b]), sample.units, spec.permutations)
             )
     return Incomplete(pairs, differences(values, pairs), np.hstack([one[:, 1:] for one in flips]) if flips else None)
 
 
-def _tallies_of_pairs(sample: Sample, recipe: SummarySpec) -> Iterator[tuple[int, Counts]]:
-    for test, (at, pair) in itertools.product(recipe.tests & {"wilcoxon", "mann_whitney"}, enumerate(recipe.pairs)):
+def _rank_sets_of_pairs(sample: Sample, spec: SummarySpec) -> Iterator[tuple[int, Counts]]:
+    for test, (at, pair) in itertools.product(spec.tests & {"wilcoxon", "mann_whitney"}, enumerate(spec.pairs)):
         values = sample.values[list(pair)]
         gaps = values[:1] - values[1:]
         if test == "wilcoxon":
-            yield SIGNED + KINDS * at, Counts.of(gaps).rounded(recipe.decimals).by_sign()
+            yield SIGNED + KINDS * at, Counts.of(gaps).rounded(spec.decimals).by_sign()
             continue
-        yield SHARED + KINDS * at, Counts.of(values[:, ~np.isnan(gaps[0])]).rounded(recipe.decimals).by_value()
+        yield SHARED + KINDS * at, Counts.of(values[:, ~np.isnan(gaps[0])]).rounded(spec.decimals).by_value()
         if sample.served is not None:
-            is_apart = (sample.served[pair[0]] != sample.served[pair[1]]) | recipe.units_are_seeds
-            yield APART + KINDS * at, Counts.of(values[:, is_apart]).rounded(recipe.decimals).by_value()
+            is_apart = (sample.served[pair[0]] != sample.served[pair[1]]) | spec.units_are_seeds
+            yield APART + KINDS * at, Counts.of(values[:, is_apart]).rounded(spec.decimals).by_value()
 
 
-def histogram_of(sample: Sample, recipe: SummarySpec) -> Histogram | None:
+def histogram_of(sample: Sample, spec: SummarySpec) -> Histogram | None:
     counts = sample.counts if sample.sums is None else Counts.listed(sample.values)
     if not len(counts.value):
         return None
-    values = rounded(counts.value, recipe.decimals)  # values such as 0.5 lie on the edges of bins
+    values = rounded(counts.value, spec.decimals)  # values such as 0.5 lie on the edges of bins
     axis = axis_over(values)
     bins = axis.bins(values)
     bins += counts.group.astype(np.int32) * (len(axis.edges) - 1)
     return Histogram((axis,), count((axis,), bins, len(sample.values), counts.times))
 
 
-def rank(tally: int, counts: Counts, recipe: SummarySpec) -> Ranks:
-    """Rank one range of a tally's values."""
-    return Ranks.of(counts, recipe.models if tally % KINDS in (COMPLETE, ALONE) else 2)
+def rank(rank_set: int, counts: Counts, spec: SummarySpec) -> Ranks:
+    """Rank one range of a rank set's values."""
+    return Ranks.of(counts, spec.models if rank_set % KINDS in (COMPLETE, ALONE) else 2)

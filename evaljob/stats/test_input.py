@@ -47,7 +47,9 @@ def estimate(moments: Moments, formula: Formula | None) -> Estimates:
     """Means, or a pooled metric by the delta method with users as clusters."""
     if formula is None:
         value, gradient = moments.mean[:, 0], np.ones_like(moments.origin)
-        centred = (moments.origin - moments.origin[moments.n.argmax()] + moments.offset)[:, 0]
+        centred = np.where(
+            moments.n > 0, (moments.origin - moments.origin[moments.n.argmax()] + moments.offset)[:, 0], np.nan
+        )
     else:
         centred = value = formula(moments.mean)
         gradient = _gradient(moments, formula)
@@ -100,16 +102,17 @@ def without_noise(difference: Array, variance: Array, size: Array) -> tuple[Arra
     return np.where(~(variance > 0) & (difference**2 <= noise), 0, difference), variance
 
 
-def variance_of_gap(first: Estimates, second: Estimates, pairs: Moments) -> Array:
-    """Of one user's contribution to the difference of two pooled metrics."""
+def pooled_gap(first: Estimates, second: Estimates, pairs: Moments) -> tuple[Array, Array]:
+    """The difference of two pooled metrics, and the variance of one user's contribution to it."""
     d, of_terms = first.gradient.shape[-1], pairs.covariance
     product = functools.partial(np.einsum, "...i,...ij,...j->...")
     scale = product(first.gradient, of_terms[..., :d, :d], first.gradient)
     scale += product(second.gradient, of_terms[..., d:, d:], second.gradient)
     covariance = product(first.gradient, of_terms[..., :d, d:], second.gradient)
     # Below this floor the subtraction has no digits left, and must not make a difference significant.
-    variance: Array = np.maximum(scale - 2 * covariance, _NOISE * scale * (first.value != second.value))
-    return variance
+    return first.value - second.value, np.maximum(
+        scale - 2 * covariance, _NOISE * scale * (first.value != second.value)
+    )
 
 
 @dataclass(frozen=True)
@@ -117,8 +120,8 @@ class TestInput:
     """About one metric in one segment. Its properties serve the tests of all models that have values, at once."""
 
     summary: Summary
-    ranks: Mapping[int, Ranks]  # by tally
-    recipe: SummarySpec
+    ranks: Mapping[int, Ranks]  # by rank set
+    spec: SummarySpec
     kind: Kind
     formula: Formula | None = None
     paired: Array | None = None  # [a, b]: whether the two share their users, where `kind` does not hold for all
@@ -145,18 +148,18 @@ class TestInput:
 
     @cached_property
     def complete(self) -> Complete:
-        if found := self.summary.complete.get(self.recipe.models - len(self.present)):
+        if found := self.summary.complete.get(self.spec.models - len(self.present)):
             return found
         nobody = np.empty((len(self.present), self.summary.everyone.origin.shape[1], 0))
-        return summarise_complete(Sample(nobody[:, 0], nobody if self.formula else None), nobody[:, 0], self.recipe)
+        return summarise_complete(Sample(nobody[:, 0], nobody if self.formula else None), nobody[:, 0], self.spec)
 
     @cached_property
     def groups(self) -> Estimates:
         """The present models, over the users who have all of them or, if they are not paired, only one."""
         if self.is_paired:
-            return estimate(self.complete.joint.split(len(self.present)), self.formula)
+            return estimate(self.complete.joint.by_sample(len(self.present)), self.formula)
         assert self.summary.alone is not None
-        if self.recipe.has_covariate:
+        if self.spec.has_covariate:
             return cuped(self.summary.alone[self.present[:, None]])[:, 0]
         return estimate(self.summary.alone[self.present], self.formula)
 
@@ -165,22 +168,19 @@ class TestInput:
         """[a, b] among `groups`: the difference a − b, and if paired the variance of one user's contribution to it."""
         groups = self.groups
         a, b = np.indices((len(groups.n),) * 2)
-        difference = np.where(
-            np.isnan(groups.value[a] + groups.value[b]), np.nan, groups.centred[a] - groups.centred[b]
-        )
         if not self.is_paired:
-            variance = np.full(a.shape, np.nan)
+            difference, variance = groups.centred[a] - groups.centred[b], np.full(a.shape, np.nan)
         elif (exact := self.complete.differences) is not None:
             difference, variance = exact.mean[..., 0], exact.covariance[..., 0, 0]
         else:
-            variance = variance_of_gap(groups[a], groups[b], self.complete.joint.pairs(len(a), a, b))
+            difference, variance = pooled_gap(groups[a], groups[b], self.complete.joint.by_sample(len(a), a, b))
         return without_noise(difference, variance, np.nanmax(np.abs(groups.value), initial=0))
 
     @property
     def joint_ranks(self) -> Ranks:
         """Of all models together."""
-        tally = COMPLETE + KINDS * (self.recipe.models - len(self.present)) if self.is_paired else ALONE
-        return self.ranks.get(tally) or Ranks(np.zeros(self.recipe.models), np.zeros(self.recipe.models), 0, 0)
+        rank_set = COMPLETE + KINDS * (self.spec.models - len(self.present)) if self.is_paired else ALONE
+        return self.ranks.get(rank_set) or Ranks(np.zeros(self.spec.models), np.zeros(self.spec.models), 0, 0)
 
     @property
     def within_groups(self) -> tuple[float, float]:

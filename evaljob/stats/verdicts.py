@@ -50,11 +50,11 @@ def adjust(p: Array, correction: str) -> Array:
     return adjusted
 
 
-def describe(evidence: TestInput, alpha: float) -> dict[str, Array]:
+def describe(data: TestInput, alpha: float) -> dict[str, Array]:
     """The columns of `summary`."""
-    own, seeds, (low, high) = evidence.everyone, evidence.seeds, evidence.recipe.bounds
-    value = own.value if seeds is None or evidence.formula is None else seeds.mean
-    reach = guard.of_models(evidence).reach(1 - alpha / 2)
+    own, seeds, (low, high) = data.everyone, data.seeds, data.spec.bounds
+    value = own.value if seeds is None or data.formula is None else seeds.mean
+    reach = guard.of_models(data).reach(1 - alpha / 2)
     return {
         "value": value,
         "std": np.sqrt(own.variance),
@@ -64,9 +64,9 @@ def describe(evidence: TestInput, alpha: float) -> dict[str, Array]:
     }
 
 
-def overall(evidence: TestInput, test: str) -> dict[str, float]:
+def overall(data: TestInput, test: str) -> dict[str, float]:
     """The columns of `omnibus`."""
-    found = omnibus.TESTS[test](evidence) if len(evidence.present) > 1 else omnibus.Outcome()
+    found = omnibus.TESTS[test](data) if len(data.present) > 1 else omnibus.OmnibusResult()
     outcome = {name: float(value) for name, value in found._asdict().items()}
     log_p = outcome.pop("log_p")
     return {**outcome, "p_value": np.exp(log_p), "log10_p": log_p / np.log(10)}
@@ -75,12 +75,12 @@ def overall(evidence: TestInput, test: str) -> dict[str, float]:
 class Differences:
     """What the guard lets one say of the differences in means of some pairs. Verdicts and gates both ask this."""
 
-    def __init__(self, evidence: TestInput, pairs: Pairs) -> None:
-        self.evidence, self.pairs = evidence, pairs
-        self.plain, self.error = pairwise.default_t(evidence, pairs), guard.of_pairs(evidence, pairs)
+    def __init__(self, data: TestInput, pairs: Pairs) -> None:
+        self.data, self.pairs = data, pairs
+        self.plain, self.error = pairwise.default_t(data, pairs), guard.of_pairs(data, pairs)
 
     def interval(self, alpha: float, least_reach: Array | float = 0) -> tuple[Array, Array]:
-        low, high = self.evidence.recipe.bounds
+        low, high = self.data.spec.bounds
         difference, reach = self.pairs.difference, np.maximum(self.error.reach(1 - alpha / 2), least_reach)
         most = np.maximum(high - low, np.abs(difference))
         return np.maximum(difference - reach, -most), np.minimum(difference + reach, most)
@@ -88,7 +88,7 @@ class Differences:
     @property
     def least_p(self) -> Array:
         """The chance that all the users who differ favour the same model, if they toss coins."""
-        has_users = self.pairs.is_paired & (self.evidence.kind != "folds") & (not self.evidence.recipe.units_are_seeds)
+        has_users = self.pairs.is_paired & (self.data.kind != "folds") & (not self.data.spec.units_are_seeds)
         return np.where(has_users, np.minimum(2.0 ** (1 - self.pairs.higher - self.pairs.lower), 1), 0)
 
     @cached_property
@@ -99,7 +99,7 @@ class Differences:
 
     @cached_property
     def error_at_margins(self) -> guard.Uncertainty:
-        return guard.of_pairs(self.evidence, self.pairs, guard.HALF_WEIGHT_AT_MARGINS)
+        return guard.of_pairs(self.data, self.pairs, guard.HALF_WEIGHT_AT_MARGINS)
 
     def size_of(self, margin: Margin) -> Array:
         return margin.size * (np.abs(self.pairs.value[1]) if margin.is_relative else np.ones(len(self.pairs.users)))
@@ -120,7 +120,7 @@ class Differences:
     @property
     def skew(self) -> Array:
         """Of each paired difference in means, times the share of users who tie. NaN where it is not known."""
-        pairs, cubes = self.pairs, self.evidence.summary.cubes
+        pairs, cubes = self.pairs, self.data.summary.cubes
         n, mean, squares = pairs.users, pairs.difference, (pairs.users - 1) * pairs.gap_variance
         centred = (np.nan if cubes is None else cubes[tuple(pairs.models)]) - 3 * mean * squares - n * mean**3
         skew: Array = np.clip(centred / squares**1.5, -1, 1) * (1 - (pairs.higher + pairs.lower) / n)
@@ -135,12 +135,12 @@ class Differences:
             plain, criteria.correction
         ) < criteria.alpha
 
-    def guarded(self, outcome: pairwise.Outcome, test: str | None) -> Array:
+    def guarded(self, outcome: pairwise.PairwiseResult, test: str | None) -> Array:
         """The least p-value that the guard allows a test. One that is exact on sparse data needs less of it."""
-        evidence, pairs = self.evidence, self.pairs
-        if outcome.standard_error is not None or evidence.kind == "folds":
+        data, pairs = self.data, self.pairs
+        if outcome.standard_error is not None or data.kind == "folds":
             return self.p
-        is_sparse = guard.differing_users(evidence)[pairs.models].min(axis=0) < ENOUGH_FOR_RANKS
+        is_sparse = guard.differing_users(data)[pairs.models].min(axis=0) < ENOUGH_FOR_RANKS
         needs_means = self.error.seeds.any(axis=0) | (is_sparse & (test in ("mann_whitney", "dunn")))
         return np.where(needs_means, self.p, self.least_p)
 
@@ -150,7 +150,7 @@ class Differences:
         error, pairs = self.error, self.pairs
         causes = {
             "The seeds are too few, or vary too much, to tell.": error.seeds.sum(axis=0) > error.unseen.sum(axis=0),
-            "The folds share training data, and are too few to tell.": self.evidence.kind == "folds",
+            "The folds share training data, and are too few to tell.": self.data.kind == "folds",
             "Too few users differ between the models to tell.": pairs.is_paired,
         }
         otherwise = "A group has too few users, or too few with a value out of the ordinary, to tell."
@@ -161,8 +161,8 @@ class Differences:
 def compare(differences: Differences, test: str | None, criteria: Criteria) -> dict[str, Array]:
     """The columns of `pairwise` for one family of comparisons. Without a test, each pair takes its design's t-test."""
     pairs, alpha, error = differences.pairs, criteria.alpha, differences.error
-    is_plain = test is None or (test == "paired_t" == DEFAULT_T[differences.evidence.kind])
-    outcome = differences.plain if is_plain else pairwise.TESTS[str(test)](differences.evidence, pairs)
+    is_plain = test is None or (test == "paired_t" == DEFAULT_T[differences.data.kind])
+    outcome = differences.plain if is_plain else pairwise.TESTS[str(test)](differences.data, pairs)
     difference, (a, b) = pairs.difference, (pairs.higher, pairs.lower)
     log_p, statistic, effect_size = np.where(
         np.isnan(difference), np.nan, [outcome.log_p, outcome.statistic, outcome.effect_size]

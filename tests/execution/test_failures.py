@@ -142,7 +142,7 @@ def test_a_removal_that_is_cut_short_is_finished_by_the_next_run(job, output, mo
 
     def remove_until_cut(path, remove=os.remove):
         remove(path)
-        if not list(attempt.glob("tallies-*")):
+        if not list(attempt.glob("value-counts-*")):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012

@@ -27,15 +27,15 @@ def gate(frame, statistics=None, **condition):
 
 
 @np.errstate(all="ignore")
-def evidence_of(*values):
-    recipe = SummarySpec(2, ((0, 1),), frozenset(), bounds=(0, 1), has_margin=True)
-    return TestInput(summarise(Sample(np.array(values)), recipe)[0], {}, recipe, "paired")
+def input_of(*values):
+    spec = SummarySpec(2, ((0, 1),), frozenset(), bounds=(0, 1), has_margin=True)
+    return TestInput(summarise(Sample(np.array(values)), spec)[0], {}, spec, "paired")
 
 
 @pytest.mark.parametrize("users", [2, 5, 20, 100])
 def test_the_exact_coverage_of_a_hit_rate(users):
     with np.errstate(all="ignore"):
-        found = [verdicts.describe(evidence_of(*[hits(users, count)] * 2), 0.05) for count in range(users + 1)]
+        found = [verdicts.describe(input_of(*[hits(users, count)] * 2), 0.05) for count in range(users + 1)]
     low, high = (np.array([one[end][0] for one in found])[:, None] for end in ("ci_low", "ci_high"))
     assert ((low >= 0) & (low < high) & (high <= 1)).all()
     rates = np.linspace(0.001, 0.999, 999)
@@ -47,12 +47,12 @@ def test_the_exact_coverage_of_a_hit_rate(users):
 def test_the_exact_error_at_the_margin_when_a_few_users_lose(users):
     """For each count of losses, the least margin that is ruled out; a true loss of that size seldom gives so few."""
     for count in (count for count in (0, 1, 2, 3, 5, 8, 13, 20, 35, 50, 100, 200) if count < users / 2):
-        evidence, rate = (
-            evidence_of(hits(users, 0), hits(users, count)),
+        data, rate = (
+            input_of(hits(users, 0), hits(users, count)),
             scipy.beta.isf(0.062, count + 1, users - count),
         )
         with np.errstate(all="ignore"):
-            found = verdicts.Differences(evidence, pairs_of(evidence, [(0, 1)]))
+            found = verdicts.Differences(data, pairs_of(data, [(0, 1)]))
             assert found.p_beyond(verdicts.Margin(rate), -1) > 0.05, count
 
 
@@ -84,14 +84,14 @@ def test_with_many_differing_users_all_is_textbook():
 
 def test_a_ratio_that_a_few_heavy_users_carry():
     rng, missed = np.random.default_rng(0), 0
-    recipe = SummarySpec(1, (), frozenset())
+    spec = SummarySpec(1, (), frozenset())
     for _ in range(400):
         weight = np.ceil(rng.lognormal(2, 1.5, 30))
         value = rng.normal(size=30)
         with np.errstate(all="ignore"):
-            summary = summarise(Sample(value[None], np.array([[value * weight, weight]])), recipe)[0]
+            summary = summarise(Sample(value[None], np.array([[value * weight, weight]])), spec)[0]
             found = verdicts.describe(
-                TestInput(summary, {}, recipe, "paired", lambda sums: sums[:, 0] / sums[:, 1]), 0.05
+                TestInput(summary, {}, spec, "paired", lambda sums: sums[:, 0] / sums[:, 1]), 0.05
             )
         missed += not found["ci_low"] < 0 < found["ci_high"]
     assert missed < 0.075 * 400  # the plain interval misses 16%

@@ -57,10 +57,10 @@ def _advice(
     """How much more data would show an effect of that size."""
     if not effect > 0:
         return ""
-    now = users_compared(found.evidence, tuple(found.pairs.models[:, 0]))
+    now = users_compared(found.data, tuple(found.pairs.models[:, 0]))
     growth = max(error.growth_to_show(effect, alpha)[0], 1.2)
-    amount = f"{float(f'{now * growth + 1:.2g}'):,.0f} {'seeds' if found.evidence.recipe.units_are_seeds else 'users'}"
-    if found.evidence.kind == "folds" and not found.evidence.folds:  # more folds of the same data would not help
+    amount = f"{float(f'{now * growth + 1:.2g}'):,.0f} {'seeds' if found.data.spec.units_are_seeds else 'users'}"
+    if found.data.kind == "folds" and not found.data.folds:  # more folds of the same data would not help
         amount = f"{math.ceil(growth):,} times as many users"
     seeds = " (with more seeds too, if they truly differ)" if error.seeds.any() else ""
     return f" If {premise}, about {amount} would do{seeds}."

@@ -37,7 +37,7 @@ def shortfall_against(
     if pairing.overlap and pairing.paired and not pairing.paired[model][rival]:
         met = pairing.overlap.both
         # Arms may differ in size. But where most users of either model also met the other, those are no arms.
-        if met[pair] <= min(met[model, model], met[rival, rival]) / 2 or (data and data.recipe.units_are_seeds):
+        if met[pair] <= min(met[model, model], met[rival, rival]) / 2 or (data and data.spec.units_are_seeds):
             return None
     for part in (overall, estimate):
         ours, theirs = (_of_model(part, one, measured) for one in pair)
