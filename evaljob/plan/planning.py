@@ -1,7 +1,7 @@
 """From the inputs' profiles to the EvaluationPlan: models, folds, segments, id types and what to summarise."""
 
 import datetime
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from evaljob import limits
@@ -9,7 +9,6 @@ from evaljob.config import Input, Job, Truth
 from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning
-from evaljob.inputs.columns.names import is_text, mapping
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.listing import Dataset, fragments_of
@@ -18,7 +17,6 @@ from evaljob.inputs.profile.ids import id_type
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Training
-from evaljob.inputs.text.totals import summaries_among
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL, EvaluationPlan, Family, Segment
@@ -80,20 +78,12 @@ def plan_evaluation(
     specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
     has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)
     text_ids = frozenset(["user_id"] * has_text_users + ["item_id"] * has_text_items)
-    notices += [*score_notices(job, metrics), *_unnamed_arms(families, datasets)]
+    notices += score_notices(job, families[0], datasets["scores"]) if job.scores else ()
     plan = EvaluationPlan(
         job, date, metrics, families, inputs, folds, segments, specs, has_users, text_ids, notices=tuple(notices)
     )
     _check(plan, datasets)
     return replace(plan, typical_rating=_typical_rating(datasets)) if "centred_actual" in plan.columns else plan
-
-
-def _unnamed_arms(families: tuple[Family, ...], datasets: dict[str, Dataset]) -> Iterator[Notice]:
-    """Scores are given to be compared, so a sole model is seldom what was meant."""
-    if "scores" in datasets and len(families[0].models) == 1 and (source := datasets["scores"].sources[0]).name_origin:
-        for name in [name for name, dtype in source.unused.items() if is_text(dtype)][:1]:
-            message = f"All rows are read as one model. If {name!r} names several, set {mapping('model', name)}."
-            yield Notice("scores", "sole_model", message, "warning")
 
 
 def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> tuple[float, ...]:
@@ -218,11 +208,6 @@ def _folds(datasets: dict[str, Dataset]) -> tuple[str, ...]:
                 f"[{with_folds[0]}] has the folds {examples(sorted(folds), 12)}, but [{input}] "
                 f"{examples(sorted(theirs), 12)}. Give both the same, or choose some with `where`."
             )
-    if "scores" in datasets and (summaries := summaries_among(sorted(folds))):
-        raise InputError(
-            f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
-            "Remove such rows; if this is a real name, change it."
-        )
     return tuple(sorted(folds))
 
 

@@ -1,6 +1,7 @@
 """Columns of scores that were computed elsewhere, as metrics: their directions, bounds and precision."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -9,6 +10,7 @@ from evaljob import limits
 from evaljob.config import Job, Scores
 from evaljob.config.resolve import check_references, how_to_direct
 from evaljob.errors import InputError, examples, unknown
+from evaljob.inputs.columns.names import is_text, mapping
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.scores.columns import covariates_of, metric_names, ratios_of
 from evaljob.inputs.scores.labels import refuse_labels
@@ -18,6 +20,7 @@ from evaljob.metrics.registry import POSITIVE, SHARE, UNBOUNDED
 from evaljob.metrics.terms import terms_in
 from evaljob.metrics.usual_names import meaning_of
 from evaljob.notices import Notice
+from evaljob.plan.evaluation import Family
 
 
 def score_names(dataset: Dataset) -> list[str]:
@@ -68,14 +71,18 @@ def _check_covariates(spec: Scores, scores: Dataset) -> None:
             raise InputError("[scores] covariates adjust the values of users, not those of folds or seeds. Remove it.")
 
 
-def score_notices(job: Job, metrics: tuple[Metric, ...]) -> tuple[Notice, ...]:
-    if job.scores and (names := [metric.name for metric in metrics if metric.direction == "neither"]):
+def score_notices(job: Job, family: Family, scores: Dataset) -> Iterator[Notice]:
+    if names := [metric.name for metric in family.metrics if metric.direction == "neither"]:
         message = f"No good direction is known for {examples(names, 12)}. {how_to_direct(names[0])}"
-        return (Notice("scores", "direction_unknown", message, number=len(names)),)
-    if job.scores and job.scores.wide and not job.metrics and not _listed_directions(job.scores):
+        yield Notice("scores", "direction_unknown", message, number=len(names))
+    elif job.scores and job.scores.wide and not job.metrics and not _listed_directions(job.scores):
         message = "The table names no metric, so higher is taken as better. Name it in `metrics`, as in -m rmse."
-        return (Notice("scores", "direction_assumed", message),)
-    return ()
+        yield Notice("scores", "direction_assumed", message)
+    # Scores are given to be compared, so a sole model is seldom what was meant.
+    words = [name for name, dtype in scores.sources[0].unused.items() if is_text(dtype)]
+    if len(family.models) == 1 and scores.sources[0].name_origin and words:
+        message = f"All rows are read as one model. If {words[0]!r} names several, set {mapping('model', words[0])}."
+        yield Notice("scores", "sole_model", message, "warning")
 
 
 def _columns(job: Job, metric: Metric, scores: Dataset) -> list[str]:

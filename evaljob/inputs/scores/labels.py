@@ -10,6 +10,7 @@ from evaljob.inputs.columns.values import Checker, how_to_label
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.scores.columns import covariates_of, ratios_of
 from evaljob.inputs.sources import VALUE
+from evaljob.inputs.text.totals import summaries_among
 from evaljob.metrics import plain_name
 from evaljob.metrics.usual_names import meaning_of
 
@@ -21,6 +22,11 @@ def refuse_labels(job: Job, scores: Dataset) -> None:
     """A label would be ranked as a model, or as a metric while the rows that it pairs went unpaired."""
     spec = job.scores
     assert spec is not None
+    if summaries := summaries_among(scores.profile.folds):
+        raise InputError(
+            f"[scores] has the fold {summaries[0]!r}, which looks like a summary of the others. "
+            "Remove such rows; if this is a real name, change it."
+        )
     if not scores.fragments or spec.columns.get("fold") == NONE:
         return
     if not spec.wide and (job.metrics or scores.has("user_id") or scores.has("fold")):

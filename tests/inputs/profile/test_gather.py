@@ -4,6 +4,7 @@ from collections import Counter
 import polars as pl
 import pytest
 
+from evaljob.cli.check import describe_plan
 from evaljob.config import build
 from evaljob.inputs.describe import describe
 from evaljob.inputs.fragments import Fragment
@@ -50,3 +51,9 @@ def test_the_extremes_of_scores_leave_out_nan(size):
     scores = pl.DataFrame({"user_id": range(4), "ndcg": [-2, float("nan"), 7, None]}, strict=False)
     [ends] = profile_of("scores", scores, size).extremes.values()
     assert (min(ends), max(ends)) == (-2, 7)
+
+
+def test_check_infers_nothing_from_scores_that_it_has_not_read(tmp_path):
+    pl.DataFrame({"user_id": [1, 2], "rmse": [0.5, None]}).write_parquet(tmp_path / "als.parquet")
+    job = build({"output": str(tmp_path), "scores": {"path": str(tmp_path / "als.parquet"), "missing": -1}})
+    assert "Metrics   rmse" in describe_plan(job, datetime.date(2026, 1, 1))
