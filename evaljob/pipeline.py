@@ -19,8 +19,8 @@ from evaljob.execution import backends, graph, profiling
 from evaljob.execution.backends import Backend
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
+from evaljob.inputs.footers import WrongFooter
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
-from evaljob.inputs.parquet import WrongFooter
 from evaljob.inputs.readings import reading_of
 from evaljob.notices import Notice
 from evaljob.plan.planning import plan_evaluation, without_unread_truth
@@ -139,7 +139,7 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
         versions=versions(),
         timings={name: round(clock[at + 1] - clock[at], 3) for at, name in enumerate(("survey", "score", "test"))},
         tasks=Tasks(computed=len(checkpoints) - len(finished), reused=len(finished)),
-        shards=Shards(count=shard_plan.partition.shards, shuffle_files=len(shard_plan.splits)),
+        shards=Shards(count=shard_plan.partition.shards, shuffle_files=len(shard_plan.shuffled)),
         inputs={input: _input_files(listing) for input, listing in attempt.listings.items()},
     )
     stamps = {"run_id": pl.lit(workspace.run_id), "date": pl.lit(attempt.date)}

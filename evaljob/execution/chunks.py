@@ -1,10 +1,10 @@
 """Scratch files that many tasks each read a part of: frames as Arrow streams, and then the offsets of them all."""
 
 import contextlib
+import struct
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -24,12 +24,12 @@ def writing(path: str) -> Iterator[Callable[[pl.DataFrame], None]]:
 
     with storage.create(path) as file:
         yield append
-        file.write(np.array(offsets, "<i8").tobytes())
+        file.write(struct.pack(f"<{len(offsets)}q", *offsets))
 
 
 def read(file: pa.NativeFile, from_end: int, count: int) -> list[pl.DataFrame]:
     """`count` frames, starting with the one that is `from_end` before the end: 1 is the last."""
-    offsets = np.frombuffer(file.read_at(8 * (count + 1), file.size() - 8 * (from_end + 1)), "<i8").tolist()
+    offsets = struct.unpack(f"<{count + 1}q", file.read_at(8 * (count + 1), file.size() - 8 * (from_end + 1)))
     file.seek(offsets[0])
     streams = file.read_buffer(offsets[-1] - offsets[0])
     return [_frame(streams[start - offsets[0] : end - offsets[0]]) for start, end in pairwise(offsets)]

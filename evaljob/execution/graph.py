@@ -12,8 +12,9 @@ from evaljob.execution import shuffle, value_counts
 from evaljob.execution.backends import Backend
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shard_task import score_shard
-from evaljob.execution.shuffle import Split
-from evaljob.execution.tasks import Graph, batches
+from evaljob.execution.shuffle import ShuffleFile
+from evaljob.execution.tasks import Graph
+from evaljob.grouping import batches
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Dataset
@@ -69,13 +70,13 @@ def resume(
     return checkpoints, set(itertools.compress(reusable, graph.compute(backend, "Resuming", adoptions)))
 
 
-def _census(sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> ItemCounts:
-    return count_items(Context(sharding.plan, ShardReader(sharding, assignment, splits), Catalogue.empty()))
+def _count_items(sharding: Sharding, assignment: Assignment, shuffled: list[ShuffleFile] | None) -> ItemCounts:
+    return count_items(Context(sharding.plan, ShardReader(sharding, assignment, shuffled), Catalogue.empty()))
 
 
-def _catalogue(sharding: Sharding, items: list[Fragment], census: ItemCounts | None) -> Catalogue:
+def _catalogue(sharding: Sharding, items: list[Fragment], counts: ItemCounts | None) -> Catalogue:
     listed = read.read(items, sharding.plan.inputs["items"]).frame() if items else None
-    return build_catalogue(listed, census, items[0].source.name if items else "")
+    return build_catalogue(listed, counts, items[0].source.name if items else "")
 
 
 def _listed(catalogue: Catalogue) -> pl.Series:
@@ -95,20 +96,18 @@ def build(
     sharding = graph.share(Sharding(plan, shard_plan.partition, shard_plan.batches))
 
     @cache
-    def splits() -> TaskRef:
-        # One task lists the split files, so that dependencies grow as splits + shards, not as their product.
-        return graph.total(
-            [
-                graph.add(shuffle.split, sharding, fragments, f"{scratch}/split-{at}")
-                for at, fragments in enumerate(shard_plan.splits)
-            ]
-        )
+    def shuffled() -> TaskRef:
+        # One task lists the shuffle's files, so that dependencies grow as files + shards, not as their product.
+        parts = enumerate(shard_plan.shuffled)
+        return graph.total([graph.add(shuffle.write, sharding, part, f"{scratch}/shuffle-{at}") for at, part in parts])
 
     @cache
     def catalogue(fold: int | None) -> TaskRef | None:
         if needs_item_counts(plan):
-            census = graph.total([graph.add(_census, sharding, one, splits()) for one in work if one.fold == fold])
-            return graph.add(_catalogue, sharding, items, census)
+            counts = graph.total(
+                [graph.add(_count_items, sharding, one, shuffled()) for one in work if one.fold == fold]
+            )
+            return graph.add(_catalogue, sharding, items, counts)
         if fold is not None:
             return catalogue(None)
         return graph.add(_catalogue, sharding, items, None) if items else None
@@ -116,7 +115,7 @@ def build(
     shards = [
         graph.add(checkpoint.load)
         if checkpoint.number in finished
-        else graph.add(score_shard, sharding, assignment, splits(), catalogue(assignment.fold), checkpoint)
+        else graph.add(score_shard, sharding, assignment, shuffled(), catalogue(assignment.fold), checkpoint)
         for assignment, checkpoint in zip(work, checkpoints, strict=True)
     ]
     folds = dict.fromkeys(one.fold for one in work) if "in_catalogue" in plan.columns else {}

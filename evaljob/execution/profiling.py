@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from evaljob.errors import InputError
 from evaljob.execution.backends import Backend
-from evaljob.execution.tasks import Graph, batches
+from evaljob.execution.tasks import Graph
+from evaljob.grouping import batches
 from evaljob.inputs.discovery.files import File
-from evaljob.inputs.fragments import OpenedFile, confirm, open_file, open_frame
+from evaljob.inputs.footers import WrongFooter, confirm
 from evaljob.inputs.listing import Dataset, Listing, fragments_of, gather_dataset
-from evaljob.inputs.parquet import WrongFooter
+from evaljob.inputs.opening import OpenedFile, open_file, open_frame
 from evaljob.inputs.profile.gather import doubts_about, enforce_limits, gather
 from evaljob.inputs.sources import JobInput
 from evaljob.notices import Notice

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from evaljob.execution import shuffle
-from evaljob.execution.shuffle import Split
+from evaljob.execution.shuffle import ShuffleFile
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
 from evaljob.kernels.groups import Groups
@@ -26,48 +26,37 @@ def _lent(groups: Groups, owner: int, training: int) -> Groups:
 
 
 class ShardReader:
-    def __init__(self, sharding: Sharding, assignment: Assignment, splits: list[Split] | None) -> None:
-        self.sharding, self.plan, self.assignment, self.splits = sharding, sharding.plan, assignment, splits or []
+    def __init__(self, sharding: Sharding, assignment: Assignment, shuffled: list[ShuffleFile] | None) -> None:
+        self.sharding, self.assignment, self.shuffled = sharding, assignment, shuffled or []
+        self.plan, self.batches = sharding.plan, sharding.batches
 
-    def _parts(self, input: str, trainings: range | None) -> tuple[list[Fragment], list[Split]]:
-        input_plan, fold = self.plan.inputs[input], self.assignment.fold
-        numbers = (
-            None
-            if trainings is None
-            else {*map(input_plan.number, input_plan.trainings[trainings.start : trainings.stop])}
-        )
+    def _sources(self, input: str, trainings: range | None) -> tuple[list[Fragment], list[ShuffleFile]]:
+        """Those that may hold rows of these trainings, in this shard's fold."""
+        plan, fold = self.plan.inputs[input], self.assignment.fold
+        numbers = {plan.number(plan.trainings[at]) for at in trainings or ()}
         folds = {None, *self.plan.folds} if fold is None else {None, self.plan.folds[fold]}
 
         def is_wanted(stream: Stream) -> bool:
-            if stream.input != input:
-                return False
-            return numbers is None or stream.training is None or input_plan.number(stream.training) in numbers
+            training = stream.training
+            return stream.input == input and (not trainings or not training or plan.number(training) in numbers)
 
-        fragments = [
-            fragment
-            for fragment in self.assignment.fragments
-            if is_wanted(Stream.of(fragment)) and fragment.labels.get("fold") in folds
-        ]
-        return fragments, [split for split in self.splits if is_wanted(split.stream)]
+        own = (one for one in self.assignment.fragments if one.source.input == input and is_wanted(Stream.of(one)))
+        fragments = [fragment for fragment in own if fragment.labels.get("fold") in folds]
+        return fragments, [file for file in self.shuffled if is_wanted(file.stream)]
 
     def _read_parts(self, input: str, trainings: range | None) -> list[Groups]:
-        input_plan, partition, shard = self.plan.inputs[input], self.sharding.partition, self.assignment.shard
-        fragments, splits = self._parts(input, trainings)
-        parts = read.read_parts(fragments, input_plan, partition.span(shard))
-        parts += shuffle.fetch(splits, shard, partition.shards)
+        plan, partition, shard = self.plan.inputs[input], self.sharding.partition, self.assignment.shard
+        fragments, shuffled = self._sources(input, trainings)
+        parts = read.read_parts(fragments, plan, partition.span(shard))
+        parts += shuffle.fetch(shuffled, shard, partition.shards)
         # Fragments of one model or fold were chosen as a whole; the rows of the others must be looked at.
-        wanted, streams = [], [*map(Stream.of, fragments), *(split.stream for split in splits)]
-        if "fold" in input_plan.labels and (splits or any("fold" not in fragment.labels for fragment in fragments)):
-            wanted.append(pl.col("fold") == self.assignment.fold)
-        if trainings is not None and len(set(input_plan.trainings)) < len(input_plan.trainings):
-            parts = [
-                _lent(part, input_plan.number(input_plan.trainings[training]), training)
-                for training in trainings
-                for part in parts
-            ]
-        elif trainings is not None and any(stream.training is None for stream in streams):
-            wanted.append(pl.col("training").is_between(trainings.start, trainings.stop - 1))
-        parts = [part.filter(pl.all_horizontal(wanted)) for part in parts] if wanted else parts
+        if "fold" in plan.labels and (shuffled or any("fold" not in fragment.labels for fragment in fragments)):
+            parts = [part.filter(pl.col("fold") == self.assignment.fold) for part in parts]
+        streams = [*map(Stream.of, fragments), *(file.stream for file in shuffled)]
+        if trainings and len(set(plan.trainings)) < len(plan.trainings):  # several share their earlier lists
+            parts = [_lent(part, plan.number(plan.trainings[at]), at) for at in trainings for part in parts]
+        elif trainings and any(stream.training is None for stream in streams):
+            parts = [part.filter(pl.col("training").is_between(trainings[0], trainings[-1])) for part in parts]
         return [part for part in parts if part.keys.height]
 
     def read(self, input: str, trainings: range | None = None) -> Groups:
@@ -86,13 +75,7 @@ class ShardReader:
                 found[training].append(own)
         return [Groups.concat(parts or [input_plan.no_rows()]) for parts in found]
 
-    @property
-    def batches(self) -> list[range]:
-        return self.sharding.batches
-
     def files(self, input: str, training: int | None = None) -> str:
-        fragments, splits = self._parts(input, None if training is None else range(training, training + 1))
-        names = list(
-            dict.fromkeys([*(fragment.source.name for fragment in fragments), *(split.name for split in splits)])
-        )
+        fragments, shuffled = self._sources(input, None if training is None else range(training, training + 1))
+        names = [*dict.fromkeys([*(one.source.name for one in fragments), *(file.name for file in shuffled)])]
         return ", ".join(names[:2]) + (" and other files" if len(names) > 2 else "") or f"[{input}]"

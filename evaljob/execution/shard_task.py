@@ -7,7 +7,7 @@ import polars as pl
 from evaljob.analysis.measurements import Measurements, SummaryKey
 from evaljob.execution import per_user, value_counts
 from evaljob.execution.shard_reader import Assignment, ShardReader
-from evaljob.execution.shuffle import Split
+from evaljob.execution.shuffle import ShuffleFile
 from evaljob.kernels.arrays import Array
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import EvaluationPlan, Family
@@ -37,12 +37,12 @@ SCORERS = {
 def score_shard(
     sharding: Sharding,
     assignment: Assignment,
-    splits: list[Split] | None,
+    shuffled: list[ShuffleFile] | None,
     catalogue: Catalogue | None,
     checkpoint: Checkpoint,
 ) -> Measurements:
     plan, fold = sharding.plan, assignment.fold or 0
-    context = Context(plan, ShardReader(sharding, assignment, splits), catalogue or Catalogue.empty())
+    context = Context(plan, ShardReader(sharding, assignment, shuffled), catalogue or Catalogue.empty())
     tasks = sharding.partition.shards * plan.fold_count
     with value_counts.writing(plan, checkpoint.value_counts, checkpoint.number, tasks) as writer:
         measured = Measurements(context.audit, writer.splitters)

@@ -1,4 +1,4 @@
-"""Splitting scattered rows by shard, once. Each task writes one file, with a chunk for every shard."""
+"""Dealing scattered rows out to the shards, once. Each task writes one file, with a chunk for every shard."""
 
 from dataclasses import dataclass
 
@@ -13,27 +13,26 @@ from evaljob.plan.shards import Sharding, Stream
 
 
 @dataclass(frozen=True)
-class Split:
-    """The file holds two frames for each shard: the keys of its groups, and their rows."""
+class ShuffleFile:
+    """It holds two frames for each shard: the keys of its groups, and their rows."""
 
     stream: Stream
     name: str  # of its first source
     path: str
 
 
-def split(sharding: Sharding, fragments: list[Fragment], path: str) -> list[Split]:
+def write(sharding: Sharding, fragments: list[Fragment], path: str) -> list[ShuffleFile]:
     partition = sharding.partition
     groups = read.read(fragments, sharding.plan.inputs[fragments[0].source.input])
-    parts = groups.partition(pl.Series(partition.shard_of(groups.keys["user_id"])))
+    parts = groups.partition(partition.shard_of(groups.keys["user_id"]))
     with chunks.writing(path) as append:
         for shard in range(partition.shards):
             part = parts.get(shard, Groups(pl.DataFrame(), pl.DataFrame()))
             append(part.keys)
             append(part.rows)
-    return [Split(Stream.of(fragments[0]), fragments[0].source.name, path)]
+    return [ShuffleFile(Stream.of(fragments[0]), fragments[0].source.name, path)]
 
 
-def fetch(splits: list[Split], shard: int, shards: int) -> list[Groups]:
-    paths = [split.path for split in splits]
-    found = storage.read_each(paths, lambda file: chunks.read(file, 2 * (shards - shard), 2))
+def fetch(shuffled: list[ShuffleFile], shard: int, shards: int) -> list[Groups]:
+    found = storage.read_each([one.path for one in shuffled], lambda file: chunks.read(file, 2 * (shards - shard), 2))
     return [Groups(keys, rows) for keys, rows in found if keys.height]

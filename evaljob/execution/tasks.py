@@ -2,16 +2,14 @@
 
 import functools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
 from evaljob.execution.backends import Backend
 from evaljob.progress import progress
 from evaljob.stats.summary import add
-
-Item = TypeVar("Item")
 
 _FAN_IN = 8
 
@@ -51,17 +49,3 @@ class Graph:
             return []
         with progress(title, len(self.tasks)) as advance:
             return backend.compute(self.tasks, [ref.key for ref in wanted], lambda _: advance())  # type: ignore[misc]
-
-
-def batches(items: Sequence[Item], weigh: Callable[[Item], float], most: float) -> Iterator[list[Item]]:
-    """Consecutive items, as many at a time as weigh at most `most`, and at least one."""
-    batch: list[Item] = []
-    weight = 0.0
-    for item in items:
-        if batch and weight + weigh(item) > most:
-            yield batch
-            batch, weight = [], 0
-        batch.append(item)
-        weight += weigh(item)
-    if batch:
-        yield batch

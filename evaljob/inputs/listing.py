@@ -13,7 +13,8 @@ from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import parts
 from evaljob.inputs.discovery.files import File, is_wanted, list_files
-from evaljob.inputs.fragments import Fragment, OpenedFile
+from evaljob.inputs.fragments import Fragment
+from evaljob.inputs.opening import OpenedFile
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.sources import SCORE_BESIDE_RANK, JobInput, Source
 from evaljob.notices import Notice

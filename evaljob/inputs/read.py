@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import polars as pl
 
 from evaljob.errors import InputError
+from evaljob.inputs import footers
 from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
-from evaljob.inputs.fragments import Fragment, as_one, bundles
-from evaljob.inputs.scanning import Span, rows_of
+from evaljob.inputs.fragments import Fragment, joined
+from evaljob.inputs.scanning import Span, bundles, rows_of
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
@@ -117,10 +118,10 @@ def as_label(column: pl.Series) -> pl.Series:
 
 def labelled(fragment: Fragment, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """These labels of some rows of a fragment, as text; null if it has none."""
-    return rows.with_columns(
-        as_label(rows[name]) if name in rows else pl.lit(fragment.labels.get(name), pl.String).alias(name)
-        for name in names
-    ).select(names)
+    columns = {
+        name: as_label(rows[name]) if name in rows else [fragment.labels.get(name)] * len(rows) for name in names
+    }
+    return pl.DataFrame(columns, dict.fromkeys(names, pl.String))  # a query would take ten times as long
 
 
 def read(fragments: Sequence[Fragment], plan: InputPlan) -> Groups:
@@ -130,12 +131,11 @@ def read(fragments: Sequence[Fragment], plan: InputPlan) -> Groups:
 
 def read_parts(fragments: Sequence[Fragment], plan: InputPlan, span: Span) -> list[Groups]:
     parts = []
-    for alike in bundles(fragments):
+    for alike in bundles(fragments, span, plan.user_type):
         if len(alike) > 1:
             # After a failure, reading the files one by one names the one at fault.
             with contextlib.suppress(InputError):
-                bundle = as_one(alike)
-                parts.append(_read(bundle, plan, span))
+                parts.append(_read(joined(alike), plan, span))
                 continue
         parts += [_read(fragment, plan, span) for fragment in alike]
     return parts
@@ -177,6 +177,8 @@ def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
     if "list_id" in keys:
         check.unspoilt(keys, "list_id")
     ids = check.ids(keys, "user_id", plan.user_type) if has_users else keys["item_id"]
+    if span != (None, None):  # else no row was left to another shard
+        footers.check(fragment, ids)
     labels = {label: _label(label, fragment, keys, plan) for label in plan.labels}
     return replace(groups, keys=keys.with_columns(ids, **labels).select(ids.name, *labels, "length"))
 

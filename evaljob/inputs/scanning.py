@@ -7,12 +7,14 @@ from typing import Any
 import polars as pl
 
 from evaljob.errors import InputError
+from evaljob.inputs import footers
 from evaljob.inputs.columns.names import is_text
-from evaljob.inputs.fragments import Fragment, bundles, is_wide
+from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import reading
 
 Span = tuple[Any, Any]  # users from the first, up to but without the second; None is open
 EVERYONE: Span = (None, None)
+_SMALL_FILE = 1 << 18  # rows
 
 
 def scan(fragment: Fragment, names: Sequence[str], span: Span = EVERYONE) -> pl.LazyFrame:
@@ -24,11 +26,9 @@ def scan(fragment: Fragment, names: Sequence[str], span: Span = EVERYONE) -> pl.
         rows = rows.with_row_index("row number")
         columns["user_id"] = pl.col("row number").cast(pl.Int64) + fragment.first_row
         columns["user_id"] *= 0 if source.is_by_fold else 1
-    low, high = span
-    if low is not None or high is not None:
-        user = (
-            columns["user_id"].cast(pl.String) if isinstance(high if low is None else low, str) else columns["user_id"]
-        )
+    if span != EVERYONE:
+        low, high = span
+        user = columns["user_id"].cast(pl.String) if str in map(type, span) else columns["user_id"]
         if low is None:  # the first reader also takes the nulls, which the footer may have left out
             rows = rows.filter((user < high) | user.is_null())
         else:
@@ -50,32 +50,37 @@ def collect(fragment: Fragment, rows: pl.LazyFrame) -> pl.DataFrame:
 
 
 def rows_of(fragment: Fragment, names: Sequence[str], span: Span, user_type: pl.DataType) -> pl.DataFrame:
-    """The rows, checked against what the footer says of them.
+    """The rows, checked against the footer. Users are left to the caller, who needs to check each only once.
 
     The first shard to read a fragment sets no lower limit, and the last no upper one. So each row is seen by some
     shard, however wrong the bounds.
     """
-    inside = _inside(fragment, user_type, span)
+    source, inside = fragment.source, _inside(fragment, user_type, span)
     frame = collect(fragment, scan(fragment, names, inside))
-    if inside == EVERYONE and not fragment.source.filter and frame.height != fragment.rows:
-        raise InputError(
-            f"{fragment.source.name} has other rows than its footer counts. It is damaged: write it again."
-        )
-    for name in fragment.ranges.keys() & names if frame.height else ():
-        if name == "user_id" and span == EVERYONE and not is_wide(frame[name].dtype):
-            continue  # no row was left to another shard
-        column, (low, high) = frame[name], fragment.ranges[name]
-        column = column.cast(pl.String) if is_text(column.dtype) else column
-        needs_high = name != "item_id" or is_wide(column.dtype)  # else it is only asked whether any item is negative
-        if column.has_nulls() or column.min() < low or (needs_high and column.max() > high):
-            raise fragment.wrong_bounds(name)
+    if inside == EVERYONE and not source.filter and frame.height != fragment.rows:
+        raise InputError(f"{source.name} has other rows than its footer counts. It is damaged: write it again.")
+    for column in frame:
+        if column.name != "user_id" or footers.is_wide(column.dtype):
+            footers.check(fragment, column)
     return frame
 
 
-def bundles_in(fragments: Sequence[Fragment], span: Span, user_type: pl.DataType) -> Iterator[list[Fragment]]:
-    """Only fragments that need the same limits share a scan: another's would hide rows beyond their bounds."""
-    for _, alike in itertools.groupby(fragments, lambda fragment: _inside(fragment, user_type, span)):
-        yield from bundles(alike)
+def bundles(fragments: Sequence[Fragment], span: Span, user_type: pl.DataType) -> Iterator[list[Fragment]]:
+    """Neighbours that one scan can read: parts of a file, or small files. A scan costs as much as 150,000 rows.
+
+    They must need the same limits, as another's would hide rows that lie beyond wrong bounds.
+    """
+    rows_before = dict(zip(fragments, itertools.accumulate((one.rows for one in fragments), initial=0), strict=False))
+
+    def likeness(one: Fragment) -> object:
+        source, common = one.source, (one.labels, _inside(one, user_type, span))
+        if not (one.is_whole_file and one.weight < _SMALL_FILE and isinstance(source.data, str)):
+            return common, source, one.offset - rows_before[one]  # this stays the same until rows are skipped
+        where = [source.filter.predicate, *source.filter.readings.values()] if source.filter else []
+        expressions = [*map(str, where), *map(str, source.selectors.values())]
+        return common, source.columns, source.types, source.keys, expressions, source.has("user_id") or source
+
+    return (list(bundle) for _, bundle in itertools.groupby(fragments, likeness))
 
 
 def user_range(fragment: Fragment, user_type: pl.DataType) -> Span | None:

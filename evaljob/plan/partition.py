@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from evaljob.inputs import scanning
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment
-from evaljob.kernels.arrays import Array
 
 _SAMPLE = 1 << 16
 _LEEWAY = 0.25  # how far a shard may be from its size, to end where a file does
@@ -24,33 +22,28 @@ class UserSample:
     @classmethod
     def of(cls, users: pl.Series) -> Self:
         users = users.unique()
-        return cls(
-            users.filter(users.hash() <= users.hash().bottom_k(_SAMPLE).max()) if len(users) > _SAMPLE else users
-        )
+        return cls(users.filter(users.hash() <= users.hash().bottom_k(_SAMPLE).max()) if len(users) else users)
 
     def __add__(self, other: Self) -> Self:
         return self.of(pl.concat([self.users, other.users]))
 
     @property
     def estimate(self) -> float:
-        return (
-            len(self.users) if len(self.users) < _SAMPLE else _SAMPLE * 2**64 / int(self.users.hash().to_numpy().max())
-        )
+        count = len(self.users)
+        return count if count < _SAMPLE else _SAMPLE * 2**64 / float(self.users.hash().top_k(1).item())
 
 
 def stored_users(fragment: Fragment, user_type: pl.DataType) -> pl.Series:
-    """A fragment's users in their stored order, once for each run."""
+    """A fragment's users in their stored order, without those that repeat the row before."""
     frame = scanning.rows_of(fragment, ["user_id"], scanning.EVERYONE, user_type).drop_nulls()
     frame = frame.filter(pl.col("user_id").ne_missing(pl.col("user_id").shift()))
     return Checker(fragment.source).ids(frame, "user_id", user_type)
 
 
-def user_ranges(fragments: list[Fragment], user_type: pl.DataType) -> tuple[pl.Series, pl.Series]:
+def user_ranges(fragments: list[Fragment], user_type: pl.DataType) -> pl.DataFrame:
     """Each fragment's lowest and highest user, or nulls."""
     ranges = [scanning.user_range(fragment, user_type) or (None, None) for fragment in fragments]
-    return pl.Series([low for low, _ in ranges], dtype=user_type), pl.Series(
-        [high for _, high in ranges], dtype=user_type
-    )
+    return pl.DataFrame(ranges, {"low": user_type, "high": user_type}, orient="row")
 
 
 def sample_users(fragments: list[Fragment], user_type: pl.DataType) -> UserSample:
@@ -64,16 +57,16 @@ class Partition:
     shards: int
     cuts: pl.Series | None
 
-    def shard_of(self, users: pl.Series) -> Array:
+    def shard_of(self, users: pl.Series) -> pl.Series:
         if self.cuts is not None:
-            return self.cuts.search_sorted(users, side="right").to_numpy().astype(np.int64)
-        return np.asarray((users.hash().to_numpy() >> 32) * self.shards >> 32, np.int64)
+            return self.cuts.search_sorted(users, side="right")
+        return (users.hash() // 2**32 * self.shards // 2**32).cast(pl.UInt32)
 
     def shards_reached(self, fragments: list[Fragment]) -> list[range]:
         """For fragments whose range of users is known, unless there is only one shard."""
         if self.cuts is None or self.shards == 1:
             return [range(self.shards)] * len(fragments)
-        first, last = (self.shard_of(ends).tolist() for ends in user_ranges(fragments, self.cuts.dtype))
+        first, last = (self.shard_of(ends) for ends in user_ranges(fragments, self.cuts.dtype))
         return [range(start, end + 1) for start, end in zip(first, last, strict=True)]
 
     def span(self, shard: int) -> scanning.Span:
@@ -82,26 +75,33 @@ class Partition:
         return self.cuts[shard - 1] if shard else None, self.cuts[shard] if shard < len(self.cuts) else None
 
 
-def choose_cuts(
-    low: pl.Series, high: pl.Series, held: Array, sample: pl.Series, per_user: float, shards: int
-) -> pl.Series:
-    """Users at which the load reaches about equal steps, where the fewest rows are then read by two shards."""
-    is_known = low.is_not_null()
-    low, high, held = low.filter(is_known), high.filter(is_known), held[is_known.to_numpy()]
-    points = pl.concat([low, sample]).unique().sort()
-    if points.is_empty():
-        return points
-    start, stop = points.search_sorted(low).to_numpy(), points.search_sorted(high, side="right").to_numpy()
-    density = held / (stop - start)
-    rows = (np.bincount(start, density, len(points) + 1) - np.bincount(stop, density, len(points) + 1)).cumsum()[:-1]
-    load = rows + per_user * points.is_in(sample.implode()).to_numpy()
-    before, step = load.cumsum() - load, load.sum() / shards
-    read_twice = (np.bincount(start + 1, held, len(points) + 1) - np.bincount(stop, held, len(points) + 1)).cumsum()
-    cuts = [0]
-    while (target := before[cuts[-1]] + step) < before[-1] + load[-1] - _LEEWAY * step:
-        first, last = np.searchsorted(before, [target - _LEEWAY * step, target + _LEEWAY * step])
-        near = np.arange(first, min(max(last, first + 1), len(points)))
-        if not len(near):
+def choose_cuts(fragments: pl.DataFrame, sample: pl.Series, per_user: float, shards: int) -> pl.Series:
+    """Users at which the load reaches about equal steps, and the fewest rows are read by two shards.
+
+    A fragment's `load` is taken to lie evenly on the known users from its `low` to its `high`. Each user of the
+    sample adds `per_user`.
+    """
+    fragments = fragments.drop_nulls()
+    users = pl.concat([fragments["low"], sample]).unique().sort()
+    if users.is_empty():
+        return users
+    start, stop = users.search_sorted(fragments["low"]), users.search_sorted(fragments["high"], side="right")
+    load = _spread(fragments["load"] / (stop - start), start, stop, len(users))
+    load += users.is_in(sample.implode()).cast(pl.Float64) * per_user
+    read_twice = _spread(fragments["load"], start + 1, stop, len(users))
+    before, total = load.cum_sum() - load, float(load.sum())
+    cuts, step = [0], total / shards
+    while (target := before[cuts[-1]] + step) < total - _LEEWAY * step:
+        first, last = before.search_sorted(pl.Series([target - _LEEWAY * step, target + _LEEWAY * step]))
+        if first == len(users):
             break
-        cuts.append(near[np.argmin(read_twice[near] + np.abs(before[near] - target) / 4)])
-    return points.gather(cuts[1:])
+        near = slice(first, max(last, first + 1))
+        cuts.append(first + (read_twice[near] + (before[near] - target).abs() / 4).arg_min())
+    return users.gather(cuts[1:])
+
+
+def _spread(amounts: pl.Series, start: pl.Series, stop: pl.Series, length: int) -> pl.Series:
+    """At each place, the sum of the amounts that hold from their `start` up to but without their `stop`."""
+    changes = pl.DataFrame({"at": pl.concat([start, stop]), "by": pl.concat([amounts, -amounts])})
+    sums = changes.sort("at", maintain_order=True).with_columns(pl.col("by").cum_sum()).unique("at", keep="last")
+    return pl.Series(dtype=pl.Float64).clear(length + 1).scatter(*sums).forward_fill().fill_null(0).head(length)

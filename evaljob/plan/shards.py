@@ -2,14 +2,13 @@
 
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import numpy as np
 import polars as pl
 
-from evaljob.execution.tasks import batches
+from evaljob.grouping import batches, grouped
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.listing import Dataset
@@ -42,7 +41,7 @@ class Sharding:
 class ShardPlan:
     partition: Partition
     direct: list[list[Fragment]]  # for each shard, the fragments that it reads itself
-    splits: list[list[Fragment]]  # for each task of the shuffle, the fragments that it splits by shard
+    shuffled: list[list[Fragment]]  # for each task of the shuffle, the fragments that it deals out to the shards
     batches: list[range]  # of models whose lists are scored together
 
 
@@ -58,67 +57,52 @@ class Stream(NamedTuple):
         return cls(fragment.source.input, training_of(fragment), "score" in fragment.source.columns)
 
 
-def _sharded(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
-    return {input: one for input, one in datasets.items() if DECLARED[input].is_sharded}
+def _load_of_row(input: str, dataset: Dataset, memory: int) -> float:
+    """The share of a task's memory that each row of an input takes, on average."""
+    kind, size = DECLARED[input], 1.0
+    if kind.is_read_by_model:  # a shard holds one training's rows at a time, and those of files that mix them
+        rows = _rows_by_training(dataset)
+        size = (rows.pop(None, 0) + max(rows.values(), default=0)) / max(dataset.rows, 1)
+    elif kind.has_values and dataset.sources:  # little is derived from a row of scores, but it may be wide
+        size = (len(dataset.sources[0].columns) + 2) / 20
+    return size / rows_in(memory)
 
 
-def _shares(datasets: dict[str, Dataset]) -> dict[str, float]:
-    """For each input, the share of its rows that a shard holds at once."""
-    shares = dict.fromkeys(datasets, 1.0)
-    for input in (input for input in datasets if DECLARED[input].is_read_by_model):
-        rows = Counter[Training | None]()
-        for fragment in datasets[input].fragments:
-            rows[training_of(fragment)] += fragment.weight
-        mixed = rows.pop(None, 0)
-        shares[input] = (mixed + max(rows.values(), default=0)) / max(datasets[input].rows, 1)
-    return shares
+def _rows_by_training(dataset: Dataset) -> dict[Training | None, int]:
+    return {key: sum(one.weight for one in own) for key, own in grouped(dataset.fragments, training_of).items()}
 
 
 def _bytes_per_user(plan: EvaluationPlan) -> int:
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in plan.metrics}
     # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
     differences = max(
-        len(recipe.pairs) * (("wilcoxon" in recipe.tests) + 2 * ("mann_whitney" in recipe.tests))
-        for recipe in plan.specs.values()
+        len(spec.pairs) * (("wilcoxon" in spec.tests) + 2 * ("mann_whitney" in spec.tests))
+        for spec in plan.specs.values()
     )
     trainings = max(len(plan.models), *(len(family.trainings) for family in plan.families))
     return 12 * (trainings * (sum(terms.values()) + 4) + differences) + 64
 
 
-def _anchor(datasets: dict[str, Dataset]) -> Dataset:
-    """The input whose users are evaluated."""
-    return next(one for input, one in datasets.items() if DECLARED[input].has_evaluated_users)
-
-
 def _count_shards(plan: EvaluationPlan, datasets: dict[str, Dataset], users: float, memory: int, workers: int) -> int:
-    datasets, folds = _sharded(datasets), plan.fold_count
-    shares = _shares(datasets)
-    held = sum(one.rows * shares[input] * _width(one) for input, one in datasets.items()) / folds
-    needed = held / rows_in(memory) + users * _bytes_per_user(plan) / memory
-    if needed <= 1 and sum(one.rows for one in datasets.values()) < _WORTH_SHARING:
+    rows = {input: one.rows for input, one in datasets.items() if DECLARED[input].is_sharded}
+    load = sum(rows[input] * _load_of_row(input, datasets[input], memory) for input in rows) / plan.fold_count
+    needed = load + users * _bytes_per_user(plan) / memory
+    if needed <= 1 and sum(rows.values()) < _WORTH_SHARING:
         return 1
-    step = workers // math.gcd(workers, folds)  # a whole number of rounds for the workers
-    return min(
-        math.ceil(needed / step) * step, math.ceil(needed) + sum(one.rows for one in datasets.values()) // 100_000 + 1
-    )
-
-
-def _width(dataset: Dataset) -> float:
-    """The weight of a row. Little is derived from a row of scores, but it may be wide."""
-    source = dataset.sources[0] if dataset.sources else None
-    return (len(source.columns) + 2) / 20 if source and source.kind.has_values else 1
+    step = workers // math.gcd(workers, plan.fold_count)  # a whole number of rounds for the workers
+    return min(math.ceil(needed / step) * step, math.ceil(needed) + sum(rows.values()) // 100_000 + 1)
 
 
 def fragments_to_sample(
     plan: EvaluationPlan, datasets: dict[str, Dataset], memory: int, workers: int
 ) -> list[Fragment]:
     """Those whose users the plan needs a sample of; none if one shard will do."""
-    anchor = _anchor(datasets)
-    if _count_shards(plan, datasets, anchor.rows, memory, workers) == 1:
+    evaluated = next(one for input, one in datasets.items() if DECLARED[input].has_evaluated_users)
+    if _count_shards(plan, datasets, evaluated.rows, memory, workers) == 1:
         return []
     # Where the models have like fragments, one model's will do.
     seen, chosen = Counter[object](), {}
-    for fragment in anchor.fragments:
+    for fragment in evaluated.fragments:
         likeness = fragment.rows, fragment.ranges.get("user_id", fragment)
         seen[key := (training_of(fragment), likeness)] += 1
         chosen[likeness, seen[key]] = fragment
@@ -129,33 +113,30 @@ def choose_partition(
     plan: EvaluationPlan, datasets: dict[str, Dataset], sample: UserSample | None, memory: int, workers: int
 ) -> tuple[Partition, list[Fragment], list[Fragment]]:
     """The partition, the fragments that shards read themselves, and those that must be shuffled."""
-    datasets, user_type = _sharded(datasets), plan.user_type
+    datasets = {input: one for input, one in datasets.items() if DECLARED[input].is_sharded and one.fragments}
     shards = _count_shards(plan, datasets, sample.estimate, memory, workers) if sample else 1
     fragments = [fragment for one in datasets.values() for fragment in one.fragments]
     if sample is None or shards == 1:
-        return Partition(1, pl.Series(dtype=user_type)), fragments, []
+        return Partition(1, pl.Series(dtype=plan.user_type)), fragments, []
 
-    low, high = user_ranges(fragments, user_type)
-    weight = np.array([fragment.weight for fragment in fragments], np.float64)
-    per_row = {input: share * _width(datasets[input]) / rows_in(memory) for input, share in _shares(datasets).items()}
-    held = weight * np.array([per_row[fragment.source.input] for fragment in fragments])
+    table = pl.concat(_sizes(input, one, plan.user_type, memory) for input, one in datasets.items())
     per_sampled_user = sample.estimate / max(len(sample.users), 1) * _bytes_per_user(plan) / memory
-    cuts = choose_cuts(low, high, held, sample.users, per_sampled_user, shards)
+    cuts = choose_cuts(table, sample.users, per_sampled_user, shards)
     partition = Partition(len(cuts) + 1, cuts)
-
-    is_sorted = {
-        input: stored_users(max(one.fragments, key=lambda fragment: fragment.weight), user_type).is_sorted()
-        for input, one in datasets.items()
-        if one.fragments
-    }
-    # A fragment in no order costs a full read for each shard that it reaches.
-    most_reads = np.where(
-        [is_sorted[fragment.source.input] for fragment in fragments], np.maximum(weight / _SHORT_READ, _MOST_READS), 2
-    )
-    is_direct = low.is_not_null().to_numpy() & (partition.shard_of(high) - partition.shard_of(low) < most_reads)
-    if weight[is_direct].sum() < weight.sum() / 2:
+    reads = partition.shard_of(table["high"]) - partition.shard_of(table["low"])
+    is_direct = table["low"].is_not_null() & (reads < table["most_reads"])
+    if table["rows"].filter(is_direct).sum() < table["rows"].sum() / 2:
         return Partition(shards, None), [], fragments
     return partition, list(itertools.compress(fragments, is_direct)), list(itertools.compress(fragments, ~is_direct))
+
+
+def _sizes(input: str, dataset: Dataset, user_type: pl.DataType, memory: int) -> pl.DataFrame:
+    """For each fragment: its range of users, its size, and how many shards may read it before a shuffle pays."""
+    rows = pl.Series([fragment.weight for fragment in dataset.fragments])
+    is_sorted = stored_users(max(dataset.fragments, key=lambda fragment: fragment.weight), user_type).is_sorted()
+    most_reads = (rows / _SHORT_READ).clip(_MOST_READS) if is_sorted else 2.0  # else each shard decodes all of it
+    load = rows * _load_of_row(input, dataset, memory)
+    return user_ranges(dataset.fragments, user_type).with_columns(rows=rows, load=load, most_reads=most_reads)
 
 
 def make_plan(
@@ -170,31 +151,23 @@ def make_plan(
     for fragment, shards in zip(read, partition.shards_reached(read), strict=True):
         for shard in shards:
             direct[shard].append(fragment)
-    streams = defaultdict[Stream, list[Fragment]](list)
-    for fragment in shuffled:
-        streams[Stream.of(fragment)].append(fragment)
-    splits = [
-        part
-        for stream in streams.values()
-        for part in batches(stream, lambda fragment: fragment.weight, rows_in(memory))
-    ]
-    return ShardPlan(partition, direct, splits, _model_batches(plan, datasets, partition.shards, memory))
+    streams = grouped(shuffled, Stream.of).values()
+    tasks = [part for stream in streams for part in batches(stream, lambda one: one.weight, rows_in(memory))]
+    return ShardPlan(partition, direct, tasks, _model_batches(plan, datasets, partition.shards, memory))
 
 
 def _model_batches(plan: EvaluationPlan, datasets: dict[str, Dataset], shards: int, memory: int) -> list[range]:
     """A batch's models all have ranks or all have scores."""
     rows, inputs = Counter[int | None](), [input for input in datasets if DECLARED[input].is_read_by_model]
-    if not inputs:
-        return []
-    for fragment in (fragment for input in inputs for fragment in datasets[input].fragments):
-        training = training_of(fragment)
-        rows[None if training is None else plan.inputs[fragment.source.input].number(training)] += fragment.weight
+    for input in inputs:
+        for training, count in _rows_by_training(datasets[input]).items():
+            rows[None if training is None else plan.inputs[input].number(training)] += count
     scored = [plan.inputs[input].scored for input in inputs]
-    models = plan.inputs[inputs[0]].models
+    models = range(len(plan.inputs[inputs[0]].models) if inputs else 0)
     # Where files mix the models, each batch would decode them all again.
     most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
     return [
         range(batch[0], batch[-1] + 1)
-        for _, alike in itertools.groupby(range(len(models)), lambda model: [model in own for own in scored])
-        for batch in batches(list(alike), lambda model: rows[model], most)
+        for _, alike in itertools.groupby(models, lambda model: [model in own for own in scored])
+        for batch in batches(alike, lambda model: rows[model], most)
     ]

@@ -75,7 +75,7 @@ def main():
         "shards": made.partition.shards,
         "tasks": len(tasks),
         "dependencies": sum(len(task.dependencies) for task in tasks.values()),
-        "shuffle files": len(made.splits),
+        "shuffle files": len(made.shuffled),
         "seconds": round(time.perf_counter() - started),
         "driver MiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10,
     }

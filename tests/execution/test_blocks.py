@@ -12,7 +12,7 @@ from same import assert_same_run
 
 import evaljob
 from evaljob.execution import value_counts
-from evaljob.inputs import fragments
+from evaljob.inputs import opening
 from evaljob.kernels import arrays, hashes
 from evaljob.plan import row_ranges
 
@@ -26,7 +26,7 @@ IDS = {
 def shrink(monkeypatch):
     monkeypatch.setattr(arrays, "BLOCK", 7)
     monkeypatch.setattr(value_counts, "_CHUNK", 30)
-    monkeypatch.setattr(fragments, "_SMALL_GROUP", 20)
+    monkeypatch.setattr(opening, "_SMALL_GROUP", 20)
     monkeypatch.setattr(row_ranges, "_LEAST_ROWS", 1)
 
 

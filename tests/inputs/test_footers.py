@@ -88,6 +88,23 @@ def test_wrong_bounds_of_users(table, true, false, tmp_path):
     assert_as_if_right(run(paths), run(frames))
 
 
+@pytest.mark.parametrize("stray", [250, 350, 450, 599])
+def test_a_scan_of_several_files_hides_no_row_beyond_their_bounds(stray, tmp_path):
+    (tmp_path / "truth").mkdir()
+    for at, part in enumerate(MANY_TRUTH.filter(pl.col("user_id") != FIRST + stray).iter_slices(20)):
+        rows = pl.concat([part, MANY_TRUTH[stray]]) if at == 0 else part
+        stored(tmp_path / f"truth/part-{at:02}.parquet", rows)
+    falsify(tmp_path / "truth/part-00.parquet", FIRST + stray, FIRST + 19)
+    results = evaljob.evaluate(tmp_path / "truth", LISTS, ["mrr"], cluster=SHARDED)
+    assert results.summary["n"].item() == USERS
+
+
+def test_padding_that_the_footer_rules_out(tmp_path):
+    lists = GOOD.with_columns(pl.col("item_id").replace({11: -1, 21: -1}))
+    path = falsify(stored(tmp_path / "a.parquet", lists), -1, 5)
+    assert evaljob.evaluate(TRUTH, path, ["user_coverage@2"]).summary["value"].item() == 0
+
+
 def test_a_wrong_bound_is_not_taken_for_missing_predictions(tmp_path):
     truth = MANY_TRUTH.with_columns(rating=pl.col("user_id") % 5)
     path = stored(tmp_path / "a.parquet", truth.select("user_id", "item_id", prediction=pl.col("rating") + 2))
