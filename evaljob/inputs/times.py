@@ -17,27 +17,45 @@ _CLOCK_START = r"(?i)(?:T|,?\s+(?:at\s+)?)"
 _CLOCKS = [clock + zone for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p") for zone in ("", "%#z")]
 _BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _IN_ANY_ORDER = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_FIX = "Write it as 2024-01-31 or 2024-01-31T12:00:00+01:00."
 ORDERS = frozenset(_BY_ORDER)
 
 
-def instants(values: pl.Series, *, column: str, source: str) -> pl.Series:
-    """A column as UTC instants to sort by.
-
-    Numbers keep their order, whatever they count. Beside dates, they must be days or epochs, as in `moments`.
-    """
-    return _convert(values, column, source, on_calendar=False)
+def sortable(values: pl.Series, *, column: str, source: str) -> pl.Series:
+    """A column to sort by. Numbers stay as they are, whatever they count; beside dates, they must be `moments`."""
+    if is_text(values.dtype) or values.dtype.is_numeric():
+        present = _without_blanks(values)
+        for dtype in (pl.Int64, pl.Float64) if present.dtype == pl.String else (present.dtype,):
+            numbers = present.cast(dtype, strict=False)
+            if numbers.cast(pl.Float64).is_finite().sum() == present.count():
+                return numbers
+    return moments(values, column=column, source=source)
 
 
 def moments(values: pl.Series, *, column: str, source: str) -> pl.Series:
     """A column as UTC times. A number is a day such as 20240131, or an epoch in s, ms, µs or ns."""
-    return _convert(values, column, source, on_calendar=True)
+    dtype, where, values = values.dtype, f"{source}: column {column!r}", _without_blanks(values)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(_INSTANT)
+    if dtype in (pl.Datetime, pl.Date, pl.Null):
+        return values.cast(_INSTANT)
+    if not is_text(dtype) and not dtype.is_numeric():
+        raise InputError(f"{where} holds {dtype}, not dates or times. Store it as a date, a timestamp or text.")
+    result = _numbered(values.cast(pl.Int64, strict=False) if is_text(dtype) else values)
+    if is_text(dtype) and result.null_count() > values.null_count():
+        numbers = values.cast(pl.Float64, strict=False)
+        result = result.fill_null(_numbered(numbers)).fill_null(_spelt(values.set(numbers.is_not_null(), None), where))
+    if len(bad := values.filter(result.is_null() & values.is_not_null())):
+        shown = examples(bad.unique(maintain_order=True))
+        raise InputError(f"{where} is not a date in {counted(len(bad), 'row')}, such as {shown}. {_FIX}")
+    return result.alias(values.name)
 
 
 def moment(text: str, where: str) -> dt.datetime:
     """One date or time, in UTC."""
     time: dt.datetime | None = _spelt(pl.Series([text.strip()]), where).item()
     if time is None:
-        raise InputError(f"{where} has {text!r}, which is not a time. Write it as 2024-01-31T12:00:00+01:00.")
+        raise InputError(f"{where} has {text!r}, which is not a time. {_FIX}")
     return time
 
 
@@ -45,11 +63,6 @@ def epochs(values: pl.Series) -> pl.Series:
     """The values that are epochs in s, ms, µs or ns, as times; null for the others."""
     numbers = values if values.dtype.is_numeric() else values.cast(pl.String).str.strip_chars()
     return numbers.cast(pl.Float64, strict=False).to_frame().select(_epoch()).to_series()
-
-
-def days(values: pl.Series, *, column: str, source: str) -> pl.Series:
-    """A column as days in UTC."""
-    return moments(values, column=column, source=source).dt.date()
 
 
 def day_part(text: _Text) -> _Text:
@@ -78,54 +91,13 @@ def _parse(words: str, patterns: tuple[str, ...]) -> dt.date | None:
     return None
 
 
-def _convert(values: pl.Series, column: str, source: str, *, on_calendar: bool) -> pl.Series:
-    dtype, where = values.dtype, f"{source}: column {column!r}"
-    from_numbers = _numbered_moments if on_calendar else _numbered_instants
-    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(_INSTANT)
-    if dtype in (pl.Datetime, pl.Date, pl.Null):
-        return values.cast(_INSTANT)
-    if dtype.is_numeric():
-        values = values.fill_nan(None) if dtype.is_float() else values
-        result = from_numbers(values.cast(pl.Float64) if dtype.is_decimal() else values)
-    elif is_text(dtype):
-        values = values.cast(pl.String).str.strip_chars().replace("", None)
-        result = from_numbers(values.cast(pl.Int64, strict=False))
-        if result.null_count() > values.null_count():
-            numbers = values.cast(pl.Float64, strict=False)
-            spelt = _spelt(pl.select(pl.when(numbers.is_null()).then(values)).to_series(), where)
-            if not on_calendar and spelt.count() and numbers.count():
-                return _convert(values, column, source, on_calendar=True)
-            result = pl.select(pl.coalesce(result, from_numbers(numbers), spelt)).to_series()
-    else:
-        raise InputError(f"{where} holds {dtype}, not dates or times. Store it as a date, a timestamp or text.")
-    if len(bad := values.filter(result.is_null() & values.is_not_null())):
-        raise InputError(
-            f"{where} is not a {'date' if on_calendar else 'time'} in {counted(len(bad), 'row')}, such as "
-            f"{examples(bad.unique(maintain_order=True))}. Write it as 2024-01-31 or 2024-01-31T12:00:00Z."
-        )
-    return result.alias(values.name)
+def _without_blanks(values: pl.Series) -> pl.Series:
+    if is_text(values.dtype):
+        return values.cast(pl.String).str.strip_chars().replace("", None)
+    return values.cast(pl.Float64).fill_nan(None) if values.dtype.is_float() or values.dtype.is_decimal() else values
 
 
-def _numbered_instants(numbers: pl.Series) -> pl.Series:
-    # Guessing each value's unit would put 10^11 "ms" before 10^11 − 1 "s". This map only ever rises: it
-    # stretches small numbers, to keep their fractions, and shifts large ones, to keep every nanosecond.
-    number = pl.first()
-    whole = number.cast(pl.Int64, strict=False)
-    part = (number.cast(pl.Float64) - whole).abs() if numbers.dtype.is_float() else pl.lit(0.0)
-    size = whole.abs()
-    micros = (
-        pl.when(size < 10**10)
-        .then(size * 10**6 + (part * 10**6).round().cast(pl.Int64, strict=False))
-        .when(size < 10**14)
-        .then(size * 10**3 + (part * 10**3).round().cast(pl.Int64, strict=False) + 10**16)
-        .when(size < 8 * 10**18)
-        .then(size + 11 * 10**16)
-    )
-    return numbers.to_frame().select(pl.when(number < 0).then(-micros).otherwise(micros).cast(_INSTANT)).to_series()
-
-
-def _numbered_moments(numbers: pl.Series) -> pl.Series:
+def _numbered(numbers: pl.Series) -> pl.Series:
     whole = pl.first().cast(pl.Int64, strict=False)
     compact = (
         pl.when(whole.is_between(10**7, 10**8 - 1)).then(whole).cast(pl.String).str.to_date("%Y%m%d", strict=False)
@@ -154,9 +126,7 @@ def _spelt(text: pl.Series, where: str) -> pl.Series:
                 'Write dates as YYYY-MM-DD, or give the input of a text file date_order = "dmy", "mdy" or "ymd".'
             )
         if not meanings:
-            raise InputError(
-                f"{where} has {day!r}, which is not a date. Write it as 2024-01-31 or 2024-01-31T12:00:00Z."
-            )
+            raise InputError(f"{where} has {day!r}, which is not a date. {_FIX}")
         dates[day] = meanings[0]
     midnight = spellings.replace_strict(dates, default=None, return_dtype=pl.Date).cast(_INSTANT)
     return midnight + _since_midnight(text.str.strip_prefix(spellings))

@@ -48,4 +48,5 @@ class Earlier:
 
 def _days(dates: pl.Series, files: str) -> pl.Series:
     spelt = dates.unique()
-    return take(times.days(spelt, column="date", source=files).to_physical(), index_in(spelt, dates)).cast(pl.Int64)
+    days = times.moments(spelt, column="date", source=files).dt.date().to_physical()
+    return take(days, index_in(spelt, dates)).cast(pl.Int64)

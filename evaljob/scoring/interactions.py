@@ -70,7 +70,7 @@ def once_each(groups: Groups, repeats: Repeats, files: str) -> Groups:
 
 def _time_keys(rows: pl.DataFrame, files: str) -> pl.DataFrame:
     """Keys to sort by. One file may count seconds and another milliseconds; other numbers are compared as they are."""
-    instants = times.instants(rows["timestamp"], column="timestamp", source=files)
+    instants = times.sortable(rows["timestamp"], column="timestamp", source=files)
     frame = pl.DataFrame({"pair": rows["pair"], "epoch": times.epochs(rows["timestamp"]), "instant": instants})
     are_epochs = (pl.col("epoch").count() == pl.col("instant").count()).over("pair")
     return frame.select(pl.when(are_epochs).then("epoch"), "instant")

@@ -7,7 +7,7 @@ import pytest
 
 from evaljob.errors import InputError
 from evaljob.inputs.columns.names import is_known, match, plain
-from evaljob.inputs.times import days, instants
+from evaljob.inputs.times import moments, sortable
 
 WANTED = ["user_id", "item_id", "rating", "score"]
 DAY = dt.date(2024, 1, 31)
@@ -76,7 +76,7 @@ def convert(function, values, dtype=None):
     ],
 )
 def test_days(value):
-    assert convert(days, [value, None]).to_list() == [DAY, None]
+    assert convert(moments, [value, None]).dt.date().to_list() == [DAY, None]
 
 
 @pytest.mark.parametrize(
@@ -87,15 +87,15 @@ def test_days(value):
         dt.datetime(2024, 1, 31, 1, 30, tzinfo=dt.timezone(dt.timedelta(hours=1))),
     ],
 )
-def test_instants(value):
-    result = convert(instants, [None, value])
+def test_moments(value):
+    result = convert(moments, [None, value])
     assert result.dtype == pl.Datetime("us")
     assert result.to_list() == [None, dt.datetime(2024, 1, 31, 0, 30)]
 
 
 def test_zoned_instants_become_utc():
     berlin = pl.Series([dt.datetime(2024, 1, 31, 0, 30)]).dt.replace_time_zone("Europe/Berlin")
-    assert convert(instants, berlin).to_list() == [dt.datetime(2024, 1, 30, 23, 30)]
+    assert convert(sortable, berlin).to_list() == [dt.datetime(2024, 1, 30, 23, 30)]
 
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
@@ -103,28 +103,28 @@ def test_numbers_keep_their_order_in_any_chunk(dtype):
     numbers = pl.Series(
         sorted({sign * (10**power + step) for power in range(19) for step in (-1, 0, 1) for sign in (-1, 1)})
     ).cast(dtype)
-    whole = convert(instants, numbers).to_physical().to_list()
+    whole = convert(sortable, numbers).to_physical().to_list()
     assert whole == sorted(set(whole))
-    assert whole[::7] == [convert(instants, [number]).to_physical()[0] for number in numbers[::7]]
+    assert whole[::7] == [convert(sortable, [number]).to_physical()[0] for number in numbers[::7]]
 
 
 def test_fractions_sort_between_whole_numbers():
     text = ["1706659200", "1706659200.5", "1706659201", "1706659200000", "1706659200000.5", "1706659200001"]
-    assert (convert(instants, text).to_physical().diff().drop_nulls() > 0).all()
+    assert (convert(sortable, text).to_physical().diff().drop_nulls() > 0).all()
 
 
 @pytest.mark.parametrize(
     ("function", "value", "message"),
     [
-        (instants, "01/02/2024", "'01/02/2024'.*2024-01-02 or 2024-02-01.*YYYY-MM-DD"),
-        (instants, "2024-02-30", "2024-02-30"),
-        (instants, "2024-01-31 10:00 EST", "EST"),
-        (instants, "2024-01-31 25:00", "25:00"),
-        (instants, "soon", "soon"),
-        (instants, float("inf"), "inf"),
-        (instants, True, "Boolean"),
-        (days, 45322, "45322"),
-        (days, 2024013112, "2024013112"),
+        (sortable, "01/02/2024", "'01/02/2024'.*2024-01-02 or 2024-02-01.*YYYY-MM-DD"),
+        (sortable, "2024-02-30", "2024-02-30"),
+        (sortable, "2024-01-31 10:00 EST", "EST"),
+        (sortable, "2024-01-31 25:00", "25:00"),
+        (sortable, "soon", "soon"),
+        (sortable, float("inf"), "inf"),
+        (sortable, True, "Boolean"),
+        (moments, 45322, "45322"),
+        (moments, 2024013112, "2024013112"),
     ],
 )
 def test_doubtful_times_are_refused(function, value, message):
