@@ -130,7 +130,7 @@ def _check_models(listing: Listing, opened: list[OpenedFile]) -> Iterator[Notice
     templates = {file.entry.path: file.template for file in listing.files}
     yield from parts.check_merged(input, fragments, templates)
     if listing.job_input.kind.serves and not listing.job_input.kind.has_arms:
-        parts.refuse_split(input, [fragment for fragment in fragments if fragment.source.name_origin], templates)
+        parts.refuse_divided(input, [fragment for fragment in fragments if fragment.source.name_origin], templates)
 
 
 def _refuse_disagreement(input: str, sources: list[Source]) -> None:

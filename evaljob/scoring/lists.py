@@ -133,7 +133,8 @@ def _refuse_repeated_ranks(batch: Batch, ties: pl.DataFrame) -> NoReturn:
     raise InputError(
         f"{batch.context.shard.files(batch.input, training)}: column 'rank' repeats for a user in at least "
         f"{counted(ties.height, 'row')} of model {model!r}, such as (user, rank) {examples(ties.iter_rows())}. "
-        f"{fix} If the ranks are ties, give scores instead."
+        f"{fix} If the ranks are ties, give scores instead. If `rank` is no position, as in a folder rank=10, "
+        'set columns = { rank = "" }.'
     )
 
 

@@ -1,5 +1,6 @@
 """Which files count, by their writer's log. Tables whose logs we do not read are refused."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Iterator
@@ -7,9 +8,12 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evaljob import storage
 from evaljob.errors import InputError
+from evaljob.grouping import grouped
 from evaljob.inputs.discovery.folders import Folders, ancestors
 
 _STREAM_LOG = "_spark_metadata"
@@ -19,6 +23,7 @@ _TABLE_FILES = {
     "a Hive ACID": re.compile(r"/(base_0\d{6}|(delete_)?delta_\d{7}_\d{7})(_v?\d+)?/"),
     "a DuckLake": re.compile(r"/ducklake-[0-9a-f-]{36}[^/]*$"),
 }
+_NUMBERED = re.compile(r"(.*)(?<!\d)(0\d{2,})-of-(\d{3,})[^/]*")  # Beam, TensorFlow, Hugging Face
 
 Record = TypeVar("Record")
 
@@ -48,6 +53,31 @@ def stale_files(folders: Folders, paths: Collection[str]) -> set[str]:
         if found := next(filter(None, map(expression.search, paths)), None):
             raise _table_error(found.string[: found.start()], kind)
     return stale
+
+
+@functools.lru_cache(maxsize=8)
+def listed_parts(summary: storage.Entry) -> frozenset[str]:
+    """The files in the _metadata of a Parquet folder. It may list none, or be another tool's file."""
+    content, folder = pa.BufferReader(storage.read(summary.path)), posixpath.dirname(summary.path)
+    try:
+        footer = pq.read_metadata(content)
+    except (pa.ArrowException, OSError):
+        return frozenset()
+    paths = (footer.row_group(at).column(0).file_path for at in range(footer.num_row_groups))
+    return frozenset(posixpath.join(folder, path) for path in paths if path)
+
+
+def incomplete_series(folders: Folders, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+    """A file, and its fault, for each series such as train-00000-of-00002 that lacks parts or was written twice."""
+    for start, series in grouped(filter(None, map(_NUMBERED.fullmatch, paths)), lambda part: part[1]).items():
+        path, count = series[0].string, series[0][3]
+        beside = filter(None, (_NUMBERED.fullmatch(one.path) for one in folders.peek(posixpath.dirname(path)).values()))
+        present = {part[2] for part in (*series, *beside) if (part[1], part[3]) == (start, count)}
+        if others := [part.string for part in series if part[3] != count]:
+            yield path, f"and {others[0]} are parts of two writes. Remove the parts of the older one"
+        elif len(present) < int(count):
+            fix = "Run again when all are written. If these are all that you want, drop -of-N from their names"
+            yield path, f"is one of {int(count)} parts, but its folder holds {len(present)}. {fix}"
 
 
 def _table_error(root: str, kind: str) -> InputError:

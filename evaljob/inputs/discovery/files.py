@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evaljob import storage
 from evaljob.config import dates
 from evaljob.errors import InputError, RunError, examples
+from evaljob.grouping import grouped
 from evaljob.inputs.columns.names import could_be
 from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import commits, names
@@ -39,12 +39,11 @@ def list_files(job_input: JobInput, paths: Sequence[str]) -> tuple[list[File], l
         files = _each_once(job_input, search, list(_find(job_input, search, paths)))
         real = {file.entry.path: search.folders.real(file.entry.path) for file in files if not file.entry.is_folder}
         stale = commits.stale_files(search.folders, set(real.values()))
+        stale |= {real[path] for path in search.unlisted([file.entry for file in files if not file.entry.is_folder])}
+        search.unfinished |= commits.incomplete_series(search.folders, [one for one in real if real[one] not in stale])
     except OSError as error:
-        if any(map(storage.is_remote, paths)):  # the fault may pass, so a scheduler should try again
-            raise RunError(f"[{input}] cannot list {examples(paths)}: {error}") from None
-        raise InputError(
-            f"[{input}] cannot list {examples(paths)}: {error}. Check the path and its permissions."
-        ) from None
+        kind = RunError if any(map(storage.is_remote, paths)) else InputError  # a scheduler should try S3 again
+        raise kind(f"[{input}] cannot list {examples(paths)}: {error}. Check the path and its permissions.") from None
     _refuse_unfinished(job_input, search)
     if not (files := [file for file in files if real.get(file.entry.path) not in stale]):
         raise InputError(f"[{input}] has only markers and uncommitted files: {examples(paths)}. Check the path.")
@@ -102,11 +101,9 @@ def _entries(job_input: JobInput, search: Search, match: Match) -> list[storage.
 
 def _each_once(job_input: JobInput, search: Search, files: list[File]) -> list[File]:
     """A file that links lead to counts once, unless they give it another model, fold or key."""
-    ways = defaultdict[tuple[str | None, ...], list[File]](list)
-    for file in {file.entry.path: file for file in files}.values():
-        model = file.name if job_input.kind.has_models else None
-        ways[search.folders.real(file.entry.path), file.fold, model].append(file)
-    kept = []
+    has_models, kept = job_input.kind.has_models, []
+    distinct = {file.entry.path: file for file in files}.values()
+    ways = grouped(distinct, lambda file: (search.folders.real(file.entry.path), file.fold, has_models and file.name))
     for (real, *_), same in ways.items():
         same.sort(key=lambda file: (-len(file.keys), file.entry.path != real, file.entry.path))
         kept += [one for at, one in enumerate(same) if not any(one.keys.items() <= x.keys.items() for x in same[:at])]

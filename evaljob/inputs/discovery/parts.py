@@ -1,16 +1,16 @@
 """Names only suggest which files are one model. The rows must agree: parts divide users, and models share them."""
 
+import functools
 import itertools
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Collection, Iterator, Mapping
 
 import polars as pl
 
 from evaljob import storage
 from evaljob.errors import InputError, examples
+from evaljob.grouping import grouped
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.discovery import names
 from evaljob.inputs.fragments import Fragment
@@ -21,10 +21,10 @@ from evaljob.notices import Notice
 _DATE = re.compile(r"20\d\d([-_/]?)[01]\d\1[0-3]\d([-_/T]?[0-2]\d([-_:]?\d\d){0,2})?(?!\d)")
 _PART_NUMBER = re.compile(r"(part|data|chunk|shard)[-_.]?\d+|(?<![^/_-])c?0\d{2,}")
 _NUMBERED_MODEL = re.compile(r"(?i)(?<![a-z])(v|version|model|run|seed|fold|epoch|exp|trial|arm|variant)[-_.]?\d")
+_DIVIDING_KEY = re.compile(r"(?i)(.*[-_])?(bucket|part|partition|shard|chunk|batch|block|hash)([-_]?id)?|item.*")
 _ENDINGS = (r"[-_.\d]+$", r"[\W\d_].*", r".+")  # by which a model's parts may differ: als_0, als_north, north
 _SAMPLE = 1_000  # values kept of each fragment
 
-Key = TypeVar("Key", bound=Hashable)
 Templates = Mapping[str, str]  # by file: the path that the job gave for it
 
 
@@ -32,16 +32,28 @@ def check_merged(input: str, fragments: list[Fragment], templates: Templates) ->
     """Refuse files that are read as one model, by their path, but look like several."""
     # Beside another model=NAME folder, such a folder says for certain what belongs together.
     has_keys = len({fragment.source.labels["model"] for fragment in fragments if not fragment.source.name_origin}) > 1
-    for own in _grouped(fragments, lambda fragment: tuple(fragment.source.labels.items())).values():
-        source, named = own[0].source, _grouped(own, lambda fragment: _label(fragment.source.name))
+    for own in grouped(fragments, lambda fragment: tuple(fragment.source.labels.items())).values():
+        source, named = own[0].source, grouped(own, lambda fragment: _label(fragment.source.name))
         if len(named) > 1 and (source.name_origin or not has_keys):
             yield from _check_names(input, named, templates)
-        # Partitions and repeated writes may share users, but not their items. Ranks that clash are refused later.
-        writes = _grouped(own, lambda fragment: _PART_NUMBER.sub("", fragment.source.name))
-        if DECLARED[input].is_read_by_model and len(writes) > 1 and not _common(own, "rank"):
-            columns = _common(own, "user_id", "item_id")
-            if "item_id" in columns and (clash := _overlap(writes.values(), columns, 4, least=0.05)):
-                raise InputError(f"[{input}] {_as_one(clash, templates)}")
+        if DECLARED[input].is_read_by_model and not _common(own, "rank") and (clash := _scored_twice(own)):
+            raise InputError(f"[{input}] {_as_one(clash, templates)}")  # ranks that clash are refused later
+
+
+def _scored_twice(fragments: list[Fragment]) -> tuple[str, str] | None:
+    """Repeated writes may share users, but not their items. Folders such as lr=0.1 may not even share users."""
+    if "item_id" not in (columns := _common(fragments, "user_id", "item_id")):
+        return None
+    writes = grouped(fragments, lambda fragment: _PART_NUMBER.sub("", fragment.source.name))
+    settings = grouped(fragments, lambda fragment: _settings(fragment.source.name))
+    clash = _overlap(settings.values(), _common(fragments, "user_id"), 4, least=0.05)
+    return clash or _overlap(writes.values(), columns, 4, least=0.05)
+
+
+def _settings(path: str) -> frozenset[tuple[str, str | None]]:
+    """The keys of a path, less those that are named as a way to divide rows."""
+    keys = names.keys_in(posixpath.dirname(path))
+    return frozenset((key, value) for key, value in keys.items() if not _DIVIDING_KEY.fullmatch(key))
 
 
 def _check_names(input: str, named: dict[str, list[Fragment]], templates: Templates) -> Iterator[Notice]:
@@ -54,24 +66,21 @@ def _check_names(input: str, named: dict[str, list[Fragment]], templates: Templa
         raise InputError(f"[{input}] {_as_one(files, templates)}")
     has_loose_scores = "score" in first.source.columns and not {"rank", "items"} & {*first.source.columns}
     may_share = DECLARED[input].has_several_lists or (are_counted and has_loose_scores)
-    if columns and not may_share and (clash := _overlap(named.values(), columns, 2 if are_counted else 16)):
+    if not may_share and (clash := _overlap(named.values(), columns, 2 if are_counted else 16)):
         raise InputError(f"[{input}] {_as_one(clash, templates)}")
     if are_words:
         message = _as_one(files, templates)
         yield Notice(input, "merged_files", message, "warning", len(named), first.source.labels["model"])
 
 
-def refuse_split(input: str, fragments: list[Fragment], templates: Templates) -> None:
+def refuse_divided(input: str, fragments: list[Fragment], templates: Templates) -> None:
     """Refuse neighbours that are read as several models, by their names, but divide the rows of one between them."""
-    for folder, near in _grouped(
-        fragments, lambda fragment: posixpath.dirname(fragment.source.name_origin or "")
-    ).items():
-        models = _grouped(near, lambda fragment: fragment.source.labels["model"])
+    by_folder = grouped(fragments, lambda fragment: posixpath.dirname(fragment.source.name_origin or ""))
+    for folder, near in by_folder.items():
+        models = grouped(near, lambda fragment: fragment.source.labels["model"])
         columns = [name for name in _common(near, *_unique_in_model(input)) if name not in LABELS]
         for ending in _ENDINGS if columns else ():
-            families = defaultdict[str, list[str]](list)
-            for model in models:
-                families[re.sub(ending, "", model)].append(model)
+            families = grouped(models, functools.partial(re.sub, ending, ""))
             for stem, family in families.items():
                 # Unrelated models may number their ranks differently.
                 if _are_disjoint([models[model] for model in family], columns if stem else columns[:1]):
@@ -96,13 +105,6 @@ def _are_disjoint(groups: list[list[Fragment]], columns: list[str]) -> bool:
         return False
     filled = (any(collect(one, scan(one, columns).head(1)).height for one in group) for group in groups)
     return sum(filled) > 1  # `where` may leave a model nothing
-
-
-def _grouped(fragments: Iterable[Fragment], key: Callable[[Fragment], Key]) -> dict[Key, list[Fragment]]:
-    groups = defaultdict(list)
-    for fragment in fragments:
-        groups[key(fragment)].append(fragment)
-    return groups
 
 
 def _label(path: str) -> str:
@@ -131,12 +133,14 @@ def _common(fragments: list[Fragment], *wanted: str) -> list[str]:
 
 
 def _overlap(
-    groups: Iterable[list[Fragment]], columns: list[str], most: int | None = None, least: float = 0
+    groups: Collection[list[Fragment]], columns: list[str], most: int | None = None, least: float = 0
 ) -> tuple[str, str] | None:
     """Files of two groups with values in common: over `least` of them, and more than a cut between files makes.
 
     It reads the first fragment of each group, then the second of each, up to `most`.
     """
+    if len(groups) < 2 or not columns:
+        return None
     turns = itertools.zip_longest(*groups)
     fragments = [(group, fragment) for turn in turns for group, fragment in enumerate(turn) if fragment][:most]
     seen = pl.DataFrame(schema={"key": pl.UInt64, "group": pl.Int32, "file": pl.String})

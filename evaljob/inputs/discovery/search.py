@@ -9,13 +9,15 @@ from urllib.parse import unquote
 
 from evaljob import storage
 from evaljob.config import Job
-from evaljob.inputs.discovery import names
+from evaljob.inputs.discovery import commits, names
 from evaljob.inputs.discovery.folders import BROKEN, Folders, ancestors
+from evaljob.inputs.text import format_of
 from evaljob.storage import Entry
 
 _FIELD = re.compile(r"\{(fold|model)(?::([^}]+))?\}")
 _WILDCARD = re.compile(rf"[*?\[]|{_FIELD.pattern}")
 _WAIT = "Run again when it is finished. If the write failed, write the data again"
+_OR_REMOVE = ". If that list is out of date, remove"
 
 
 class Match(NamedTuple):
@@ -30,7 +32,8 @@ class Search:
         self.hidden: set[str] = set()  # data that was passed over for its name
         self.leftovers: set[str] = set()  # staging folders that hold nothing new
         self._spelt: names.Keys = {}  # the keys that the present path fixes
-        self._signs: dict[str, list[tuple[str, str]]] = {}
+        self._checked: set[object] = set()
+        self._summaries: set[Entry] = set()  # files named _metadata
         output, scratch = (re.escape(self.folders.real(path)) for path in (job.output, job.cluster.scratch or "/"))
         self._ours = re.compile(rf"{output}/(runs|_work|latest|logs)|{scratch}/[\d-]{{10}}_\d{{8}}T\w+")
 
@@ -128,12 +131,31 @@ class Search:
 
     def check(self, folder: str) -> None:
         """Note signs of a write that has not ended, unless it is to another partition than the path spells."""
-        if folder not in self._signs:
-            self._signs[folder] = list(self._find_signs(self.folders.peek(folder)))
-        for path, fault in self._signs[folder]:
-            keys = names.keys_in(posixpath.dirname(path))
-            if all(self._spelt.get(key, value) == value for key, value in keys.items()):
-                self.unfinished[path] = fault
+        if (visit := (folder, *self._spelt.items())) in self._checked:
+            return
+        self._checked.add(visit)
+        children = self.folders.peek(folder)
+        self.unfinished |= {path: fault for path, fault in self._find_signs(children) if self._is_spelt(path)}
+        if (summary := children.get("_metadata")) and summary.size > 0:
+            self._summaries.add(summary)
+            for path in filter(self._is_spelt, commits.listed_parts(summary)):
+                if not self.folders.stat(path):
+                    self.unfinished[path] = f"is missing, but _metadata lists it. Restore it{_OR_REMOVE} {summary.path}"
+
+    def unlisted(self, files: list[Entry]) -> Iterator[str]:
+        """The parts that an earlier write left, going by _metadata. Of a part that is newer, it cannot tell."""
+        for summary in self._summaries:
+            root, listed = summary.path.removesuffix("_metadata"), commits.listed_parts(summary)
+            for file in (file for file in files if listed and file.path.startswith(root) and file.path not in listed):
+                *folders, name = file.path.removeprefix(root).split("/")
+                if names.is_part(name) and format_of(name) == "parquet" and all(map(names.is_partition, folders)):
+                    yield file.path
+                    if file.modified_ns > summary.modified_ns:
+                        self.unfinished[file.path] = f"is not in _metadata. Remove it{_OR_REMOVE} {summary.path}"
+
+    def _is_spelt(self, path: str) -> bool:
+        keys = names.keys_in(posixpath.dirname(path))
+        return all(self._spelt.get(key, value) == value for key, value in keys.items())
 
     def _find_signs(self, children: dict[str, Entry]) -> Iterator[tuple[str, str]]:
         success = children["_SUCCESS"].modified_ns if "_SUCCESS" in children else -1

@@ -17,7 +17,8 @@ from evaljob.inputs.columns.names import is_text, plain
 from evaljob.inputs.expressions import syntax
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.BitwiseAnd, exp.BitwiseOr)
+_BITWISE = (exp.BitwiseAnd, exp.BitwiseOr)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, *_BITWISE)
 _CHOOSING = ("coalesce", "ifnull", "nullif", "greatest", "least")
 _OF_NUMBERS = ("abs", "ceil", "ceiling", "floor", "round", "trunc", "sign", "mod", "div")
 _OF_FLOATS = ("pow", "power", "sqrt", "cbrt", "exp", "ln", "log", "log2", "log10", "log1p")
@@ -70,7 +71,7 @@ class TypedSql:
                 self._as_times([node])
         elif isinstance(node, _COMPARISONS):
             self._compare(operands)
-        elif isinstance(node, exp.And | exp.Or | exp.Not):
+        elif isinstance(node, exp.And | exp.Or | exp.Not) or self._joins_conditions(node):
             self._as_conditions(operands)
         elif isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
             self._as_conditions([node.this])
@@ -104,6 +105,11 @@ class TypedSql:
             self._as_times([operands[0 if name in _OF_TIMES else -1]])
         elif name:
             self._to_polars(node)
+
+    def _joins_conditions(self, node: exp.Expr) -> bool:
+        """Whether it is & or | as in (a > 1) & (a < 5), and not between the bits of numbers."""
+        dtypes = [*map(self._dtype, node.iter_expressions())] if isinstance(node, _BITWISE) else []
+        return pl.Boolean in dtypes and not any(dtype.is_numeric() for dtype in dtypes)
 
     def _compare(self, operands: Nodes) -> None:
         values = [value for operand in operands for value in _values(operand)]

@@ -152,3 +152,18 @@ def test_a_model_with_few_users_or_none_is_no_part_of_another(tmp_path):
     write(tmp_path / "bpr.parquet", lists[1:2].with_columns(item_id=11))
     assert mrr(TRUTH, tmp_path / "*") == {"als": 0.5, "bpr": 0}
     assert mrr(TRUTH, {"path": tmp_path / "*", "where": "item_id = 10"})["als"] == 0.5
+
+
+@pytest.mark.parametrize("key", ["lr", "batch_size", "dt"])
+def test_folders_that_score_the_same_users_are_refused_even_without_a_common_item(tmp_path, key):
+    write(tmp_path / f"r/{key}=1/p.parquet", scored(GOOD))
+    write(tmp_path / f"r/{key}=2/p.parquet", scored(GOOD).with_columns(pl.col("item_id") + 100, pl.col("score") + 1))
+    each, one = hints(refusal(TRUTH, tmp_path / "r"))
+    assert sorted(mrr(TRUTH, each).values()) == [0, 1]
+    assert mrr(TRUTH, one) == {"r": pytest.approx(1 / 3)}
+
+
+def test_a_folder_named_rank_may_be_a_setting(tmp_path):
+    write(tmp_path / "als/rank=10/p.parquet", scored(POOR))
+    assert 'columns = { rank = "" }' in refusal(TRUTH, tmp_path / "als")
+    assert mrr(TRUTH, {"path": tmp_path / "als", "columns": {"rank": ""}}) == {"als": 0.5}
