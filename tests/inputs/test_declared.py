@@ -1,9 +1,15 @@
+import datetime
+from dataclasses import replace
+
 import msgspec
+import polars as pl
 import pytest
 
 from evaljob import Input, Job
 from evaljob.config import build
+from evaljob.inputs.columns.choice import choose_columns
 from evaljob.inputs.declared import DECLARED, provider_of
+from evaljob.inputs.sources import JobInput
 from evaljob.metrics.schemas import TABLES
 
 
@@ -28,3 +34,10 @@ def test_every_metric_table_is_served():
 
 def test_an_input_provides_for_those_that_it_stands_in_for():
     assert [provider_of(need, ["train", "log"]) for need in ("truth", "train", "items")] == ["log", "train", "items"]
+
+
+def test_a_required_column_is_read_though_no_metric_needs_it(monkeypatch):
+    monkeypatch.setitem(DECLARED, "truth", replace(DECLARED["truth"], requires=("timestamp",)))
+    job_input = JobInput("truth", build({"truth": {}}), datetime.date(2026, 1, 1))
+    choice = choose_columns(job_input, pl.Schema({"uid": pl.Int64, "ts": pl.Int64}), "file", is_named=False)
+    assert choice.found == {"user_id": "uid", "timestamp": "ts"}

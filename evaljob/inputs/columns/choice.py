@@ -52,7 +52,7 @@ class Choice:
             )
 
     def drop(self, *unread: str) -> None:
-        for column in unread:
+        for column in {*unread} - {*self.job_input.kind.requires}:
             self.found.pop(column, None)
             self.fields.pop(column, None)
 
@@ -66,7 +66,7 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     wanted = [ours for ours in kind.columns if ours != "model" or not job_input.is_wide]
     repeats = spec.repeats if isinstance(spec, Truth) else None
     needs = {"features": job_input.features, "timestamp": repeats == "latest" if repeats else job_input.job.predictions}
-    given = {ours: NONE for ours in wanted if not needs.get(ours, True)} | spec.columns
+    given = {ours: NONE for ours in wanted if not needs.get(ours, True) and ours not in kind.requires} | spec.columns
     if job_input.rating is not None:
         # A bare name keeps its column's type, and so its checks.
         sql = job_input.rating.strip()
