@@ -19,6 +19,7 @@ from evaljob.execution import backends, graph, profiling
 from evaljob.execution.backends import Backend
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
+from evaljob.inputs.columns.list_ids import with_list_ids
 from evaljob.inputs.footers import WrongFooter
 from evaljob.inputs.listing import Given, Listing, list_inputs, refuse_changed
 from evaljob.inputs.readings import reading_of
@@ -105,6 +106,7 @@ def _compute(attempt: _Attempt, backend: Backend) -> tuple[dict[str, pl.DataFram
     datasets = without_unread_truth(
         profiling.open_inputs(attempt.listings, backend, workspace.scratch, rows_in(memory), attempt.wrong_footer)
     )
+    datasets = with_list_ids(job, datasets)
     plan = plan_evaluation(job, attempt.date, attempt.resolved.metrics, profiling.profile_inputs(datasets, backend))
     plan = replace(plan, notices=(*attempt.resolved.notices, *plan.notices))
     shard_plan = graph.plan_shards(plan, datasets, backend, memory)

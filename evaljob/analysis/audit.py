@@ -45,7 +45,7 @@ def _from_all_shards(
         if len(set(counts.grades)) > 1 and all(metric.threshold is None for metric in plan.metrics):
             fired[Rule.GRADED_WITHOUT_THRESHOLD, input, None] = counts.positive_ratings
         fired.update((Rule.RANKS_FROM_ZERO, input, layout.models[training]) for training in layout.ranked_from_zero)
-        for model in layout.models:
+        for model in {*layout.models} - {*plan.references}:
             if counts.short_lists[model] > counts.lists[model] / 2:
                 fired[Rule.SHORT_LISTS, input, model] = counts.short_lists[model]
             if input == "recommendations" and not counts.matched[model]:

@@ -11,13 +11,13 @@ from evaljob.analysis.exposure import over_all_lists
 from evaljob.analysis.measurements import Measurements, RankSums, SummaryKey
 from evaljob.analysis.pairing import Pairing
 from evaljob.kernels.arrays import Array
+from evaljob.kernels.seeded import seeded_numbers
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import EvaluationPlan, Family
 from evaljob.stats import designs, verdicts
 from evaljob.stats.seeds import Seeds, mean_over_seeds, over_seeds
 from evaljob.stats.summary import Sample, rank, summarise
 from evaljob.stats.test_input import TestInput
-from evaljob.stats.within_user import seeded_numbers
 
 
 @dataclass(frozen=True)

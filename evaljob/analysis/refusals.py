@@ -12,7 +12,7 @@ from evaljob.scoring.audit import InputCounts
 
 _MOST_FOLDS = 100  # ten times tenfold
 _NOBODY = {
-    "recommendations": "No user in [truth] has a relevant item. Check `threshold` and `where`.",
+    "recommendations": "No user in [truth] has a relevant item. Check `threshold`, `where` and `exclude`.",
     "predictions": "There is no row that all models predict. Check the ids in [predictions], and `where`.",
 }
 
@@ -21,6 +21,12 @@ def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
     for family in plan.families:
         if not measured.audit.inputs[family.input].users:
             raise InputError(_NOBODY.get(family.input, f"[{family.input}] has no rows. Check `where`."))
+    lists = measured.audit.inputs["recommendations"]
+    if plan.has_several_lists and (unmatched := [model for model in +lists.matched if not lists.lists[model]]):
+        raise InputError(
+            f"No list of model {min(unmatched)!r} has a list_id of truth. If that column does not tie a list to its "
+            'truth, set columns = { list_id = "" } in [truth].'
+        )
     if spec := plan.job.scores:
         if spec.missing is None:
             _refuse_many_nulls(plan, measured.audit.inputs["scores"])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from evaljob.config.model import Job, Truth
-from evaljob.errors import InputError
 from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
@@ -11,11 +10,6 @@ from evaljob.notices import Notice
 
 def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) -> Iterator[Notice]:
     for input in (input for input in job.inputs if input not in read):
-        if input in ("users", "items") and job.inputs[input].where:
-            raise InputError(
-                f"[{input}] has a `where`, but no metric or segment reads [{input}], so it would leave nothing out. "
-                "Filter [truth] and [recommendations] instead, or remove it."
-            )
         yield Notice(input, "input_not_read", "No metric or segment needs this input, so it is not read.")
 
     lists = [metric for metric in metrics if metric.table != "ratings"]

@@ -9,6 +9,7 @@ from evaljob import limits, storage
 from evaljob.config.idle import idle_settings
 from evaljob.config.model import Job
 from evaljob.config.plugins import load_plugins
+from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, unknown
 from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.metrics import Metric, parse, plain_name
@@ -52,6 +53,8 @@ def resolve(job: Job) -> Resolved:
     inputs = {input for metric in metrics for input in _inputs_of(metric, job)} | ({"scores"} & set(job.inputs))
     train = provider_of("train", job.inputs)
     inputs |= set() if job.scores else {train}  # to audit it for leaks
+    inputs |= {input for input in ("users", "items") if input in job.inputs and job.inputs[input].where}
+    _check_use_of_train(job, metrics)
     for segment in job.segments:
         input = train if segment == "activity" and (train in job.inputs or not job.users) else "users"
         if input not in job.inputs:
@@ -81,6 +84,19 @@ def _check_inputs(job: Job) -> None:
         raise InputError("Wide [scores] hold one metric, with a column for each model. Give `metrics` one name.")
 
 
+def _check_use_of_train(job: Job, metrics: tuple[Metric, ...]) -> None:
+    for key in (key for key in ("exclude", "references") if getattr(job, key)):
+        if job.scores or provider_of("train", job.inputs) not in job.inputs:
+            raise InputError(f"`{key}` needs lists to score, and [train] or [events]. Add those, or remove it.")
+    if job.scores and job.items and job.items.where:
+        raise InputError("[scores] have no items for [items] where to remove. Remove it.")
+    if [*map(parse_reference, job.references)]:
+        if job.log:
+            raise InputError("A [log] holds only what was shown, so `references` cannot be scored on it. Remove it.")
+        if not any(metric.k for metric in metrics):
+            raise InputError("References are as long as the largest cutoff, and no metric has one. Add ndcg@10, say.")
+
+
 def _check_tests(job: Job) -> None:
     for kind, known in (("pairwise", designs.PAIRWISE), ("omnibus", designs.OMNIBUS)):
         for test in getattr(job.statistics, kind) or ():
@@ -95,6 +111,8 @@ def _inputs_of(metric: Metric, job: Job) -> Iterable[str]:
         if need == "catalogue" and job.log and metric.table == "relevant":
             continue  # a log's lists are ranked among their own rows
         input = provider_of(("items" if job.items else "train") if need == "catalogue" else need, job.inputs)
+        if input not in job.inputs and need == "recommendations" and job.references:
+            continue
         if input not in job.inputs and need == "catalogue":
             raise InputError(f"The metric {metric.name} needs a catalogue. Add the table [items] or [train].")
         if input not in job.inputs:

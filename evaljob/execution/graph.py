@@ -76,7 +76,7 @@ def _count_items(sharding: Sharding, assignment: Assignment, shuffled: list[Shuf
 
 def _catalogue(sharding: Sharding, items: list[Fragment], counts: ItemCounts | None) -> Catalogue:
     listed = read.read(items, sharding.plan.inputs["items"]).frame() if items else None
-    return build_catalogue(listed, counts, items[0].source.name if items else "")
+    return build_catalogue(sharding.plan, listed, counts, items[0].source.name if items else "")
 
 
 def _listed(catalogue: Catalogue) -> pl.Series:

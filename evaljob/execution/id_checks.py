@@ -61,8 +61,9 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
     for family in plan.families:
         if "truth" in datasets:
             _against_truth(ids, family, audit)
-        if "list" in DECLARED[family.input].serves and datasets[family.input].fragments:
+        if "list" in DECLARED[family.input].serves and family.input in datasets and datasets[family.input].fragments:
             needs = {"items" if need == "catalogue" else need for metric in family.metrics for need in metric.needs}
+            needs |= {*["train"] * bool(plan.job.exclude), *["items"] * plan.filters("items")}
             for input in ("train", "items", "previous"):
                 if input in needs and input in datasets and datasets[input].fragments:
                     _against_side_table(ids, family, input, audit)
@@ -73,7 +74,7 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
         )
         raise InputError(
             f"{theirs.file} has none of the {train.users_sought:,} evaluated users. {theirs.unlike(ours)} "
-            "If all users are new, drop `seen` and `activity`."
+            "If all users are new, drop `seen`, `exclude` and `activity`."
         )
 
 

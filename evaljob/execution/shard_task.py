@@ -9,6 +9,7 @@ from evaljob.execution import per_user, value_counts
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shuffle import ShuffleFile
 from evaljob.kernels.arrays import Array
+from evaljob.kernels.seeded import seeded_numbers
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import EvaluationPlan, Family
 from evaljob.plan.shards import Sharding
@@ -23,7 +24,6 @@ from evaljob.scoring.user_values import UserValues
 from evaljob.stats import user_arrays
 from evaljob.stats.summary import add, allowing_nan, histogram_of, summarise
 from evaljob.stats.user_arrays import Completeness, Overlap, by_training
-from evaljob.stats.within_user import seeded_numbers
 
 SCORERS = {
     "recommendations": score_recommendations,
@@ -92,9 +92,10 @@ def _measure(
 def _completeness(
     metric: Metric, scored: UserValues, trainings: int, segments: dict[int, Array | None]
 ) -> dict[int, Completeness]:
-    given = scored.served if scored.listed is None else scored.listed
-    given = pl.repeat(True, trainings * len(scored.users), eager=True) if given is None else given
-    has_value = given.cast(pl.Boolean) if metric.kind == "global" else scored.values[metric.name][:, 0].is_not_null()
-    rows, with_value = by_training(given, trainings), by_training(has_value, trainings)
+    covered = scored.served if scored.covered is None else scored.covered
+    covered = pl.repeat(True, trainings * len(scored.users), eager=True) if covered is None else covered
+    has_value = covered if metric.kind == "global" else scored.values[metric.name][:, 0].is_not_null()
+    listed = covered if scored.listed is None else scored.listed.clip(0, metric.k)
+    amounts = [by_training(column, trainings) for column in (covered, has_value, listed)]
     is_eligible = scored.eligible[metric.name].to_numpy() if scored.eligible else None
-    return {at: Completeness.of(rows, with_value, is_eligible, metric.k, users) for at, users in segments.items()}
+    return {at: Completeness.of(amounts, is_eligible, users) for at, users in segments.items()}

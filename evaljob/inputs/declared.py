@@ -66,7 +66,7 @@ class InputKind:
 
 DECLARED = {
     "truth": InputKind(
-        ("user_id", "item_id", "rating", "timestamp", "fold"),
+        ("user_id", "item_id", "rating", "timestamp", "list_id", "fold"),
         requires=("user_id", "item_id"),
         aliases={"rating": f"label rel | score {_GRADES}"},
         trec="qrels",
@@ -86,7 +86,9 @@ DECLARED = {
         serves=("ratings",),
         has_evaluated_users=True,
     ),
-    "train": InputKind(("user_id", "item_id", "fold"), ("user_id", "item_id"), trec="qrels", is_read_on_demand=True),
+    "train": InputKind(
+        ("user_id", "item_id", "timestamp", "fold"), ("user_id", "item_id"), trec="qrels", is_read_on_demand=True
+    ),
     "items": InputKind(("item_id", "features"), requires=("item_id",)),
     "users": InputKind(("user_id",), requires=("user_id",), has_segments=True, is_read_on_demand=True),
     "previous": InputKind(

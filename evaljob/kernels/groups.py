@@ -97,6 +97,10 @@ class Groups:
     def filter_rows(self, is_kept: pl.Series) -> Self:
         return self if is_kept.all() else self.only(np.flatnonzero(is_kept.to_numpy()))
 
+    def counts(self, flags: pl.Series) -> pl.Series:
+        """For each group, how many of its rows have the flag."""
+        return pl.Series(np.add.reduceat(flags.to_numpy(), self.starts, dtype=np.int64))
+
     def first_rows(self) -> Self:
         return self if len(self) == self.height else self.only(self.starts)
 
@@ -180,7 +184,7 @@ class Groups:
 
     def only(self, rows: Array) -> Self:
         """Only these rows, in ascending order; a group that has none of them is dropped."""
-        lengths = np.bincount(self.group_of_row.take(rows), minlength=len(self))
+        lengths = arrays.lengths_of(np.searchsorted(rows, self.starts), len(rows))
         return self.reordered(rows)._with_lengths(kept := np.flatnonzero(lengths), lengths.take(kept))
 
     def _with_lengths(self, groups: Array, lengths: Array) -> Self:

@@ -27,9 +27,22 @@ def index_in(known: pl.Series, wanted: pl.Series) -> pl.Series:
         return pl.Series(found).set(pl.Series(ids.take(found) != sought), None)
     if known.equals(wanted):
         return pl.Series(np.arange(len(known)))
-    numbered = known.to_frame("key").lazy().with_row_index()
-    joined = wanted.to_frame("key").lazy().join(numbered, "key", "left", maintain_order="left")
+    return _joined(known.to_frame("key"), wanted.to_frame("key"))
+
+
+def rows_in(known: pl.DataFrame, wanted: pl.DataFrame) -> pl.Series:
+    """The same for rows, by the columns of `known`."""
+    return index_in(known.to_series(), wanted[known.columns[0]]) if known.width == 1 else _joined(known, wanted)
+
+
+def _joined(known: pl.DataFrame, wanted: pl.DataFrame) -> pl.Series:
+    joined = wanted.lazy().join(known.lazy().with_row_index(), known.columns, "left", maintain_order="left")
     return joined.select(pl.col("index").cast(pl.Int64)).collect(engine="in-memory").to_series()
+
+
+def counting(lengths: pl.Series) -> pl.Series:
+    """0, 1, ... up to each length, end to end."""
+    return pl.Series(arrays.places(lengths.to_numpy()))
 
 
 def grid(first: range, second: int) -> tuple[pl.Series, pl.Series]:

@@ -50,6 +50,18 @@ class Ranking:
         repeats = later_rows(self.groups).to_numpy()
         return self._only(np.delete(np.arange(len(self.values)), repeats)) if len(repeats) else self
 
+    def without(self, is_removed: pl.Series) -> Self:
+        """Less these rows. Each other row rises by the number of removed ones above it."""
+        if not is_removed.any():
+            return self
+        rows = np.flatnonzero((~is_removed).to_numpy())
+        kept = self._only(rows)
+        if not self.is_ranked:
+            return kept
+        starts = self.groups.starts.take(self.groups.group_of(rows.take(kept.groups.starts)))
+        removed_above = rows - arrays.spans(starts, kept.groups.lengths)
+        return replace(kept, values=kept.values - removed_above.astype(kept.values.dtype))
+
     def filter(self, is_kept: pl.Series) -> Self:
         """Only these of the lists."""
         return self if is_kept.all() else self._only(np.flatnonzero(is_kept.to_numpy()[self.groups.group_of_row]))

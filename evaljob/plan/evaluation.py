@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob.config import Job
+from evaljob.config.references import Reference, parse_reference
 from evaljob.config.resolve import find_metric
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import Training
@@ -94,6 +95,19 @@ class EvaluationPlan:
     @property
     def units_are_seeds(self) -> bool:
         return any(spec.units_are_seeds for spec in self.specs.values())
+
+    @cached_property
+    def references(self) -> dict[str, Reference]:
+        return {one.name: one for one in map(parse_reference, self.job.references)}
+
+    @property
+    def has_several_lists(self) -> bool:
+        """Whether truth, like the lists, tells a user's lists apart."""
+        return "truth" in self.inputs and "list_id" in self.inputs["truth"].labels
+
+    def filters(self, input: str) -> bool:
+        """Whether the `where` of [users] or [items] chooses among them."""
+        return input in self.inputs and self.job.inputs[input].where is not None
 
     def family_of(self, metric: Metric) -> Family:
         return next(family for family in self.families if metric in family.metrics)

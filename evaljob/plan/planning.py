@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evaljob import limits
 from evaljob.config import Input, Job, Truth
+from evaljob.config.references import parse_reference
 from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning
@@ -46,6 +47,7 @@ def plan_evaluation(
     job: Job, date: datetime.date, metrics: tuple[Metric, ...], datasets: dict[str, Dataset]
 ) -> EvaluationPlan:
     metrics = score_metrics(job, datasets["scores"]) if job.scores else metrics
+    datasets = _with_references(job, datasets)
     families = tuple(_families(job, metrics, datasets))
     folds, segments = _folds(datasets), _segments(job, datasets)
     whole, fragments = sum((one.profile for one in datasets.values()), InputProfile()), fragments_of(datasets)
@@ -84,6 +86,19 @@ def plan_evaluation(
     )
     _check(plan, datasets)
     return replace(plan, typical_rating=_typical_rating(datasets)) if "centred_actual" in plan.columns else plan
+
+
+def _with_references(job: Job, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
+    """To the plan they are models of [recommendations] that have no files."""
+    if not (names := {parse_reference(text).name for text in job.references}):
+        return datasets
+    lists = datasets.get("recommendations", Dataset([], [], frozenset(), has_rows=False))
+    if both := {model for model in (*_seeds(lists), *lists.empty_models) if model.lower() in names}:
+        raise InputError(
+            f"{min(both)!r} is both a model in [recommendations] and one of `references`. Rename the model, or "
+            "remove the reference."
+        )
+    return datasets | {"recommendations": replace(lists, empty_models=lists.empty_models | names)}
 
 
 def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> tuple[float, ...]:
@@ -245,6 +260,11 @@ def _check(plan: EvaluationPlan, datasets: dict[str, Dataset]) -> None:
             raise InputError(
                 f"{gate.metric} has no value for each user to test, so its gate takes at_least, at_most or max_drop."
             )
+    if plan.has_several_lists and "previous" in plan.inputs:
+        raise InputError(
+            "Temporal metrics need one list for each user, but truth and the lists have a list_id. Drop those metrics, "
+            f"or set {mapping('list_id', '')} in [truth] and choose one list with `where`."
+        )
     predictions = datasets.get("predictions")
     if predictions and not predictions.has("user_id") and len(plan.inputs["predictions"].trainings) > 1:
         raise InputError(

@@ -157,17 +157,20 @@ def make_plan(
 
 
 def _model_batches(plan: EvaluationPlan, datasets: dict[str, Dataset], shards: int, memory: int) -> list[range]:
-    """A batch's models all have ranks or all have scores."""
+    """A batch's models all have ranks or all have scores. A reference is a batch of its own."""
     rows, inputs = Counter[int | None](), [input for input in datasets if DECLARED[input].is_read_by_model]
     for input in inputs:
         for training, count in _rows_by_training(datasets[input]).items():
             rows[None if training is None else plan.inputs[input].number(training)] += count
-    scored = [plan.inputs[input].scored for input in inputs]
-    models = range(len(plan.inputs[inputs[0]].models) if inputs else 0)
+    models = plan.inputs["recommendations"].models if "recommendations" in plan.inputs else ()
+
+    def kind(training: int) -> object:
+        return plan.references.get(models[training]), [training in plan.inputs[input].scored for input in inputs]
+
     # Where files mix the models, each batch would decode them all again.
     most = math.inf if rows[None] > rows.total() / 2 else min(_BATCH, rows_in(memory)) * shards
     return [
         range(batch[0], batch[-1] + 1)
-        for _, alike in itertools.groupby(models, lambda model: [model in own for own in scored])
+        for _, alike in itertools.groupby(range(len(models)), kind)
         for batch in batches(alike, lambda model: rows[model], most)
     ]

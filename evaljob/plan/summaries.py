@@ -5,6 +5,7 @@ import itertools
 import re
 
 from evaljob.config import Job
+from evaljob.config.references import parse_reference
 from evaljob.inputs.listing import Dataset
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import Family
@@ -20,6 +21,9 @@ def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, D
     pairs = list(itertools.combinations(range(len(models)), 2))
     if statistics.baseline in models:
         pairs = [(at, models.index(statistics.baseline)) for at, one in enumerate(models) if one != statistics.baseline]
+        references = {parse_reference(text).name for text in job.references} & {*models}
+        own = [at for at, one in enumerate(models) if one not in references and one != statistics.baseline]
+        pairs += itertools.product(own, map(models.index, sorted(references - {statistics.baseline})))
     gated = dict.fromkeys((gate.model, rival) for gate in job.gates for rival in gate.rivals)
     return SummarySpec(
         len(models),

@@ -88,7 +88,11 @@ def _measurement(job: dict[str, Any], metric: str, root: str) -> list[object]:
     return [
         {_DAY.sub("{date}", posixpath.relpath(path, root)) for path in paths if {"truth", "log"} & inputs.keys()},
         {table: _DAY.sub("{date}", spec["where"]) for table, spec in inputs.items() if spec["where"]},
-        [job["ties"], *(truth.get(key) for key in ("columns", "threshold", "rating", "repeats"))],
+        [
+            job["ties"],
+            job.get("exclude") or None,
+            *(truth.get(key) for key in ("columns", "threshold", "rating", "repeats")),
+        ],
         [plain_name(text) for name, text in truth.get("ratios", {}).items() if plain_name(name) == metric],
         [spec["missing"] for spec in inputs.values() if spec.get("missing") not in (None, "drop", "refuse")],
     ]

@@ -12,7 +12,7 @@ from evaljob.metrics import Metric
 from evaljob.scoring.catalogue import Catalogue
 from evaljob.scoring.formulas import MetricValues, evaluate, totals
 from evaljob.scoring.hits import best_hits, hits_table, refuse_overflow
-from evaljob.scoring.lists import Lists, lengths_of
+from evaljob.scoring.lists import Batch, Lists, lengths_of
 from evaljob.scoring.relevant import Relevant, relevant_tables
 
 
@@ -28,6 +28,15 @@ def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Me
 def joined(parts: Sequence[MetricValues]) -> MetricValues:
     """The values of consecutive lists. The parts are emptied on the way, so that memory holds no second copy."""
     return {name: stacked(part.pop(name) for part in parts).rechunk() for name in list(parts[0])}
+
+
+def _items_left(batch: Batch) -> pl.Series | int:
+    """How many items each list could hold."""
+    context = batch.context
+    if "seen" not in context.plan.job.exclude:
+        return len(context.catalogue.ids)
+    seen = context.train_in_catalogue.items_of(batch.users).fill_null(0)
+    return len(context.catalogue.ids) - take(seen, batch.keys["user_index"])
 
 
 class Accuracy:
@@ -48,7 +57,7 @@ class Accuracy:
                 hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
                 shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
             else:
-                shown, catalogue = lists.last.clip(0, k), pl.lit(len(self.catalogue.ids))
+                shown, catalogue = lists.last.clip(0, k), pl.lit(_items_left(lists.batch))
             columns = pl.DataFrame({"truth_index": truth_index, "shown": shown}).with_columns(catalogue=catalogue)
             values |= joined([evaluate(metrics, table) for table in relevant_tables(self.relevant, hits, columns)])
         return values

@@ -1,13 +1,15 @@
 """What is known of the items over all users: which exist, how popular they are, and their features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
+from evaljob.config.references import Reference
 from evaljob.errors import InputError, counted, examples
 from evaljob.kernels.indexes import index_in, take
 from evaljob.kernels.similarity import UnitVectors
+from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.features import unit_vectors
 from evaljob.stats.summary import Additive, Sums
 
@@ -22,6 +24,7 @@ def natural_order(dtype: pl.DataType) -> list[pl.Expr]:
 class ItemCounts(Additive):
     items: Sums  # by item_id: `item_users` in train, and `held`, which is 0 if only lists name it
     activity: Sums  # by `length`, a number of items: the train `users` who had so many
+    recent: Sums | None = None  # by item_id and `day`: the train users who last had the item on that day
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Catalogue:
     features: UnitVectors | None = None
     train_users: int = 0
     typical_activity: int = 0  # the median number of a train user's items
+    pools: dict[str, pl.Series] = field(default_factory=dict)  # by reference: the items that it lists, in order
 
     @classmethod
     def empty(cls) -> Self:
@@ -48,8 +52,10 @@ class Catalogue:
         return self.ids.filter(self.columns["in_catalogue"].head(-1))
 
 
-def build_catalogue(listed: pl.DataFrame | None, counts: ItemCounts | None, files: str) -> Catalogue:
-    """`listed` are the rows of [items]."""
+def build_catalogue(
+    plan: EvaluationPlan, listed: pl.DataFrame | None, counts: ItemCounts | None, files: str
+) -> Catalogue:
+    """`listed` are the rows of [items] that pass its `where`."""
     parts, features, users = [], None, pl.col("item_users")
     if listed is not None:
         listed = _one_row_each(listed, files)
@@ -63,12 +69,26 @@ def build_catalogue(listed: pl.DataFrame | None, counts: ItemCounts | None, file
     items = (
         items.group_by("item_id")
         .agg(users.sum(), pl.col("in_catalogue", "has_features").any(), pl.col("vector").max())
+        .filter(pl.col("in_catalogue") | (not plan.filters("items")))
         .sort(-users, *natural_order(items["item_id"].dtype))
     )
     other = items.clear(1).with_columns(item_users=pl.lit(0, pl.Int64), in_catalogue=False, has_features=False)
     rank = pl.when(users > 0).then(pl.int_range(1, pl.len() + 1)).otherwise(float("inf"))
     columns = pl.concat([items, other], rechunk=True).drop("item_id").with_columns(popularity_rank=rank)
-    return Catalogue(items["item_id"], columns, features, *(_activity(counts.activity.frame) if counts else ()))
+    if counts is None:
+        return Catalogue(items["item_id"], columns, features)
+    in_train = items.filter(users > 0).select("item_id")
+    pools = {one.name: _pool(one, in_train, counts) for one in plan.references.values() if one.kind != "repeat"}
+    return Catalogue(items["item_id"], columns, features, *_activity(counts.activity.frame), pools)
+
+
+def _pool(reference: Reference, popular: pl.DataFrame, counts: ItemCounts) -> pl.Series:
+    by_id = natural_order(popular["item_id"].dtype)
+    if reference.kind == "trending" and counts.recent:
+        recent = counts.recent.frame.filter(pl.col("day") > pl.col("day").max() - reference.option)
+        recent = recent.group_by("item_id").agg(pl.col("users").sum()).join(popular, "item_id", "semi")
+        return recent.sort(-pl.col("users"), *by_id)["item_id"]
+    return (popular.sort(by_id) if reference.kind == "random" else popular)["item_id"]
 
 
 def _activity(activity: pl.DataFrame) -> tuple[int, int]:

@@ -32,7 +32,7 @@ class Earlier:
         index, day = previous.keys["list_index"], _days(previous.keys["date"], context.shard.files("previous"))
         precedes, number = number_pairs(index.set(day >= take(today, index).fill_null(0), None), day + 2**31)
         own = Batch(context, "previous", batch.users, batch.keys[precedes])
-        ranking = rank_lists(own, previous.with_keys(list_index=number), audited=False).without_ties
+        ranking = rank_lists(own, previous.with_keys(list_index=number), is_evaluated=False).without_ties
         has_earlier = spread(precedes.is_not_null(), precedes, len(batch))
         batch.fire(Rule.NO_EARLIER_LIST, ~has_earlier & (lists.last > 0))
         return cls(ranking, precedes, has_earlier)

@@ -48,6 +48,12 @@ def only_where(is_kept: pl.Series, values: MetricValues, otherwise: float | None
     return {name: frame.select_seq(kept) for name, frame in values.items()}
 
 
+def mean_by(values: pl.DataFrame, index: pl.Series, size: int) -> pl.DataFrame:
+    """Over the rows that are not null."""
+    sums = sums_by(values.fill_null(0).with_columns(lists=values.to_series().is_not_null()), index, size)
+    return sums.select(pl.when(pl.col("lists") > 0).then(pl.col(values.columns) / pl.col("lists")))
+
+
 def pooled_value(metric: Metric, sums: pl.DataFrame) -> pl.Series:
     """For each row of sums."""
     return finite(_select(sums.lazy(), {metric.name: metric.expression}).to_series())

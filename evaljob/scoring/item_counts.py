@@ -12,6 +12,7 @@ from evaljob.stats.summary import Sums
 def needs_item_counts(plan: EvaluationPlan) -> bool:
     wants_catalogue = _ranks_among_items(plan) or ("in_catalogue" in plan.columns and "items" not in plan.inputs)
     wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in plan.columns - {"seen"})
+    wants_popularity |= any(reference.kind != "repeat" for reference in plan.references.values())
     return wants_catalogue or wants_popularity or ("train" in plan.inputs and "activity" in plan.job.segments)
 
 
@@ -31,4 +32,14 @@ def count_items(context: Context) -> ItemCounts:
         parts.append(items.with_columns(item_users=0, held=0))
     items = pl.concat(part.cast({"item_users": pl.Int64, "held": pl.Int64}) for part in parts)
     activity = lengths.value_counts(name="users").cast(pl.Int64)
-    return ItemCounts(Sums.of(items, ("item_id",)), Sums(activity, ("length",)))
+    return ItemCounts(Sums.of(items, ("item_id",)), Sums(activity, ("length",)), _recent(context))
+
+
+def _recent(context: Context) -> Sums | None:
+    """The last days of this shard's train rows include all that it has of the last days of the whole."""
+    days = max((one.option for one in context.plan.references.values() if one.kind == "trending"), default=0)
+    if not days:
+        return None
+    day = pl.col("timestamp").dt.date().to_physical().alias("day")
+    rows = context.train.groups.rows.lazy().select("item_id", day).filter(pl.col("day") > pl.col("day").max() - days)
+    return Sums(rows.group_by("item_id", "day").agg(users=pl.len().cast(pl.Int64)).collect(), ("item_id", "day"))

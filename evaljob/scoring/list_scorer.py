@@ -35,6 +35,7 @@ class ListScorer:
         self.segments = segments
         self.levels = [Accuracy(metrics, relevant, context.catalogue) for metrics, relevant in levels]
         self.metrics = [metric for metrics, _ in levels for metric in metrics]
+        self.deepest = max((metric.k for metric in self.metrics if metric.k), default=None)
         self.exposure: dict[int | None, Exposure] = {}  # by cutoff
 
     def score(self, lists: Lists, is_described: pl.Series, earlier: Earlier | None = None) -> MetricValues:
@@ -51,20 +52,18 @@ class ListScorer:
             values |= evaluate(metrics, list_table(lists, top(k), k, earlier, wanted))
         for k in by_cutoff(self.metrics, "exposure"):
             self.exposure[k] = add(self.exposure.get(k), count_exposure(batch, top(k), k, self.segments, is_described))
-        _audit_lists(lists, max((metric.k for metric in self.metrics if metric.k), default=None))
+        _audit_lists(lists, self.deepest)
         _audit_items(lists)
         return values
 
 
 def _audit_lists(lists: Lists, deepest: int | None) -> None:
     batch, has_items = lists.batch, lists.last > 0
-    batch.counts.lists += batch.by_model(has_items)
     batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
-    batch.fire(Rule.USERS_WITHOUT_LIST, ~has_items)
-    if "train" in batch.context.plan.inputs:
+    if "train" in batch.context.plan.inputs and "seen" not in batch.context.plan.job.exclude:
         top = lists.without_ties.top(deepest)
         batch.counts.top_items += batch.by_model(lengths_of(top, len(batch)))
-        batch.counts.seen_items += batch.by_model(seen(batch, top), top.groups.column("list_index"))
+        batch.counts.seen_items += batch.by_model(top.groups.counts(seen(batch, top)), top.groups.keys["list_index"])
 
 
 def _audit_items(lists: Lists) -> None:
@@ -75,4 +74,4 @@ def _audit_items(lists: Lists) -> None:
     index = catalogue.index_of(groups.column("item_id")) if lacking else pl.Series()
     for rule, column in lacking.items():
         if (is_lacking := ~catalogue.column(column, index)).any():
-            batch.fire(rule, is_lacking, groups.column("list_index"))
+            batch.fire(rule, groups.counts(is_lacking), groups.keys["list_index"])

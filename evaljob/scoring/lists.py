@@ -18,12 +18,12 @@ from evaljob.kernels.indexes import spread, sums_by, take
 from evaljob.kernels.ranking import Ranking
 from evaljob.scoring.audit import InputCounts
 from evaljob.scoring.catalogue import natural_order
-from evaljob.scoring.context import Context
+from evaljob.scoring.context import Context, any_of
 from evaljob.scoring.rules import Rule
 
 CHOOSE_ONE = (
     "That means several lists for one user. Choose one with `where` or with {date} in the path, "
-    "or evaluate them all as a [log]."
+    "or score each on its own truth: give truth and the lists a column list_id."
 )
 
 
@@ -70,6 +70,7 @@ class Lists:
     batch: Batch
     ranking: Ranking  # of the lists that have items
     last: pl.Series  # each list's last position, or 0
+    is_given: pl.Series  # whether the model gave the list, even if all its items are excluded
 
     @cached_property
     def lengths(self) -> pl.Series:
@@ -88,10 +89,11 @@ def lengths_of(ranking: Ranking, lists: int) -> pl.Series:
     return spread(ranking.groups.keys["length"], ranking.groups.keys["list_index"], lists)
 
 
-def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
-    """`groups` have the key `list_index`; those where it is null are left out."""
+def rank_lists(batch: Batch, groups: Groups, *, is_evaluated: bool = True) -> Lists:
+    """`groups` have the key `list_index`; those where it is null are left out. Earlier lists stay whole."""
     plan, groups = batch.context.plan, groups.merged("list_index")
     index = groups.keys["list_index"]
+    is_given = spread(index.is_not_null(), index, len(batch))
     if IS_FIRST_ITEM in groups:
         _refuse_several_rows(batch, groups)
     given = Ranking.of(groups)
@@ -101,18 +103,33 @@ def rank_lists(batch: Batch, groups: Groups, *, audited: bool = True) -> Lists:
         _refuse_rival_order(batch, given.groups)
     if given.is_ranked and (from_zero := plan.inputs[batch.input].ranked_from_zero):
         given = given.shifted(take(batch.keys["training"], index).is_in(from_zero))
-    ranking = given.without_repeats()
+    if is_evaluated:
+        batch.counts.lists += batch.by_model(is_given)
+        batch.fire(Rule.USERS_WITHOUT_LIST, ~is_given)
+        batch.fire(Rule.RANK_GAPS, given.last > groups.keys["length"], index)
+        given = without_excluded(batch, given)
+    ranking, index = given.without_repeats(), given.groups.keys["list_index"]
     last = given.last if given.is_ranked else ranking.last  # a repeat wastes its rank, but scores close up
     limits.enforce("positions in a list", int(last.max() or 0), "Cut the lists.")  # type: ignore[arg-type]
     as_trec = plan.job.ties == "trec"
-    if audited:
+    if is_evaluated:
         tied = ranking.ties["list_index"].unique()
         batch.fire(Rule.TIED_SCORES_AS_TREC if as_trec else Rule.TIED_SCORES, tied.is_not_null(), tied)
-        batch.fire(Rule.REPEATED_ITEMS, groups.keys["length"] - ranking.groups.keys["length"], index)
-        batch.fire(Rule.RANK_GAPS, last > groups.keys["length"], index)
+        batch.fire(Rule.REPEATED_ITEMS, given.groups.keys["length"] - ranking.groups.keys["length"], index)
     if as_trec:
         ranking = ranking.with_ties_cut([pl.col("item_id").cast(pl.String)], descending=True)
-    return Lists(batch, ranking, spread(last, index, len(batch)))
+    return Lists(batch, ranking, spread(last, index, len(batch)), is_given)
+
+
+def without_excluded(batch: Batch, ranking: Ranking) -> Ranking:
+    groups = ranking.groups
+    if not (batch.context.plan.job.exclude or batch.context.plan.filters("items")):
+        return ranking
+    users = take(batch.users, take(batch.keys["user_index"], groups.keys["list_index"]))
+    excluded = batch.context.excluded(groups, users)
+    for rule, is_excluded in excluded.items():
+        batch.fire(rule, groups.counts(is_excluded), groups.keys["list_index"])
+    return ranking.without(any_of(excluded))
 
 
 def _first_at_fault(batch: Batch, faults: pl.DataFrame) -> tuple[int, pl.DataFrame]:

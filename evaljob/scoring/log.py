@@ -5,8 +5,8 @@ import polars as pl
 from evaljob.kernels.indexes import distinct, index_in, number_pairs, sums_by, take
 from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import by_cutoff
-from evaljob.scoring.context import Context
-from evaljob.scoring.formulas import only_where
+from evaljob.scoring.context import Context, any_of
+from evaljob.scoring.formulas import mean_by, only_where
 from evaljob.scoring.interactions import once_each
 from evaljob.scoring.list_scorer import ListScorer, by_threshold
 from evaljob.scoring.lists import Batch, rank_lists
@@ -17,7 +17,7 @@ from evaljob.scoring.user_values import UserValues
 
 
 def score_log(family: Family, context: Context) -> UserValues:
-    log, groups = context.plan.job.log, context.shard.read("log")
+    log, groups = context.plan.job.log, context.read("log")
     assert log is not None
     keys, users = groups.keys, distinct([groups.keys["user_id"]])
     # A list is told by its row of the result, which stands for a training and a user, and by its id or else its date.
@@ -30,7 +30,10 @@ def score_log(family: Family, context: Context) -> UserValues:
     groups = groups.with_keys(list_index=list_index).merged("list_index")
     rated = once_each(groups, log.repeats or "max", context.shard.files("log"))
     rated = rated.with_keys(truth_index=rated.keys["list_index"])
-    context.audit_leakage("log", rated, take(users, take(lists["user_index"], rated.keys["truth_index"])))
+    user_of_list = take(users, lists["user_index"])
+    if excluded := context.excluded(rated, take(user_of_list, rated.keys["truth_index"])):
+        rated = rated.filter_rows(~any_of(excluded))
+    context.audit_leakage("log", rated, take(user_of_list, rated.keys["truth_index"]))
     if "seen" in context.plan.columns:
         context.expect_in_train(users)
     levels = []
@@ -49,9 +52,3 @@ def score_log(family: Family, context: Context) -> UserValues:
     means = {name: mean_by(frame, row, size) for name, frame in values.items()}
     served = sums_by(everyone.to_frame(), row, size).to_series() > 0
     return UserValues(users, means, scorer.segments, served=served, exposure=scorer.exposure)
-
-
-def mean_by(values: pl.DataFrame, index: pl.Series, size: int) -> pl.DataFrame:
-    """Over the rows that are not null."""
-    sums = sums_by(values.fill_null(0).with_columns(lists=values.to_series().is_not_null()), index, size)
-    return sums.select(pl.when(pl.col("lists") > 0).then(pl.col(values.columns) / pl.col("lists")))

@@ -23,14 +23,14 @@ from evaljob.stats.residuals import Residuals
 
 
 def score_predictions(family: Family, context: Context) -> UserValues:
-    plan, parts = context.plan, context.shard.read_by_training("predictions")
+    plan, parts = context.plan, context.read_by_training("predictions")
     has_truth = "truth" in plan.inputs
-    truth = context.truth("latest") if has_truth else _own_truth(parts)
+    truth = context.truth("latest") if has_truth else context.kept_of("predictions", _own_truth(parts))
     context.audit_leakage("truth" if has_truth else "predictions", truth.groups, truth.user_of_group)
     predictions = list(_in_order_of(truth, parts, context))
     groups, predictions, covered = _without_missing(truth, predictions, context)
 
-    users, actual = take(truth.users, groups.keys["user_index"]), groups.column("rating").alias("actual")
+    users, actual = take(truth.users, groups.keys["owner"]), groups.column("rating").alias("actual")
     if any(metric.name == "mape" for metric in family.metrics):
         context.audit.fired[Rule.ZERO_ACTUAL, "truth", None] += int((actual == 0).sum())
     lists = pl.DataFrame({"rated": groups.keys["length"]})
@@ -45,7 +45,7 @@ def score_predictions(family: Family, context: Context) -> UserValues:
         )
         residuals += [Residuals.of(actual.to_numpy(), prediction.to_numpy())] if len(users) else []
     segments, digest = segments_of(users, context), truth.digest() if plan.folds else 0
-    return UserValues(users, joined(values), segments, listed=covered, residuals=residuals, digest=digest)
+    return UserValues(users, joined(values), segments, covered=covered, residuals=residuals, digest=digest)
 
 
 def _have_same_rows(first: Groups, second: Groups) -> bool:
@@ -94,7 +94,7 @@ def _rows_for(truth: Interactions, part: Groups, training: int, context: Context
 def _without_missing(
     truth: Interactions, predictions: list[pl.Series], context: Context
 ) -> tuple[Groups, list[pl.Series], pl.Series | None]:
-    """The rows to score, their predictions and, if some are filled in, how many of each user's are the model's own."""
+    """The rows to score, their predictions and, if some are filled in, which users have any of the model's own."""
     assert context.plan.job.predictions is not None
     groups, missing = truth.groups, context.plan.job.predictions.missing
     user = groups.with_keys(user=pl.int_range(len(groups), eager=True))
@@ -119,7 +119,7 @@ def _without_missing(
     if not any(column.has_nulls() for column in predictions):
         return groups, predictions, None
     if missing != "common":
-        return groups, [column.fill_null(float(missing)) for column in predictions], pl.concat(own)
+        return groups, [column.fill_null(float(missing)) for column in predictions], pl.concat(own) > 0
     is_common = pl.select(pl.all_horizontal(column.is_not_null() for column in predictions)).to_series()
     return groups.filter_rows(is_common), [column.filter(is_common) for column in predictions], None
 

@@ -1,4 +1,6 @@
-"""Scoring each model's one list for each user, against truth."""
+"""Scoring the models' lists against truth: one for each user or, with `list_id`, several that are averaged."""
+
+from dataclasses import replace
 
 import polars as pl
 
@@ -6,13 +8,17 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.columns.names import NONE, mapping
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.groups import Groups
-from evaljob.kernels.indexes import grid, index_in, take
+from evaljob.kernels.indexes import distinct, grid, index_in, rows_in, sums_by, take
+from evaljob.metrics import Metric
 from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
+from evaljob.scoring.formulas import mean_by
+from evaljob.scoring.interactions import Interactions
 from evaljob.scoring.list_scorer import ListScorer, by_threshold
-from evaljob.scoring.lists import CHOOSE_ONE, Batch, rank_lists
+from evaljob.scoring.lists import CHOOSE_ONE, Batch, Lists, rank_lists
+from evaljob.scoring.references import reference_lists
 from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
@@ -20,83 +26,106 @@ from evaljob.scoring.user_values import UserValues
 
 
 def score_recommendations(family: Family, context: Context) -> UserValues:
-    plan, shard, truth = context.plan, context.shard, context.truth("max")
+    plan = context.plan
     assert plan.job.truth is not None
+    truth = context.truth("max", by_list=plan.has_several_lists)
     context.audit_leakage("truth", truth.groups, truth.user_of_group)
-    metrics = by_threshold(family.metrics, plan.job.truth.threshold)
-    rows = {threshold: relevant_rows(truth.groups, threshold) for threshold in metrics}
-    if None in rows:
-        count_grades(rows[None], context.audit.inputs["truth"])
-
-    # The users of the lowest threshold include those of the others.
-    evaluated = max(rows.values(), key=len).keys["user_index"].sort()
-    users, user_of_truth = take(truth.users, evaluated), index_in(evaluated, pl.int_range(len(truth.users), eager=True))
-    context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = len(truth.users) - len(users)
-    if "seen" in plan.columns:
+    owners, levels = _relevant(truth, by_threshold(family.metrics, plan.job.truth.threshold), context)
+    users = distinct([owners["user_id"]])
+    context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = truth.users.n_unique() - len(users)
+    if "seen" in plan.columns or plan.job.exclude:
         context.expect_in_train(users)
-    levels = [
-        (
-            metrics[threshold],
-            Relevant(own.with_keys(truth_index=take(user_of_truth, own.keys["user_index"])), len(users)),
-        )
-        for threshold, own in rows.items()
-    ]
-    scorer, values, lengths = ListScorer(context, levels, segments_of(users, context)), [], []
 
-    def with_list_index(groups: Groups, in_truth: pl.Series, trainings: range) -> pl.DataFrame:
-        first = (groups.keys["training"].cast(pl.Int64) - trainings.start) * len(users)
-        return groups.keys.with_columns(list_index=first + take(user_of_truth, in_truth))
+    scorer, values, coverage = ListScorer(context, levels, segments_of(users, context)), [], []
+    user_of_owner = index_in(users, owners["user_id"])
+    for trainings in context.shard.batches:
+        training, owner = grid(trainings, owners.height)
+        keys = pl.DataFrame({"training": training, "user_index": take(user_of_owner, owner), "truth_index": owner})
+        batch = Batch(context, "recommendations", users, keys)
+        if reference := plan.references.get(family.trainings[trainings.start].model):
+            lists, earlier = reference_lists(reference, batch, scorer.deepest or 0), None
+        else:
+            lists, earlier = _read_lists(batch, trainings, owners, truth.users)
+        found = scorer.score(lists, take(levels[0][1].counts, owner) > 0, earlier)
+        given = pl.DataFrame({"covered": lists.is_given, "listed": lists.lengths})
+        if plan.has_several_lists:
+            rows = (training - trainings.start) * len(users) + keys["user_index"], len(trainings) * len(users)
+            found = {name: mean_by(frame, *rows) for name, frame in found.items()}
+            given = mean_by(given, *rows)
+        values.append(found)
+        coverage.append(given)
 
-    for trainings in shard.batches:
-        training, user = grid(trainings, len(users))
-        keys = pl.DataFrame({"training": training, "user_index": user, "truth_index": user})
-        batch, groups = Batch(context, "recommendations", users, keys), shard.read("recommendations", trainings)
-        in_truth = index_in(truth.users, groups.keys["user_id"])
-        for label in ("date", "list_id"):
-            _refuse_several_lists(batch, groups.keys, label)
-        _count_users(batch, groups.keys, in_truth.is_not_null())
-        current = with_list_index(groups, in_truth, trainings)
-        lists, earlier = rank_lists(batch, groups.with_keys(list_index=current["list_index"])), None
-        if "previous" in plan.inputs:
-            previous = shard.read("previous", trainings)
-            keys = with_list_index(previous, index_in(truth.users, previous.keys["user_id"]), trainings)
-            earlier = Earlier.of(lists, current, Groups(keys, previous.source, previous.order))
-        values.append(scorer.score(lists, take(levels[0][1].counts, user) > 0, earlier))
-        lengths.append(lists.lengths.to_frame())
-
-    listed = stacked(lengths).to_series()
-    eligible = {metric.name: relevant.counts > 0 for own, relevant in levels for metric in own if len(levels) > 1}
-    digest = truth.digest() if plan.folds else 0
+    eligible = {
+        metric.name: sums_by(relevant.counts.to_frame(), user_of_owner, len(users)).to_series() > 0
+        for metrics, relevant in levels
+        for metric in metrics
+        if len(levels) > 1
+    }
+    covered, listed = stacked(coverage)
     return UserValues(
         users,
         joined(values),
         scorer.segments,
+        covered=covered.cast(pl.Boolean),
         listed=listed,
         eligible=eligible,
         exposure=scorer.exposure,
-        digest=digest,
+        digest=truth.digest() if plan.folds else 0,
     )
 
 
-def _count_users(batch: Batch, keys: pl.DataFrame, is_known: pl.Series) -> None:
-    models = batch.context.plan.inputs[batch.input].models
-    batch.counts.matched.update(models[training] for training in keys["training"].filter(is_known).unique())
-    if not is_known.all():
-        for training, count in (
-            keys.filter(~is_known).group_by("training").agg(pl.col("user_id").n_unique()).iter_rows()
-        ):
-            batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.input, models[training]] += count
-
-
-def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, label: str) -> None:
-    if label not in keys or keys.is_empty() or (keys[label] == keys[label].first()).all():
-        return
-    values = keys.group_by("training", "user_id").agg(pl.col(label).unique().sort().head(3))
-    if len(several := values.filter(pl.col(label).list.len() > 1).sort("training", "user_id")):
-        training = several["training"][0]
-        several = several.filter(training=training).drop("training")
-        raise InputError(
-            f"{batch.source_of(training)} has at least {counted(several.height, 'user')} under several values of "
-            f"{label!r}, such as {examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set "
-            f"{mapping(label, NONE)}."
+def _relevant(
+    truth: Interactions, metrics: dict[float | None, list[Metric]], context: Context
+) -> tuple[pl.DataFrame, list[tuple[list[Metric], Relevant]]]:
+    """The owners that are evaluated, and each threshold's metrics with their relevant items."""
+    rows = {threshold: relevant_rows(truth.groups, threshold) for threshold in metrics}
+    if None in rows:
+        count_grades(rows[None], context.audit.inputs["truth"])
+    evaluated = max(rows.values(), key=len).keys["owner"].sort()  # the lowest threshold's include the others'
+    levels = [
+        (
+            metrics[threshold],
+            Relevant(own.with_keys(truth_index=index_in(evaluated, own.keys["owner"])), len(evaluated)),
         )
+        for threshold, own in rows.items()
+    ]
+    return truth.owners[evaluated], levels
+
+
+def _read_lists(
+    batch: Batch, trainings: range, owners: pl.DataFrame, users_of_truth: pl.Series
+) -> tuple[Lists, Earlier | None]:
+    def read(input: str) -> Groups:
+        groups = batch.context.read(input, trainings)
+        first = (groups.keys["model"].cast(pl.Int64) - trainings.start) * owners.height
+        return replace(groups, keys=groups.keys.with_columns(list_index=first + rows_in(owners, groups.keys)))
+
+    groups = read("recommendations")
+    _refuse_several_lists(batch, groups.keys, owners.columns)
+    _count_users(batch, groups.keys, users_of_truth)
+    lists = rank_lists(batch, groups.with_keys(list_index=groups.keys["list_index"]))
+    return lists, Earlier.of(lists, groups.keys, read("previous")) if "previous" in batch.context.plan.inputs else None
+
+
+def _count_users(batch: Batch, keys: pl.DataFrame, users_of_truth: pl.Series) -> None:
+    models, unscored = batch.context.plan.inputs[batch.input].models, keys.filter(pl.col("list_index").is_null())
+    strangers = unscored.filter(~pl.col("user_id").is_in(users_of_truth.implode())) if unscored.height else unscored
+    for training, count in keys["model"].value_counts().iter_rows():
+        own = strangers["user_id"].filter(strangers["model"] == training)
+        batch.counts.matched[models[training]] += count - len(own)
+        batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.input, models[training]] += own.n_unique()
+
+
+def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, owner: list[str]) -> None:
+    for label in (label for label in ("date", "list_id") if label in keys and label not in owner):
+        if keys.is_empty() or (keys[label] == keys[label].first()).all():
+            continue
+        values = keys.group_by("model", *owner).agg(pl.col(label).unique().sort().head(3))
+        if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", *owner)):
+            training = several["model"][0]
+            several = several.filter(model=training).drop("model")
+            raise InputError(
+                f"{batch.source_of(training)} has at least {counted(several.height, 'user')} under several values of "
+                f"{label!r}, such as {examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set "
+                f"{mapping(label, NONE)}."
+            )

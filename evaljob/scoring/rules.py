@@ -36,6 +36,9 @@ class Rule(Enum):
     )
     BASELINE_ABSENT = "warning", "The baseline is not among the models, so all pairs are tested."
     USERS_MISSING_A_MODEL = ("note", "Users who lack some model are left out of its tests, and of those of all models.")
+    USERS_FILTERED = "note", "Users who do not pass [users] where, or are not in [users], are not evaluated."
+    ITEMS_FILTERED = "note", "Items that do not pass [items] where, or are not in [items], are removed."
+    SEEN_EXCLUDED = "note", "Items that the user had in train are removed."
     USERS_WITHOUT_RELEVANT = "note", "Users without a relevant item are not evaluated on lists."
     USERS_NOT_IN_TRUTH = "note", "The lists of users who are not in truth are not evaluated."
     LISTS_WITHOUT_RELEVANT = "note", "Lists with nothing relevant score 0."

@@ -41,12 +41,11 @@ def line_up_scores(family: Family, context: Context) -> UserValues:
 
 def _rows_by_training(family: Family, context: Context) -> list[pl.DataFrame]:
     """Each has user_id, and the scores under their own names."""
-    shard = context.shard
-    if "training" in context.plan.inputs["scores"].labels:
+    if "model" in context.plan.inputs["scores"].labels:
         names = (name for name in context.plan.inputs["scores"].columns if name.startswith(VALUE))
         scores = [pl.col(name).alias(name.removeprefix(VALUE)) for name in names]
-        return [part.frame().select("user_id", *scores) for part in shard.read_by_training("scores")]
-    wide, [metric] = shard.read("scores").frame(), family.metrics
+        return [part.frame().select("user_id", *scores) for part in context.read_by_training("scores")]
+    wide, [metric] = context.read("scores").frame(), family.metrics
     return [
         (wide if seed is None else wide.filter(seed=seed)).select("user_id", pl.col(VALUE + model).alias(metric.name))
         for model, seed in family.trainings

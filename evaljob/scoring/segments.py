@@ -22,7 +22,7 @@ def segments_of(users: pl.Series, context: Context) -> list[pl.Series]:
 
 
 def _attributes(users: pl.Series, context: Context) -> pl.DataFrame:
-    rows = context.shard.read("users").frame()
+    rows = context.attributes.clone()
     if rows["user_id"].n_unique() < rows.height:
         rows = rows.unique()
         if len(repeated := rows["user_id"].filter(rows["user_id"].is_duplicated()).unique().sort()):

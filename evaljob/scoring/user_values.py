@@ -11,13 +11,14 @@ from evaljob.stats.residuals import Residuals
 
 @dataclass(frozen=True)
 class UserValues:
-    """`values`, `served` and `listed` have a row for each user under the first training, then under the next."""
+    """`values`, `served`, `covered` and `listed` have a row for each user under the first training, then under the next."""
 
     users: pl.Series
     values: MetricValues
     segments: list[pl.Series]  # for each way of segmenting, each user's segment
     served: pl.Series | None = None  # where models need not share their users
-    listed: pl.Series | None = None  # how many items the model gave, where a user without any is scored too
+    covered: pl.Series | None = None  # whether the model gave the user anything, where they are scored either way
+    listed: pl.Series | None = None  # the length of the list
     eligible: dict[str, pl.Series] = field(default_factory=dict)  # by metric, its users, if thresholds differ
     exposure: dict[int | None, Exposure] = field(default_factory=dict)  # by cutoff
     residuals: list[Residuals] = field(default_factory=list)  # for each training

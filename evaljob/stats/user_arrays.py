@@ -72,8 +72,8 @@ class Completeness(Additive):
     listed: Array  # its rows within the cutoff
 
     @classmethod
-    def of(cls, rows: Array, has_value: Array, is_eligible: Array | None, k: int | None, users: Array | None) -> Self:
-        """`rows` and `has_value` are [training, user]."""
-        rows, has_value, is_eligible = (of_users(one, users) for one in (rows, has_value, is_eligible))
-        count = rows.shape[1] if is_eligible is None else int(is_eligible.sum())
-        return cls(count, (rows > 0).sum(axis=1), has_value.sum(axis=1), rows.clip(0, k).sum(axis=1))
+    def of(cls, amounts: list[Array], is_eligible: Array | None, users: Array | None) -> Self:
+        """`amounts` are those of the other fields, as [training, user]."""
+        amounts = [of_users(one, users) for one in amounts]
+        count = amounts[0].shape[1] if is_eligible is None else int(of_users(is_eligible, users).sum())
+        return cls(count, *(one.sum(axis=1) for one in amounts))

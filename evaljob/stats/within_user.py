@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evaljob.kernels.arrays import Array
+from evaljob.kernels.seeded import mixed
 from evaljob.stats.ranks import rounded
 
 _BLOCK_BYTES = 1 << 21  # of users at a time, so that they stay in the cache
@@ -102,24 +102,6 @@ def within_ranks(values: Array, decimals: int) -> Array:
     return sums
 
 
-def _mixed(bits: Array) -> Array:
-    """The output function of the SplitMix64 generator."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits
-
-
-def seeded_numbers(ids: pl.Series, seed: int) -> Array:
-    """A 64-bit number for each id, the same for 7 and "7". Polars' hash would change with its version."""
-    texts = ids.cast(pl.String) + "."  # so that none is empty
-    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
-    letters, starts = np.frombuffer(texts.str.join().item().encode(), np.uint8), lengths.cumsum() - lengths
-    places = (np.arange(len(letters)) - np.repeat(starts, lengths)).astype(np.uint64)
-    salt = _mixed(np.array([seed % 2**64], np.uint64))
-    return _mixed(np.add.reduceat(_mixed((places << np.uint64(8) | letters) + salt), starts))
-
-
 def flipped_sums(values: Array, units: Array, permutations: int) -> Array:
     """[flip, model]: the sum over users of a random sign × the value. Row 0 flips nothing.
 
@@ -132,7 +114,7 @@ def flipped_sums(values: Array, units: Array, permutations: int) -> Array:
     flipped = np.zeros((len(values), permutations))
     step = max(_BLOCK_BYTES // 8 // permutations, 16)
     for start in range(0, len(units), step):
-        bits = _mixed(units[start : start + step, None] + steps)
+        bits = mixed(units[start : start + step, None] + steps)
         flips = np.unpackbits(bits.view(np.uint8), axis=1, count=permutations)
         flipped += values[:, start : start + step] @ flips.astype(np.float64)
     plain = values.sum(axis=1)

@@ -9,11 +9,11 @@ from scipy import stats as scipy
 from stats.samples import assert_row, by_fold, compare, counted, paired, row, separate
 
 import evaljob
+from evaljob.kernels.seeded import seeded_numbers
 from evaljob.stats import verdicts
 from evaljob.stats.pairs import pairs_of
 from evaljob.stats.summary import Sample, SummarySpec, summarise
 from evaljob.stats.test_input import TestInput
-from evaljob.stats.within_user import seeded_numbers
 
 
 def hits(users, count):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from evaljob.config import Truth
+from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs.columns.names import NONE, could_be, in_sql, is_known, mapping, match, plain
 from evaljob.inputs.declared import provides
@@ -64,8 +65,13 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     """Refuses a file that lacks what the job must read."""
     spec, kind = job_input.spec, job_input.kind
     wanted = [ours for ours in kind.columns if ours != "model" or not job_input.is_wide]
-    repeats = spec.repeats if isinstance(spec, Truth) else None
-    needs = {"features": job_input.features, "timestamp": repeats == "latest" if repeats else job_input.job.predictions}
+    job, repeats = job_input.job, spec.repeats if isinstance(spec, Truth) else None
+    is_timed = job_input.input == "train" and any(parse_reference(one).needs_times for one in job.references)
+    needs = {
+        "features": job_input.features,
+        "timestamp": is_timed or ("rating" in wanted and (repeats == "latest" if repeats else job.predictions)),
+        "list_id": kind.has_models,  # truth's depends on the lists', and is chosen in list_ids.py
+    }
     given = {ours: NONE for ours in wanted if not needs.get(ours, True) and ours not in kind.requires} | spec.columns
     if job_input.rating is not None:
         # A bare name keeps its column's type, and so its checks.
@@ -78,6 +84,8 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
         _lists(choice)
     for column in (*kind.requires, *["features"] * ("features" in wanted and job_input.features)):
         choice.require(column)
+    if is_timed:
+        choice.require("timestamp")
     _list_ids(choice)
     if kind.has_arms:
         _arms(choice)
@@ -194,7 +202,7 @@ def _list_ids(choice: Choice) -> None:
     if choice.job_input.kind.has_several_lists:
         _rows(choice)
         choice.drop("date" if "list_id" in choice.found else "list_id")
-    elif "score" not in choice.found or "items" in choice.found:
+    elif ("score" not in choice.found or "items" in choice.found) and not choice.is_given("list_id"):
         choice.drop("list_id")  # the ranks or rows of a user's two lists clash, and are refused without it
 
 
