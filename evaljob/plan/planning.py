@@ -10,6 +10,7 @@ from evaljob.config.references import parse_reference
 from evaljob.config.resolve import find_metric
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning
+from evaljob.inputs.columns.names import mapping
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.listing import Dataset, fragments_of
@@ -67,7 +68,7 @@ def plan_evaluation(
             item_type,
             trainings,
             folds,
-            labels=_labels(one, is_wide=getattr(job.inputs[input], "wide", False)),
+            labels=_labels(one, is_wide=getattr(job.inputs.get(input, Input()), "wide", False)),
             timestamp_as_text=len({source.types.get("timestamp") for source in sources}) > 1,
             ranked_from_zero=_among(trainings, profile.rank_zero),
             columns=tuple(sources[0].columns) if sources else (),
@@ -75,7 +76,7 @@ def plan_evaluation(
             marks_lists=any(source.has("items") and source.has("score") for source in sources),
             has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
-            thresholds=_thresholds(job.inputs[input], metrics, one),
+            thresholds=_thresholds(job.inputs.get(input, Input()), metrics, one),
         )
     specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
     has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)

@@ -97,7 +97,7 @@ def _read_lists(
 ) -> tuple[Lists, Earlier | None]:
     def read(input: str) -> Groups:
         groups = batch.context.read(input, trainings)
-        first = (groups.keys["model"].cast(pl.Int64) - trainings.start) * owners.height
+        first = (groups.keys["training"].cast(pl.Int64) - trainings.start) * owners.height
         return replace(groups, keys=groups.keys.with_columns(list_index=first + rows_in(owners, groups.keys)))
 
     groups = read("recommendations")
@@ -110,8 +110,8 @@ def _read_lists(
 def _count_users(batch: Batch, keys: pl.DataFrame, users_of_truth: pl.Series) -> None:
     models, unscored = batch.context.plan.inputs[batch.input].models, keys.filter(pl.col("list_index").is_null())
     strangers = unscored.filter(~pl.col("user_id").is_in(users_of_truth.implode())) if unscored.height else unscored
-    for training, count in keys["model"].value_counts().iter_rows():
-        own = strangers["user_id"].filter(strangers["model"] == training)
+    for training, count in keys["training"].value_counts().iter_rows():
+        own = strangers["user_id"].filter(strangers["training"] == training)
         batch.counts.matched[models[training]] += count - len(own)
         batch.context.audit.fired[Rule.USERS_NOT_IN_TRUTH, batch.input, models[training]] += own.n_unique()
 
@@ -120,10 +120,10 @@ def _refuse_several_lists(batch: Batch, keys: pl.DataFrame, owner: list[str]) ->
     for label in (label for label in ("date", "list_id") if label in keys and label not in owner):
         if keys.is_empty() or (keys[label] == keys[label].first()).all():
             continue
-        values = keys.group_by("model", *owner).agg(pl.col(label).unique().sort().head(3))
-        if len(several := values.filter(pl.col(label).list.len() > 1).sort("model", *owner)):
-            training = several["model"][0]
-            several = several.filter(model=training).drop("model")
+        values = keys.group_by("training", *owner).agg(pl.col(label).unique().sort().head(3))
+        if len(several := values.filter(pl.col(label).list.len() > 1).sort("training", *owner)):
+            training = several["training"][0]
+            several = several.filter(training=training).drop("training")
             raise InputError(
                 f"{batch.source_of(training)} has at least {counted(several.height, 'user')} under several values of "
                 f"{label!r}, such as {examples(several.iter_rows())}. {CHOOSE_ONE} If they are one list, set "

@@ -11,7 +11,7 @@ from evaljob.stats.residuals import Residuals
 
 @dataclass(frozen=True)
 class UserValues:
-    """`values`, `served`, `covered` and `listed` have a row for each user under the first training, then under the next."""
+    """`values`, `served`, `covered` and `listed` have a row for each user under one training, then under the next."""
 
     users: pl.Series
     values: MetricValues

@@ -10,7 +10,6 @@ from metrics.worlds import (
     EXPOSURE,
     RATINGS,
     SIMILARITY,
-    assert_same,
     audit_of,
     evaluate,
     frames,
@@ -22,6 +21,7 @@ from metrics.worlds import (
     truth_of,
     values_of,
 )
+from same import assert_same
 
 import evaljob
 from evaljob import Input
@@ -85,7 +85,7 @@ def test_only_users_that_pass_where_are_evaluated_and_all_of_train_counts(seed, 
     assert_as_by_hand(
         results, world | {"truth": [row for row in world["truth"] if row["user_id"] in {*range(9)} - {4}]}, metrics
     )
-    assert audit_of(results)["users_filtered"] == 4
+    assert audit_of(results)["users_filtered"] == 4 + 4  # of truth, and of the predictions
     assert audit_of(results).get("users_not_in_truth", 0) <= 2  # the lists of user 1
 
 

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from metrics.worlds import assert_same, evaluate, lists_of, per_user_of, summary_of, truth_of
+from metrics.worlds import evaluate, lists_of, per_user_of, summary_of, truth_of
+from same import assert_same
 from scipy import stats
 
 import evaljob

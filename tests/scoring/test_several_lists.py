@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from metrics.worlds import assert_same, evaluate, frames, per_user_of, random_world, table
+from metrics.worlds import evaluate, frames, per_user_of, random_world, table
+from same import assert_same
 
 import evaljob
 
