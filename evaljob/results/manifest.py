@@ -60,6 +60,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     job: dict[str, Any]  # not a Job, whose keys change between versions
     readings: list[Reading] = []
     models: list[str]
+    tables: list[str] = msgspec.field(
+        default_factory="summary pairwise omnibus audit gates bins residuals holdout".split
+    )
     design: dict[str, Any]
     metrics: dict[str, MetricDescription]
     versions: dict[str, str]

@@ -93,7 +93,8 @@ def read_table(run: str, name: str) -> pl.DataFrame:
 
 def open_run(run: str) -> Results:
     manifest = read_manifest(run)
-    return results_of({name: read_table(run, name) for name in SCHEMAS}, manifest, scan_per_user(run, manifest), run)
+    tables = {name: read_table(run, name) if name in manifest.tables else SCHEMAS[name].to_frame() for name in SCHEMAS}
+    return results_of(tables, manifest, scan_per_user(run, manifest), run)
 
 
 def results_of(

@@ -65,6 +65,7 @@ class Moments:
         return cls(own.n, np.dstack([own.origin, origin]), np.dstack([own.offset, offset]), products)
 
     def __add__(self, other: Self) -> Self:
+        """By Chan's formula: the products gain a term for the gap between the two means."""
         n = self.n + other.n
         origin = np.where(self.n[..., None] > 0, self.origin, other.origin)
         gap = (other.origin - origin) + (other.offset - self.offset)

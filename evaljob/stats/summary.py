@@ -236,6 +236,7 @@ def summarise_complete(sample: Sample, comparable: Array, spec: SummarySpec) -> 
 
 
 def _summarise_incomplete(sample: Sample, spec: SummarySpec) -> Incomplete:
+    """Signs are flipped on each pair's differences, after a row of zeros that flipped_sums measures them from."""
     pairs, values = Moments.of_pairs(sample.variables), sample.values
     if sample.sums is not None:
         return Incomplete(pairs)

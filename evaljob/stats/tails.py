@@ -18,7 +18,7 @@ def _floats(*values: Any) -> list[Array]:
 def _log_beta(p: Array, a: Array, b: Array, odds: Array) -> Array:
     """log p, where p is the regularised incomplete beta function at x = 1 / (1 + odds)."""
     result: Array = np.log(p)
-    far = (p < _TINY) & np.isfinite(odds)
+    far = (p < _TINY) & np.isfinite(odds)  # where p underflows, its continued fraction gives the logarithm
     if far.any():
         a, b, odds = a[far], b[far], odds[far]
         x, fraction = 1 / (1 + odds), np.ones(len(a))

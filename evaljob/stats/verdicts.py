@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evaljob.kernels.arrays import Array
-from evaljob.stats import guard, omnibus, pairwise, tails
+from evaljob.stats import guard, pairwise, tails
 from evaljob.stats.designs import DEFAULT_T
 from evaljob.stats.pairs import Pairs
 from evaljob.stats.test_input import TestInput, ratio
@@ -62,14 +62,6 @@ def describe(data: TestInput, alpha: float) -> dict[str, Array]:
         "ci_high": np.minimum(value + reach, np.maximum(high, value)),
         "n": own.n,
     }
-
-
-def overall(data: TestInput, test: str) -> dict[str, float]:
-    """The columns of `omnibus`."""
-    found = omnibus.TESTS[test](data) if len(data.present) > 1 else omnibus.OmnibusResult()
-    outcome = {name: float(value) for name, value in found._asdict().items()}
-    log_p = outcome.pop("log_p")
-    return {**outcome, "p_value": np.exp(log_p), "log10_p": log_p / np.log(10)}
 
 
 class Differences:

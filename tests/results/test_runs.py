@@ -20,6 +20,14 @@ GOOD = "WHERE model = 'good' AND metric = 'ndcg@10' AND segment = 'all'"
 MAX_DROP = 'gates = [{{ metric = "ndcg@10", model = "good", max_drop = {} }}]'
 
 
+def test_a_table_that_is_newer_than_the_run_opens_empty(tmp_path):
+    run = Path(shutil.copytree(runs.latest(str(OLD)), tmp_path / "run"))
+    (run / "bins.parquet").unlink()
+    manifest = json.loads((run / "manifest.json").read_text()) | {"tables": [*SCHEMAS.keys() - {"bins"}]}
+    (run / "manifest.json").write_text(json.dumps(manifest))
+    assert evaljob.open_results(run).bins.equals(pl.DataFrame(schema=SCHEMAS["bins"]))
+
+
 def test_an_old_run_opens_with_todays_columns():
     results = evaljob.open_results(OLD)
     assert results.passed

@@ -135,13 +135,13 @@ def test_a_dangling_link_is_refused(tmp_path, path):
 @pytest.mark.parametrize("name", ["part-00001.parquet", "_temporary/0/part-00001.parquet", "part-00000.parquet"])
 def test_a_file_that_arrives_mid_run_fails_it(tmp_path, monkeypatch, name):
     halves(tmp_path / "als")
-    conclude = pipeline.conclude
+    conclude = pipeline.analyse
 
     def arrive(*arguments):
         write(tmp_path / "als" / name, GOOD)
         return conclude(*arguments)
 
-    monkeypatch.setattr(pipeline, "conclude", arrive)
+    monkeypatch.setattr(pipeline, "analyse", arrive)
     with pytest.raises(RunError, match="changed during the run"):
         publish(tmp_path / "als", tmp_path / "a/out")
     assert not list(tmp_path.glob("a/out/runs/*"))
