@@ -41,7 +41,7 @@ def line_up_scores(family: Family, context: Context) -> UserValues:
 
 def _rows_by_training(family: Family, context: Context) -> list[pl.DataFrame]:
     """Each has user_id, and the scores under their own names."""
-    if "model" in context.plan.inputs["scores"].labels:
+    if "training" in context.plan.inputs["scores"].labels:
         names = (name for name in context.plan.inputs["scores"].columns if name.startswith(VALUE))
         scores = [pl.col(name).alias(name.removeprefix(VALUE)) for name in names]
         return [part.frame().select("user_id", *scores) for part in context.read_by_training("scores")]
