@@ -104,10 +104,8 @@ def build(
     @cache
     def catalogue(fold: int | None) -> TaskRef | None:
         if needs_item_counts(plan):
-            counts = graph.total(
-                [graph.add(_count_items, sharding, one, shuffled()) for one in work if one.fold == fold]
-            )
-            return graph.add(_catalogue, sharding, items, counts)
+            counts = [graph.add(_count_items, sharding, one, shuffled()) for one in work if one.fold == fold]
+            return graph.add(_catalogue, sharding, items, graph.total(counts))
         if fold is not None:
             return catalogue(None)
         return graph.add(_catalogue, sharding, items, None) if items else None
@@ -130,7 +128,4 @@ def rank_all(
     # A third of the memory, as the allocators still hold what scoring took.
     ranges = value_counts.ranges(splitters, planning.rows_in(memory // 3), backend.workers)
     parts = [graph.add(value_counts.rank_range, shared, paths, low, high) for low, high in ranges]
-    if not parts:
-        return {}
-    ranks: RankSums = graph.compute(backend, "Ranking", [graph.total(parts)])[0]
-    return ranks
+    return graph.compute(backend, "Ranking", [graph.total(parts)])[0] if parts else {}

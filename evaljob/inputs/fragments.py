@@ -1,5 +1,6 @@
 """A fragment: consecutive rows of one source, few enough to hold in memory."""
 
+import functools
 import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -25,7 +26,7 @@ class Fragment:
     def is_whole_file(self) -> bool:
         return self.rows == self.file_rows
 
-    @property
+    @functools.cached_property
     def labels(self) -> dict[str, str]:
         """Those that all its rows share."""
         bounds = ((name, *self.ranges[name]) for name in LABELS if name in self.ranges)

@@ -118,10 +118,8 @@ def as_label(column: pl.Series) -> pl.Series:
 
 def labelled(fragment: Fragment, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """These labels of some rows of a fragment, as text; null if it has none."""
-    columns = {
-        name: as_label(rows[name]) if name in rows else [fragment.labels.get(name)] * len(rows) for name in names
-    }
-    return pl.DataFrame(columns, dict.fromkeys(names, pl.String))  # a query would take ten times as long
+    constants = [pl.Series(name, [fragment.labels.get(name)], pl.String).new_from_index(0, len(rows)) for name in names]
+    return pl.DataFrame([as_label(rows[one.name]) if one.name in rows else one for one in constants])
 
 
 def read(fragments: Sequence[Fragment], plan: InputPlan) -> Groups:

@@ -74,11 +74,13 @@ def bundles(fragments: Sequence[Fragment], span: Span, user_type: pl.DataType) -
 
     def likeness(one: Fragment) -> object:
         source, common = one.source, (one.labels, _inside(one, user_type, span))
-        if not (one.is_whole_file and one.weight < _SMALL_FILE and isinstance(source.data, str)):
+        is_small_file = one.is_whole_file and one.weight < _SMALL_FILE and isinstance(source.data, str)
+        # A rating that is computed from text rests on the types that were found in its own file.
+        if not is_small_file or not source.has("user_id") or "python_udf" in str(source.rating):
             return common, source, one.offset - rows_before[one]  # this stays the same until rows are skipped
         where = [source.filter.predicate, *source.filter.readings.values()] if source.filter else []
         expressions = [*map(str, where), *map(str, source.selectors.values())]
-        return common, source.columns, source.types, source.keys, expressions, source.has("user_id") or source
+        return common, source.columns, source.types, source.keys, expressions
 
     return (list(bundle) for _, bundle in itertools.groupby(fragments, likeness))
 

@@ -114,6 +114,4 @@ def _read(log: str, record: type[Record]) -> list[Record]:
     try:
         return msgspec.json.Decoder(record).decode_lines(storage.read(log).removeprefix(b"v1"))
     except msgspec.DecodeError:
-        raise InputError(
-            f"{log} should say which files count, but is damaged. Write the data to a new folder."
-        ) from None
+        raise InputError(f"{log}, a list of files, is damaged. Write the data to a new folder.") from None

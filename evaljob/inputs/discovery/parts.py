@@ -115,7 +115,7 @@ def _label(path: str) -> str:
 
 
 def _are_counted(labels: Collection[str]) -> bool:
-    """Whether they differ only in numbers that run from 0 or 1 without a gap, as batch_0 and batch_1 do."""
+    """Whether they differ only in numbers that count from 0 or 1 without a gap, as batch_0 and batch_1 do."""
     start = len(posixpath.commonpath(list(labels)))
     if len({re.sub(r"\d+", "0", label) for label in labels}) > 1 or _NUMBERED_MODEL.search(min(labels)[start:]):
         return False

@@ -112,7 +112,7 @@ def _parse(block: str, names: list[str], delimiter: str, has_quotes: bool) -> tu
     data, ragged = block.encode(), []
     types = dict.fromkeys(names, pa.large_string())
     try:
-        input = csv.read_csv(
+        table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(
@@ -128,22 +128,17 @@ def _parse(block: str, names: list[str], delimiter: str, has_quotes: bool) -> tu
         if not ragged:
             raise
         return pl.DataFrame(), ragged[0]
-    return pl.DataFrame(input), None
+    return pl.DataFrame(table), None
 
 
 def _misshapen(file: TextFile, layout: Layout, line: int, width: int, text: str) -> InputError:
+    expected = f"the columns are {examples(layout.names, 12)}"
+    fix = "Name every column, and quote values that hold the separator."
     if file.format == "trec":
         expected = "TREC judgments have topic, iteration, document and grade, and runs have six fields"
-    else:
-        expected = f"the columns are {examples(layout.names, 12)}"
+        fix = "Is this a run?"
     if width < len(layout.names):
         fix = "If the file is cut off, write it again; otherwise complete or remove the line."
-    else:
-        fix = (
-            "Is this a run?"
-            if file.format == "trec"
-            else "Name every column, and quote values that hold the separator."
-        )
     text = text[:100].replace(UNIT, layout.separator)
     return InputError(f"{file.path}, line {line:,} has {counted(width, 'field')} ({text!r}), but {expected}. {fix}")
 

@@ -13,7 +13,7 @@ from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.text.file import TextFile
 from evaljob.inputs.text.totals import INDEX
 
-BLANKS = " "  # as a separator: any run of spaces and tabs
+BLANKS = " "  # as a separator: any number of spaces and tabs
 UNIT = "\x1f"  # stands in for a separator, as CSV parsers take only one character
 _SEPARATORS = ("\t", "::", ",", ";", "|")
 _QRELS = ["user_id", "", "item_id", "rating"]
@@ -64,7 +64,7 @@ def _separator(file: TextFile, lines: list[str]) -> str:
         if len(present) == 1 and _known(file, _fields(line, present[0])) >= 2:
             return present[0]
 
-    # Otherwise it is the one that splits most lines. Tabs and :: are seldom part of a value, so they win a tie.
+    # Otherwise it is the one that divides most lines. Tabs and :: are seldom part of a value, so they win a tie.
     widths = {separator: [len(_fields(line, separator)) for line in lines] for separator in _SEPARATORS}
     wanted = len(file.spec.names) if file.spec.names else -1
     fits = {separator: (sum(n > 1 for n in found), found.count(wanted)) for separator, found in widths.items()}
@@ -72,7 +72,9 @@ def _separator(file: TextFile, lines: list[str]) -> str:
     if 2 * fits[best][0] <= len(lines) and all(len(line.split()) > 1 for line in lines) and not _known(file, lines[:1]):
         return BLANKS
     if fits[best][0] and tied and best not in ("\t", "::"):
-        raise InputError(f"{file.path} could be split at {examples([best, *tied])}. Set `separator` in [{file.input}].")
+        raise InputError(
+            f"{file.path} could be divided at {examples([best, *tied])}. Set `separator` in [{file.input}]."
+        )
     return best if fits[best][0] else ","
 
 

@@ -55,6 +55,7 @@ class Speller:
 
     def __init__(self, file: TextFile, layout: Layout, in_sql: Collection[str]) -> None:
         self._file, self._in_sql = file, set(map(plain, in_sql))
+        self._measures = _MEASURES.intersection(DECLARED[file.input].columns)
         self._usual = "," if layout.separator == ";" else "."
         self._float_ids = {name for name in layout.columns if file.stands_for(name, *_IDS)}
         self._columns: dict[str, _Evidence] = defaultdict(_Evidence)
@@ -70,9 +71,7 @@ class Speller:
                     self._float_ids.remove(name)
             elif not self._file.stands_for(name, "list_id", "model", "fold", "features", "items"):
                 values = self._columns[name].observe(text, lines)
-                numbers = (
-                    values if self._file.stands_for(name, *_MEASURES & {*DECLARED[self._file.input].columns}) else None
-                )
+                numbers = values if self._file.stands_for(name, *self._measures) else None
             if numbers is not None and plain(name) not in self._in_sql:
                 chunk = chunk.with_columns(numbers)
         return chunk

@@ -27,11 +27,8 @@ def refuse(file: TextFile, ends: pl.DataFrame) -> None:
     for at, column in enumerate(cells if len(cells) and cells.width > 1 else ()):
         labels, is_model = column.fill_null("").to_list(), file.stands_for(column.name, "model")
         is_first = at <= (INDEX in cells)
-        if (
-            DECLARED[file.input].has_values
-            and not is_model
-            and (is_first or file.stands_for(column.name, "user_id", "fold"))
-        ):
+        names_rows = not is_model and (is_first or file.stands_for(column.name, "user_id", "fold"))
+        if names_rows and DECLARED[file.input].has_values:
             row = _first_summary(labels)
         else:
             words = _TOTALS if is_model else (*_TOTALS, "Sum", "Average")

@@ -309,3 +309,10 @@ def test_a_job_without_sql_does_not_load_its_parser():
     job = "rows = pl.DataFrame({'user': 1, 'item': 1, 'rank': 1}); evaljob.evaluate(rows.drop('rank'), rows, ['mrr'])"
     script = f"import sys, evaljob, polars as pl; {job}; assert 'sqlglot' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_each_small_file_reads_a_rating_by_its_own_types(tmp_path):
+    (tmp_path / "part-0.csv").write_text("user,item,hours\n1,10,2\n")
+    (tmp_path / "part-1.csv").write_text("user,item,hours\n2,20,0.5\n")
+    results = evaljob.evaluate({"path": tmp_path, "rating": "COALESCE(hours, 0)"}, GOOD, ["mrr"])
+    assert results.summary["n"].item() == 2
