@@ -1,6 +1,7 @@
 """Time evaljob as a whole process beside its rivals, check that their answers agree, and print Markdown tables.
 
 main       ranked, scattered, many and small, beside a DuckDB and SciPy script
+logs       spark, events and impressions: jobs that start from production logs, beside DuckDB scripts
 peers      four published libraries, each installed under .tools/
 families   each family of metrics, and `compare`, beside scikit-learn, SciPy or RecTools
 growth     time and memory at ten times the users
@@ -24,6 +25,7 @@ from pathlib import Path
 import calibration
 import polars as pl
 from families import FAMILIES
+from make_logs import SHAPES as LOGS
 from make_workload import SHAPES as WORKLOADS
 from measure import PEER_PACKAGES, evaljob, medians, peer_python, script
 from shapes import SHAPES
@@ -39,10 +41,10 @@ def header(*names):
     print("|---" * len(names) + "|")
 
 
-def check(folder, means):
-    """Speed counts only with the same answer."""
+def check(folder, means, model=None):
+    """Speed counts only with the same answer. `means` are those of one model, by default the last."""
     summary = pl.read_parquet(folder / "results/latest/summary.parquet").filter(segment="all")
-    ours = dict(summary.filter(model=pl.col("model").max()).select("metric", "value").iter_rows())
+    ours = dict(summary.filter(model=model or pl.col("model").max()).select("metric", "value").iter_rows())
     for metric, theirs in means.items():
         if not math.isclose(ours[metric], theirs, rel_tol=1e-9):
             sys.exit(f"{folder}: {metric} is {ours[metric]}, and the rival's {theirs}")
@@ -82,6 +84,19 @@ class Suites:
             check(folder, json.loads(baseline.output)["means"])
             ratio = baseline.seconds / ours.seconds
             row(shape, f"{rows:,}", floor.seconds, baseline.seconds, ours.seconds, ratio, ours.peak_gib)
+
+    def logs(self):
+        header("Workload", "Users", "Baseline, s", "evaljob, s", "Times as fast", "Baseline, GiB", "Peak, GiB")
+        for shape in self.chosen(LOGS):
+            users, seed = max(int(LOGS[shape][1] * self.scale), 100), self.options.seed
+            options = (shape, "--users", users, "--seed", seed)
+            make = lambda at, options=options: script("make_logs.py", at, *options)  # noqa: E731
+            folder = self.made(f"{shape}-{users}-{seed}", make)
+            baseline, ours = medians(self.repeats, script("baseline_logs.py", folder), evaljob(folder))
+            for model, values in json.loads(baseline.output)["values"].items():
+                check(folder, values, model)
+            ratio = baseline.seconds / ours.seconds
+            row(shape, f"{users:,}", baseline.seconds, ours.seconds, ratio, baseline.peak_gib, ours.peak_gib)
 
     def peers(self):
         header("Library", "Its time, s", "evaljob, s", "Times as fast")
@@ -171,7 +186,7 @@ class Suites:
 
 
 if __name__ == "__main__":
-    suites = ["main", "peers", "families", "growth", "cluster", "memory", "shapes", "billions", "calibration"]
+    suites = ["main", "logs", "peers", "families", "growth", "cluster", "memory", "shapes", "billions", "calibration"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", default=["main"], metavar="SUITE")
     parser.add_argument(
