@@ -74,7 +74,8 @@ def _overlap_with_train(audit: Audit) -> Iterator[Notice]:
             if share >= _MANY_SEEN and share > _TIMES_AS_MANY * seen[fewest]:
                 message = (
                     f"{share:.1%} of its listed items are in the user's train rows, against {seen[fewest]:.1%} for "
-                    f"{fewest}. A model that keeps seen items is not on an equal footing with one that drops them."
+                    f"{fewest}. A model that keeps seen items is not on an equal footing with one that drops them. "
+                    'Set exclude = ["seen"].'
                 )
                 yield Notice(input, "seen_items_differ", message, "warning", counts.seen_items[model], model)
 
