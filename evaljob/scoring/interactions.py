@@ -78,7 +78,7 @@ def once_each(groups: Groups, repeats: Repeats, files: str) -> Groups:
 
 def latest_each(groups: Groups, files: str, *, on_calendar: bool) -> Groups:
     """One row for each item of a group, with its latest `timestamp` as a time."""
-    as_times = times.moments if on_calendar else times.instants
+    as_times = times.moments if on_calendar else times.sortable
     stamps = as_times(groups.source["timestamp"], column="timestamp", source=files)
     if stamps.has_nulls():
         raise InputError(
