@@ -6,19 +6,20 @@ import pyarrow.parquet as pq
 from evaljob import storage
 from evaljob.kernels.arrays import Array
 from evaljob.plan.evaluation import EvaluationPlan, Family
-from evaljob.stats.summary import Sample
 from evaljob.stats.user_arrays import column_of
 
 
 def frame_of(
-    plan: EvaluationPlan, family: Family, users: pl.Series, samples: dict[str, Sample], served: Array | None
+    plan: EvaluationPlan, family: Family, users: pl.Series, values: dict[str, Array], served: Array | None
 ) -> pl.DataFrame:
+    if not values and plan.rows_are_units(family):
+        users, served = users.clear(), None
     users = users.cast(pl.String) if "user_id" in plan.text_ids else users
     models = pl.Series("model", family.models, pl.Enum(plan.models))
     columns = [
         pl.concat([users.alias("user_id")] * len(models), rechunk=True),
         pl.concat([models.new_from_index(at, len(users)) for at in range(len(models))], rechunk=True),
-        *(column_of(name, sample.values) for name, sample in samples.items()),
+        *(column_of(name, own) for name, own in values.items()),
     ]
     return pl.DataFrame(columns) if served is None or served.all() else pl.DataFrame(columns).filter(served.ravel())
 
@@ -30,7 +31,7 @@ def store(plan: EvaluationPlan, fold: int | None, frames: list[pl.DataFrame], pa
     labels = {"model": frame["model"]}
     if fold is not None:
         labels["fold"] = pl.Series(plan.folds, dtype=pl.Enum(plan.folds)).new_from_index(fold, frame.height)
-    values = {metric.name: frame[metric.name] for metric in plan.metrics if metric.kind != "global"}
+    values = {name: frame[name] for name in plan.per_user_metrics}
     table = pl.DataFrame({"user_id": frame["user_id"], **labels, **values})
     # Arrow stores ascending ids as differences, which takes a third of Polars' time. Labels read back as text.
     as_differences = {"user_id": "DELTA_BINARY_PACKED"} if table["user_id"].dtype == pl.Int64 else None

@@ -1,7 +1,5 @@
 """The work on one shard: score its users, store their values, and return what is measured."""
 
-import itertools
-
 import polars as pl
 
 from evaljob.analysis.measurements import Measurements, SummaryKey
@@ -71,22 +69,22 @@ def _measure(
     if "randomization" in (plan.job.statistics.pairwise or ()):
         units = seeded_numbers(scored.users, plan.job.statistics.seed)
 
-    samples = {
-        name: user_arrays.sample_of(rows, trainings, plan.specs[name], served, units)
-        for name, rows in scored.values.items()
-    }
     segments = dict(user_arrays.users_by_segment(scored.segments)) if len(scored.users) else {}
-    numbers = {metric.name: number for number, metric in enumerate(plan.metrics)}
-    for (segment, users), name in itertools.product(segments.items(), sorted(samples, key=numbers.__getitem__)):
-        key, sample = SummaryKey(fold, segment, numbers[name]), samples[name].take(users)
-        into.summaries[key], to_rank = summarise(sample, plan.specs[name])
-        writer.add(key, to_rank)
-        if users is None and fold in plan.averaged_folds:
-            into.histograms[name] = histogram_of(sample, plan.specs[name])
+    numbers, stored = {metric.name: number for number, metric in enumerate(plan.metrics)}, {}
+    for name in sorted(scored.values, key=numbers.__getitem__):
+        sample = user_arrays.sample_of(scored.values[name], trainings, spec := plan.specs[name], served, units)
+        for segment, users in segments.items():
+            key = SummaryKey(fold, segment, numbers[name])
+            into.summaries[key], to_rank = summarise(sample.take(users), spec)
+            writer.add(key, to_rank)
+        if name in plan.per_user_metrics:
+            stored[name] = sample.values
+            if fold in plan.averaged_folds:
+                into.histograms[name] = histogram_of(sample, spec)
     for name in {plan.metric(gate.metric).name for gate in plan.job.gates} & {one.name for one in family.metrics}:
         found = _completeness(plan.metrics[numbers[name]], scored, trainings, segments)
         into.completeness |= {SummaryKey(fold, segment, numbers[name]): one for segment, one in found.items()}
-    return per_user.frame_of(plan, family, scored.users, samples, served)
+    return per_user.frame_of(plan, family, scored.users, stored, served)
 
 
 def _completeness(

@@ -105,6 +105,19 @@ class EvaluationPlan:
         """Whether truth, like the lists, tells a user's lists apart."""
         return "truth" in self.inputs and "list_id" in self.inputs["truth"].labels
 
+    def rows_are_units(self, family: Family) -> bool:
+        """Whether its input has no users, so that each row stands for itself."""
+        return family.input == "predictions" and "item_id" not in self.inputs["predictions"].columns
+
+    @cached_property
+    def per_user_metrics(self) -> list[str]:
+        """Those whose per-user values are stored and binned. One row's rmse would only repeat the input."""
+        return [
+            metric.name
+            for metric in self.metrics
+            if metric.kind == "mean" or (metric.kind == "pooled" and not self.rows_are_units(self.family_of(metric)))
+        ]
+
     def filters(self, input: str) -> bool:
         """Whether the `where` of [users] or [items] chooses among them."""
         return input in self.inputs and self.job.inputs[input].where is not None

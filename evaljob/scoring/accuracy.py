@@ -27,7 +27,8 @@ def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Me
 
 def joined(parts: Sequence[MetricValues]) -> MetricValues:
     """The values of consecutive lists. The parts are emptied on the way, so that memory holds no second copy."""
-    return {name: stacked(part.pop(name) for part in parts).rechunk() for name in list(parts[0])}
+    frames = ((name, stacked(part.pop(name) for part in parts)) for name in list(parts[0]))
+    return {name: frame.rechunk() if frame.width == 1 else frame for name, frame in frames}  # sums are copied later
 
 
 def _items_left(batch: Batch) -> pl.Series | int:

@@ -25,12 +25,20 @@ def sample_of(
     rows: pl.DataFrame, trainings: int, spec: SummarySpec, served: Array | None, units: Array | None
 ) -> Sample:
     """The columns are a pooled metric's sums, or a value and any covariate. A user's value is the mean over seeds."""
-    columns = rows.to_series().to_numpy()[None] if rows.width == 1 else rows.to_numpy().T
-    given = columns.reshape(rows.width, trainings, rows.height // trainings).swapaxes(0, 1)
+    given = _by_training_and_term(rows, trainings)
     sums = mean_over_seeds(given, spec.seeds) if spec.formula else None
-    values = spec.formula(columns.T).reshape(given[:, 0].shape) if spec.formula else given[:, 0]
+    values = by_training(spec.formula.on_frame(rows), trainings) if spec.formula else given[:, 0]
     covariate = given[:, 1] if spec.has_covariate else None  # never beside seeds
     return Sample(mean_over_seeds(values, spec.seeds), sums, served, units, covariate, given if spec.seeds else None)
+
+
+def _by_training_and_term(rows: pl.DataFrame, trainings: int) -> Array:
+    """[training, term, user]. Several terms are copied once, from whatever chunks they lie in."""
+    if rows.width == 1:
+        return by_training(rows.to_series(), trainings)[:, None]
+    users = rows.height // trainings
+    parts = [column.to_numpy() for at in range(trainings) for column in rows.slice(at * users, users)]
+    return np.concatenate(parts, dtype=np.float64).reshape(trainings, rows.width, users)
 
 
 def column_of(name: str, values: Array) -> pl.Series:
