@@ -26,8 +26,10 @@ def sample_of(
 ) -> Sample:
     """The columns are a pooled metric's sums, or a value and any covariate. A user's value is the mean over seeds."""
     given = _by_training_and_term(rows, trainings)
-    sums = mean_over_seeds(given, spec.seeds) if spec.formula else None
-    values = by_training(spec.formula.on_frame(rows), trainings) if spec.formula else given[:, 0]
+    sums, values = None, given[:, 0]
+    if formula := spec.formula:
+        terms = rows.rename(dict(zip(rows.columns, formula.terms, strict=True)))
+        sums, values = mean_over_seeds(given, spec.seeds), by_training(formula.on_frame(terms), trainings)
     covariate = given[:, 1] if spec.has_covariate else None  # never beside seeds
     return Sample(mean_over_seeds(values, spec.seeds), sums, served, units, covariate, given if spec.seeds else None)
 
