@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from evaljob.api import evaluate, open_results, run
-    from evaljob.config import Cluster, Gate, Input, Job, Predictions, Scores, Statistics, Truth
+    from evaljob.config import Cluster, Gate, Input, Job, Log, Predictions, Scores, Statistics, Truth
     from evaljob.errors import InputError, RunError
     from evaljob.metrics import ideal, metric, pooled, total
     from evaljob.results.tables import Results
@@ -18,6 +18,7 @@ __all__ = [
     "Input",
     "InputError",
     "Job",
+    "Log",
     "Predictions",
     "Results",
     "RunError",

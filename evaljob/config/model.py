@@ -41,6 +41,10 @@ class Truth(Input, frozen=True):
     repeats: Repeats | None = None
 
 
+class Log(Truth, frozen=True):
+    models: list[str] = []
+
+
 class Train(Input, frozen=True):
     rating: str | float | None = None
     repeats: Repeats | None = None
@@ -130,7 +134,7 @@ class Job(Settings, frozen=True):
     items: Input | None = None
     users: Input | None = None
     previous: Input | None = None
-    log: Truth | None = None
+    log: Log | None = None
     scores: Scores | None = None
     statistics: Statistics = Statistics()
     cluster: Cluster = Cluster()

@@ -21,6 +21,7 @@ ALIASES = {
     "prediction": "predicted pred y_pred predicted_rating est",
     "actual": "y_true true_rating actual_rating r_ui",
     "list_id": "slate_id",
+    "propensity": "propensity_score pscore",
     "features": "genres tags embedding",
     "items": "item_ids recommendations recs recommended_items",
 }
@@ -101,10 +102,9 @@ DECLARED = {
         is_read_on_demand=True,
     ),
     "log": InputKind(
-        ("model", "user_id", "item_id", "rating", "rank", "score", "list_id", "timestamp", "fold", "date"),
-        requires=("user_id",),
+        (*(one for one in _LIST_COLUMNS if one != "items"), "rating", "list_id", "row_id", "timestamp", "propensity"),
         aliases={"score": _SCORES, "list_id": _REQUESTS, "rating": f"| label rel {_GRADES}"},
-        serves=_LIST_TABLES,
+        serves=(*_LIST_TABLES, "impressions"),
         stands_in_for=("truth", "recommendations"),
         excludes=("predictions",),
         has_evaluated_users=True,

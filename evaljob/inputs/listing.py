@@ -36,7 +36,9 @@ class Listing:
 def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given) -> dict[str, Listing]:
     features = any("similarity" in metric.columns for metric in resolved.metrics)
     return {
-        input: _list(JobInput(input, job, date, features), given.get(input) or {None: job.inputs[input].paths})
+        input: _list(
+            JobInput(input, job, date, features, resolved.metrics), given.get(input) or {None: job.inputs[input].paths}
+        )
         for input in resolved.inputs
     }
 

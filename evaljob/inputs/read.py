@@ -14,7 +14,7 @@ from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, joined
 from evaljob.inputs.scanning import Span, bundles, rows_of
-from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
+from evaljob.inputs.sources import LABELS, SCORE, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
 # 1 on the first item of a list column's row: two such rows of one user show in their ranks, but not in their scores.
@@ -40,6 +40,8 @@ class InputPlan:
     has_scores_beside_ranks: bool = False  # whether rows with ranks get SCORE_BESIDE_RANK
     is_padded: bool = False
     thresholds: tuple[float, ...] = ()
+    has_probabilities: bool = False  # whether a log's scores must be
+    has_integer_lists: bool = False  # whether list_id stays a number; as text, millions of them are slow
 
     @functools.cached_property
     def models(self) -> tuple[str, ...]:
@@ -57,6 +59,7 @@ class InputPlan:
     def no_rows(self) -> Groups:
         """What a shard reads where it has nothing of this input."""
         labels = {label: pl.Int32 if label in ("training", "fold") else pl.String for label in self.labels}
+        labels |= {"list_id": pl.Int64} if self.has_integer_lists else {}
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else pl.Float64
             for name in self.columns
@@ -190,6 +193,8 @@ def _label(label: str, fragment: Fragment, keys: pl.DataFrame, plan: InputPlan) 
     def number(names: pl.Expr, known: dict[str, Training]) -> pl.Expr:
         return pl.lit(pl.Series([*map(plan.number, known.values())], dtype=pl.Int32)).gather(_places(names, [*known]))
 
+    if label == "list_id" and plan.has_integer_lists:
+        return (pl.col(label) if label in keys else text(label)).cast(pl.Int64)
     if label != "training":
         return _places(text(label), plan.folds) if label == "fold" else text(label)
     if training := training_of(fragment):
@@ -210,8 +215,12 @@ def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, p
         return check.ids(frame, name, plan.item_type)
     if name == "rank":
         return check.ranks(frame, None if "items" in fragment.source.columns else fragment.ranges.get("rank"))
-    if name == "score":
-        return check.scores(frame)
+    if name.startswith(SCORE) and plan.has_probabilities:
+        return check.probabilities(frame, name)
+    if name == "score" or name.startswith(SCORE):
+        return check.scores(frame, name)
+    if name == "propensity":
+        return check.propensities(frame)
     if name == SCORE_BESIDE_RANK:
         return check.numbers(frame, name, finite=False, nan=True).fill_nan(None)
     if name == "rating":

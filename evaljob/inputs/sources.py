@@ -11,16 +11,19 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.config import Input, Job, Scores, Truth, dates
+from evaljob.config import Input, Job, Log, Scores, Truth, dates
 from evaljob.errors import InputError, RunError, setting
 from evaljob.inputs.declared import DECLARED, InputKind
 from evaljob.inputs.filters import Filter
+from evaljob.metrics import Metric
 from evaljob.notices import Notice
 
 LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often the same for a whole file
 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
+SCORE = "score:"  # and a model of a log's `models`; alone, the score of whichever model the row is of
+FURTHER = "further:"  # a column that only a plug-in reads
 SCORE_BESIDE_RANK = "score beside rank"  # a score beside ranks that go by another name: the two must agree
 IN_LISTS = ("items", "rank", "score", SCORE_BESIDE_RANK)  # beside a list column of items, these are lists too
 
@@ -35,6 +38,10 @@ class Training(NamedTuple):
         return repr(self.model) + ("" if self.seed is None else f" (seed {self.seed})")
 
 
+def is_wide(spec: Input | None) -> bool:
+    return (isinstance(spec, Scores) and spec.wide) or (isinstance(spec, Log) and bool(spec.models))
+
+
 @dataclass(frozen=True)
 class JobInput:
     """What a job wants of one input."""
@@ -43,6 +50,7 @@ class JobInput:
     job: Job
     date: datetime.date
     features: bool = False  # whether a metric compares items
+    metrics: tuple[Metric, ...] = ()
 
     @property
     def kind(self) -> InputKind:
@@ -55,7 +63,11 @@ class JobInput:
     @property
     def is_wide(self) -> bool:
         """Whether each column is a model."""
-        return isinstance(self.spec, Scores) and self.spec.wide
+        return is_wide(self.spec)
+
+    @property
+    def metric_columns(self) -> set[str]:
+        return {column for metric in self.metrics for column in metric.columns}
 
     @property
     def where(self) -> str | None:

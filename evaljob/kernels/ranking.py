@@ -103,7 +103,15 @@ class Ranking:
         `position` is the first of the item's tie, `above` counts the list's hits on earlier rows, and `match` is the
         item's row in the sets.
         """
-        rows, matches = sets.find(self.groups, owners)
+        return self._hits(*sets.find(self.groups, owners))
+
+    def marked_hits(self, column: str) -> pl.DataFrame:
+        """The same where the rows tell: the column is 1 + `match` on a hit, and 0 on the others."""
+        marks = self.groups.array(column)
+        rows = np.flatnonzero(marks != 0)
+        return self._hits(rows, marks.take(rows).astype(np.int64) - 1)
+
+    def _hits(self, rows: Array, matches: Array) -> pl.DataFrame:
         lists = self.groups.group_of(rows)
         columns = {"match": matches, "above": arrays.places(arrays.equal_ranges(lists)[1])}
         if self.is_tied is not None:

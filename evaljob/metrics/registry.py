@@ -4,13 +4,13 @@ import inspect
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import polars as pl
 
 from evaljob.errors import InputError, unknown
-from evaljob.metrics.schemas import COLUMN_NEEDS, FLAGS, TABLES, TableName
+from evaljob.metrics.schemas import COLUMN_NEEDS, FLAGS, LABELLED, TABLES, TableName
 from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]
@@ -41,7 +41,7 @@ class Definition:
     @property
     def takes_threshold(self) -> bool:
         """Accuracy metrics do, unless the function has an option of that name itself."""
-        return self.table in ("hits", "relevant") and "threshold" not in self.defaults
+        return self.table in ("hits", "relevant", "impressions") and "threshold" not in self.defaults
 
     def kind(self, option: str) -> type:
         """`weight: float = 1` takes fractions too."""
@@ -74,6 +74,7 @@ class Metric:
     bounds: Bounds = UNBOUNDED  # that no value can pass
     threshold: float | None = None  # replaces that of the input
     covariate: str | None = None  # the column of [scores] that reduces its variance
+    clip: float = math.inf  # the most that its option of that name lets a row weigh
 
     @property
     def kind(self) -> Literal["mean", "pooled", "global"]:
@@ -85,6 +86,15 @@ class Metric:
     def columns(self) -> set[str]:
         expressions = (self.expression, *(term.expression for term in self.terms.values()))
         return {name for expression in expressions for name in expression.meta.root_names()} - set(self.terms)
+
+    @property
+    def is_of_rows(self) -> bool:
+        """Of a log's rows, whatever their lists and their order."""
+        return self.table != "scores" and TABLES[self.table].needs == ("log",)
+
+    @property
+    def needs_items(self) -> bool:
+        return self.table in ("list", "exposure") or not self.columns.isdisjoint(COLUMN_NEEDS)
 
     @property
     def needs(self) -> list[str]:
@@ -125,7 +135,9 @@ def metric(
         name = function.__name__.lower()
         if name in DEFINITIONS and DEFINITIONS[name].is_built_in:
             raise InputError(f"{name!r} is a built-in metric. Give your function another name.")
-        definition = Definition(function, table, direction, "none" if table == "ratings" else cutoff, bounds)
+        definition = Definition(
+            function, table, direction, "none" if table in ("ratings", "impressions") else cutoff, bounds
+        )
         if bare := [option for option, default in definition.defaults.items() if default is inspect.Parameter.empty]:
             raise InputError(f"The option {bare[0]} of the metric {name} needs a default.")
         DEFINITIONS[name] = definition
@@ -157,6 +169,8 @@ def parse(text: str) -> Metric:
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"The threshold of {name} is {threshold}. Give a finite number.")
     written = options if threshold is None else options | {"threshold": repr(threshold).removesuffix(".0")}
+    if "clip" in options and definition.table == "impressions":
+        written = written | {"clip": repr(options["clip"]).removesuffix(".0")}
     changed = ",".join(f"{key}={value}".lower() for key, value in sorted(written.items()))
     stored = name + (f"({changed})" if changed else "") + (f"@{k}" if k else "")
     try:
@@ -175,7 +189,9 @@ def parse(text: str) -> Metric:
         _check_expression(found)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The expression of the metric {stored} failed: {str(error).splitlines()[0]}") from error
-    return found
+    if found.table == "impressions" and threshold is not None and not found.columns & LABELLED:
+        raise InputError(f"{name} reads the rating itself, so it takes no threshold. Set `rating` in [log].")
+    return replace(found, clip=options.get("clip", math.inf)) if "weight" in found.columns else found
 
 
 def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:

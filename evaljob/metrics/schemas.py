@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-TableName = Literal["hits", "relevant", "list", "ratings", "exposure", "scores"]
+TableName = Literal["hits", "relevant", "list", "ratings", "impressions", "exposure", "scores"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,21 @@ TABLES: dict[str, Schema] = {
         },
         {"rated": "The number of rows"},
     ),
+    "impressions": Schema(
+        "One row for each row of a log, also if its item repeats. Without users, the list or the row stands for one.",
+        ("log",),
+        {
+            "rating": "What came of the row",
+            "positive": "1 if the row is relevant, else 0",
+            "score": "The model's score",
+            "probability": "The same, but refused outside [0, 1]",
+            "propensity": "The chance that the logging policy gave this item at this place",
+            "weight": "probability / propensity",
+            "won": "The share of the user's negative rows that a positive row outscores, a tie counting ½; 0 on a "
+            "negative row. A metric that reads it leaves out users with one kind of row",
+        },
+        {"rows": "The number of rows", "positives": "The number of positive rows"},
+    ),
     "exposure": Schema(
         "One row for each item that is in the catalogue or in an evaluated user's first k positions, for all users "
         "together. The metric is a plain aggregate of it, and has no per-user value.",
@@ -89,6 +104,8 @@ TABLES: dict[str, Schema] = {
 }
 
 FLAGS = frozenset({"seen", "in_latest", "in_earlier", "in_catalogue"})  # the Boolean columns
+SCORED = frozenset({"score", "probability", "weight", "won"})  # those of `impressions` that need a model's score
+LABELLED = frozenset({"positive", "positives", "won"})  # and those that depend on the threshold
 
 # The input behind a column; "catalogue" is [items], else [train] with [truth].
 COLUMN_NEEDS = {

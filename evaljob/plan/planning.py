@@ -4,6 +4,8 @@ import datetime
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+import polars as pl
+
 from evaljob import limits
 from evaljob.config import Input, Job, Truth
 from evaljob.config.references import parse_reference
@@ -18,7 +20,7 @@ from evaljob.inputs.profile import grades, positions
 from evaljob.inputs.profile.ids import id_type
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
-from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Training
+from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Source, Training, is_wide
 from evaljob.metrics import Metric
 from evaljob.notices import Notice
 from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL, EvaluationPlan, Family, Segment
@@ -68,7 +70,7 @@ def plan_evaluation(
             item_type,
             trainings,
             folds,
-            labels=_labels(one, is_wide=getattr(job.inputs.get(input, Input()), "wide", False)),
+            labels=_labels(one, is_wide=is_wide(job.inputs.get(input))),
             timestamp_as_text=len({source.types.get("timestamp") for source in sources}) > 1,
             ranked_from_zero=_among(trainings, profile.rank_zero),
             columns=tuple(sources[0].columns) if sources else (),
@@ -77,6 +79,8 @@ def plan_evaluation(
             has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
             thresholds=_thresholds(job.inputs.get(input, Input()), metrics, one),
+            has_probabilities=any(metric.columns & {"probability", "weight"} for metric in metrics),
+            has_integer_lists=DECLARED[input].has_several_lists and all(map(_has_integer_lists, sources)),
         )
     specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
     has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)
@@ -114,6 +118,10 @@ def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> t
     return tuple(sorted({one for one in (spec.threshold, *(metric.threshold for metric in own)) if one is not None}))
 
 
+def _has_integer_lists(source: Source) -> bool:
+    return source.types.get("list_id") in (pl.Int64, pl.Int32, pl.UInt32)
+
+
 def _labels(dataset: Dataset, *, is_wide: bool) -> tuple[str, ...]:
     """Model and seed become the number of a training, unless the models are columns."""
     labels = {label for label in LABELS if dataset.has(label)} | ({"model"} if dataset.empty_models else set())
@@ -142,8 +150,8 @@ def _families(job: Job, metrics: tuple[Metric, ...], datasets: dict[str, Dataset
     for input in dict.fromkeys(served_by[metric.table] for metric in metrics):
         dataset, seeds = datasets[input], _seeds(datasets[input])
         _refuse_uneven_seeds(input, seeds, dataset.profile.seed_folds)
-        if job.scores and job.scores.wide:
-            seeds = dict.fromkeys(score_names(dataset), seeds.get("", {None}))
+        if is_wide(job.inputs.get(input)):
+            seeds = dict.fromkeys(job.log.models if job.log else score_names(dataset), seeds.get("", {None}))
         else:
             seeds |= {model: {None} for model in dataset.empty_models - seeds.keys()}
         if not seeds:

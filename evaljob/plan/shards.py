@@ -65,6 +65,8 @@ def _load_of_row(input: str, dataset: Dataset, memory: int) -> float:
         size = (rows.pop(None, 0) + max(rows.values(), default=0)) / max(dataset.rows, 1)
     elif kind.has_values and dataset.sources:  # little is derived from a row of scores, but it may be wide
         size = (len(dataset.sources[0].columns) + 2) / 20
+    elif dataset.sources:  # a log may have a column for each of many models
+        size = max(len(dataset.sources[0].columns) / 10, 1)
     return size / rows_in(memory)
 
 

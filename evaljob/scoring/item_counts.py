@@ -25,7 +25,7 @@ def count_items(context: Context) -> ItemCounts:
     if "train" in plan.inputs:
         parts.append(context.train.groups.column("item_id").value_counts(name="item_users").with_columns(held=1))
         lengths = context.train.groups.keys["length"]
-    for input in {"truth", "log"} & set(plan.inputs):
+    for input in (one for one in ("truth", "log") if one in plan.inputs and "item_id" in plan.inputs[one].columns):
         parts.append(shard.read(input).rows.select(pl.col("item_id").unique()).with_columns(item_users=0, held=1))
     for trainings in shard.batches if _ranks_among_items(plan) else ():
         items = shard.read("recommendations", trainings).rows.select(pl.col("item_id").unique())

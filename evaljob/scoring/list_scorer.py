@@ -1,5 +1,6 @@
 """All the metrics of lists, whether these come from recommendations or from a log."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import polars as pl
@@ -18,7 +19,7 @@ from evaljob.scoring.top import list_table, seen
 from evaljob.stats.summary import add
 
 
-def by_threshold(metrics: tuple[Metric, ...], default: float | None) -> dict[float | None, list[Metric]]:
+def by_threshold(metrics: Iterable[Metric], default: float | None) -> dict[float | None, list[Metric]]:
     """The input's own threshold comes first, if any metric has it."""
     levels: dict[float | None, list[Metric]] = {default: []}
     for metric in metrics:
@@ -60,7 +61,11 @@ class ListScorer:
 def _audit_lists(lists: Lists, deepest: int | None) -> None:
     batch, has_items = lists.batch, lists.last > 0
     batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
-    if "train" in batch.context.plan.inputs and "seen" not in batch.context.plan.job.exclude:
+    if (
+        "train" in batch.context.plan.inputs
+        and "item_id" in lists.ranking.groups
+        and "seen" not in batch.context.plan.job.exclude
+    ):
         top = lists.without_ties.top(deepest)
         batch.counts.top_items += batch.by_model(lengths_of(top, len(batch)))
         batch.counts.seen_items += batch.by_model(top.groups.counts(seen(batch, top)), top.groups.keys["list_index"])

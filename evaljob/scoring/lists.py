@@ -89,7 +89,7 @@ def lengths_of(ranking: Ranking, lists: int) -> pl.Series:
     return spread(ranking.groups.keys["length"], ranking.groups.keys["list_index"], lists)
 
 
-def rank_lists(batch: Batch, groups: Groups, *, is_evaluated: bool = True) -> Lists:
+def rank_lists(batch: Batch, groups: Groups, *, is_evaluated: bool = True, may_repeat: bool = True) -> Lists:
     """`groups` have the key `list_index`; those where it is null are left out. Earlier lists stay whole."""
     plan, groups = batch.context.plan, groups.merged("list_index")
     index = groups.keys["list_index"]
@@ -108,7 +108,7 @@ def rank_lists(batch: Batch, groups: Groups, *, is_evaluated: bool = True) -> Li
         batch.fire(Rule.USERS_WITHOUT_LIST, ~is_given)
         batch.fire(Rule.RANK_GAPS, given.last > groups.keys["length"], index)
         given = without_excluded(batch, given)
-    ranking, index = given.without_repeats(), given.groups.keys["list_index"]
+    ranking, index = given.without_repeats() if may_repeat else given, given.groups.keys["list_index"]
     last = given.last if given.is_ranked else ranking.last  # a repeat wastes its rank, but scores close up
     limits.enforce("positions in a list", int(last.max() or 0), "Cut the lists.")  # type: ignore[arg-type]
     as_trec = plan.job.ties == "trec"

@@ -1,12 +1,22 @@
-"""Scoring a log: each list on its own rows, then a user's lists averaged."""
+"""Scoring a log: its rows, and each list on its own rows. What does not depend on a score is worked out once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from evaljob.kernels.indexes import distinct, index_in, number_pairs, sums_by, take
+from evaljob.inputs.sources import SCORE
+from evaljob.kernels.groups import Groups
+from evaljob.kernels.indexes import distinct, index_in, number_pairs, spread, take
+from evaljob.kernels.repeats import repeated_pairs
+from evaljob.metrics import Metric
+from evaljob.metrics.schemas import LABELLED
 from evaljob.plan.evaluation import Family
-from evaljob.scoring.accuracy import by_cutoff
+from evaljob.scoring.accuracy import by_cutoff, joined
 from evaljob.scoring.context import Context, any_of
-from evaljob.scoring.formulas import mean_by, only_where
+from evaljob.scoring.exposure import Exposure
+from evaljob.scoring.formulas import MetricValues, mean_by, only_where
+from evaljob.scoring.impressions import Impressions
 from evaljob.scoring.interactions import once_each
 from evaljob.scoring.list_scorer import ListScorer, by_threshold
 from evaljob.scoring.lists import Batch, rank_lists
@@ -17,38 +27,97 @@ from evaljob.scoring.user_values import UserValues
 
 
 def score_log(family: Family, context: Context) -> UserValues:
-    log, groups = context.plan.job.log, context.read("log")
+    log, shown = context.plan.job.log, _read(family, context)
     assert log is not None
-    keys, users = groups.keys, distinct([groups.keys["user_id"]])
-    # A list is told by its row of the result, which stands for a training and a user, and by its id or else its date.
-    row = keys["training"].cast(pl.Int64) * len(users) + index_in(users, keys["user_id"])
-    names = next((keys[name] for name in ("list_id", "date") if name in keys), keys["training"])
-    row, list_index = number_pairs(row, index_in(names.unique().sort(), names))
-    lists = pl.DataFrame({"training": row // len(users), "user_index": row % len(users)})
-    batch = Batch(context, "log", users, lists.with_columns(truth_index=pl.int_range(pl.len())))
-
-    groups = groups.with_keys(list_index=list_index).merged("list_index")
-    rated = once_each(groups, log.repeats or "max", context.shard.files("log"))
-    rated = rated.with_keys(truth_index=rated.keys["list_index"])
-    user_of_list = take(users, lists["user_index"])
-    if excluded := context.excluded(rated, take(user_of_list, rated.keys["truth_index"])):
-        rated = rated.filter_rows(~any_of(excluded))
-    context.audit_leakage("log", rated, take(user_of_list, rated.keys["truth_index"]))
+    segments, values, exposure = segments_of(shown.users, context), MetricValues(), {}
     if "seen" in context.plan.columns:
-        context.expect_in_train(users)
-    levels = []
-    for threshold, metrics in by_threshold(family.metrics, log.threshold).items():
-        levels.append((metrics, relevant := Relevant(relevant_rows(rated, threshold), len(batch))))
-        if threshold is None:
-            count_grades(relevant.groups, batch.counts)
-    batch.fire(Rule.LISTS_WITHOUT_RELEVANT, levels[0][1].counts == 0)
+        context.expect_in_train(shown.users)
+    if of_lists := [metric for metric in family.metrics if not metric.is_of_rows]:
+        values, exposure = _score_lists(of_lists, shown, segments, context)
+    rows = _without_excluded(shown, context, is_counted=not of_lists)
+    for threshold, metrics in by_threshold(
+        [one for one in family.metrics if one.table == "impressions"], log.threshold
+    ).items():
+        values |= rows.score(metrics, threshold)
+        if threshold is None and not of_lists and any(metric.columns & LABELLED for metric in metrics):
+            count_grades(relevant_rows(rows.groups, None), context.audit.inputs["log"])
+    served = None if log.models and shown.sets == 1 else pl.concat([shown.counts > 0] * len(shown.scores))
+    return UserValues(shown.users, values, segments, served=served, exposure=exposure, impressions=rows)
 
-    scorer = ListScorer(context, levels, segments_of(users, context))
-    values = scorer.score(rank_lists(batch, groups), everyone := row.is_not_null())
-    for metrics, relevant in levels:
-        for alike in by_cutoff(metrics, "hits").values():
-            values |= only_where(relevant.counts > 0, {one.name: values[one.name] for one in alike}, otherwise=0)
-    size = len(family.trainings) * len(users)
-    means = {name: mean_by(frame, row, size) for name, frame in values.items()}
-    served = sums_by(everyone.to_frame(), row, size).to_series() > 0
-    return UserValues(users, means, scorer.segments, served=served, exposure=scorer.exposure)
+
+def _read(family: Family, context: Context) -> Impressions:
+    groups = context.read("log")
+    keys, users = groups.keys, distinct([groups.keys["user_id"]])
+    scores = [SCORE] if "training" in keys else [SCORE + model for model in family.models]
+    sets, slot = len(family.trainings) // len(scores), index_in(users, keys["user_id"])
+    if sets > 1:
+        seeds = pl.Series([training.seed for training in family.trainings[:sets]], dtype=pl.String)
+        slot += (keys["training"].cast(pl.Int64) if "training" in keys else index_in(seeds, keys["seed"])) * len(users)
+    return Impressions(Groups(keys.with_columns(slot=slot), groups.rows.rechunk()), users, sets, scores)
+
+
+def _without_excluded(shown: Impressions, context: Context, *, is_counted: bool) -> Impressions:
+    if not (excluded := context.excluded(shown.groups, shown.groups.keys["user_id"])):
+        return shown
+    for rule, is_excluded in excluded.items() if is_counted else ():
+        context.audit.fired[rule, "log", None] = int(is_excluded.sum())
+    return replace(shown, groups=shown.groups.filter_rows(~any_of(excluded)))
+
+
+def _score_lists(
+    metrics: Sequence[Metric], shown: Impressions, segments: list[pl.Series], context: Context
+) -> tuple[MetricValues, dict[int | None, Exposure]]:
+    """A user's lists are averaged."""
+    keys, users = shown.groups.keys, shown.users
+    # A list is told by its slot, and by its id or else its date.
+    names = next((keys[name] for name in ("list_id", "date") if name in keys), keys["slot"])
+    slots, list_index = number_pairs(keys["slot"], index_in(names.unique().sort(), names))
+    lists = pl.DataFrame({"set": slots // len(users), "user_index": slots % len(users)}).with_columns(
+        truth_index=pl.int_range(pl.len())
+    )
+    groups = shown.groups.with_keys(list_index=list_index).merged("list_index")
+    groups = Groups(groups.keys, groups.rows)
+    repeated = repeated_pairs(groups) if "item_id" in groups else pl.DataFrame()
+    levels = _relevant(metrics, groups, take(users, lists["user_index"]), context, may_repeat=bool(repeated.height))
+    rows = groups.rows.with_columns(_marks(relevant, groups.height, repeated) for _, relevant in levels)
+
+    scorer, found = ListScorer(context, levels, segments), []
+    for at, column in enumerate(shown.scores):
+        batch = Batch(context, "log", users, lists.with_columns(training=pl.col("set") + at * shown.sets))
+        batch.fire(Rule.LISTS_WITHOUT_RELEVANT, levels[0][1].counts == 0)
+        scored = Groups(groups.keys, rows if column == SCORE else rows.with_columns(score=rows[column]))
+        values = scorer.score(rank_lists(batch, scored, may_repeat=bool(repeated.height)), slots.is_not_null())
+        for own, relevant in levels:
+            for alike in by_cutoff(own, "hits").values():
+                values |= only_where(relevant.counts > 0, {one.name: values[one.name] for one in alike}, otherwise=0)
+        found.append({name: mean_by(frame, slots, shown.size) for name, frame in values.items()})
+    return joined(found), scorer.exposure
+
+
+def _relevant(
+    metrics: Sequence[Metric], lists: Groups, users: pl.Series, context: Context, *, may_repeat: bool
+) -> list[tuple[list[Metric], Relevant]]:
+    """Each threshold's metrics, with each list's relevant items and their `row`. `users` has one for each list."""
+    log, index = context.plan.job.log, lists.keys["list_index"]
+    assert log is not None
+    rated = Groups(lists.with_keys(truth_index=index).keys, lists.rows.with_row_index("row"))
+    rated = once_each(rated, log.repeats or "max", context.shard.files("log")) if may_repeat else rated
+    if excluded := context.excluded(rated, take(users, index)):
+        rated = rated.filter_rows(~any_of(excluded))
+    context.audit_leakage("log", rated, take(users, rated.keys["truth_index"]))
+    levels = []
+    for threshold, own in by_threshold(metrics, log.threshold).items():
+        levels.append((own, relevant := Relevant(relevant_rows(rated, threshold), len(users), f"marks:{threshold}")))
+        if threshold is None:
+            count_grades(relevant.groups, context.audit.inputs["log"])
+    return levels
+
+
+def _marks(relevant: Relevant, rows: int, repeated: pl.DataFrame) -> pl.Series:
+    """A relevant item is marked on all its rows, as any of them may be a model's best."""
+    numbers = pl.int_range(1, relevant.groups.height + 1, dtype=pl.UInt32, eager=True)
+    marks = spread(numbers, relevant.groups.column("row"), rows).alias(str(relevant.marks))
+    if repeated.is_empty():
+        return marks
+    of_pair = repeated.select(pl.lit(marks).gather(pl.col("row")).alias("mark"), "pair")
+    return marks.clone().scatter(repeated["row"], of_pair.select(pl.col("mark").max().over("pair")).to_series())

@@ -33,6 +33,7 @@ class Relevant:
 
     groups: Groups  # with the key `truth_index`; an empty set has none
     size: int
+    marks: str | None = None  # the column of a log's lists that has 1 + the row of `groups`, or 0
 
     @cached_property
     def sets(self) -> ItemSets:
@@ -56,6 +57,8 @@ class Relevant:
 
     def hits(self, ranking: Ranking, truth_index: pl.Series) -> pl.DataFrame:
         """As Ranking.hits gives them. `truth_index` has one for each list of the batch."""
+        if self.marks:
+            return ranking.marked_hits(self.marks)
         return ranking.hits(self.sets, take(truth_index, ranking.groups.keys["list_index"]))
 
 

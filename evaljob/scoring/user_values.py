@@ -6,6 +6,7 @@ import polars as pl
 
 from evaljob.scoring.exposure import Exposure
 from evaljob.scoring.formulas import MetricValues
+from evaljob.scoring.impressions import Impressions
 from evaljob.stats.residuals import Residuals
 
 
@@ -23,3 +24,4 @@ class UserValues:
     exposure: dict[int | None, Exposure] = field(default_factory=dict)  # by cutoff
     residuals: list[Residuals] = field(default_factory=list)  # for each training
     digest: int = 0  # of truth
+    impressions: Impressions | None = None  # the rows of a log

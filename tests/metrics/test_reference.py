@@ -24,6 +24,7 @@ from metrics.worlds import (
 from same import assert_same
 
 from evaljob.metrics.registry import DEFINITIONS
+from evaljob.metrics.schemas import TABLES
 
 SEEDS, ORDERINGS = st.integers(0, 2**32), st.sampled_from(["score", "rank"])
 
@@ -38,6 +39,7 @@ def assert_as_reference(results, world, metrics, threshold):
 def test_every_metric_and_option_is_checked_against_the_reference():
     checked = [reference.split(metric) for metric in EVERY_METRIC]
     built_in = {name: definition for name, definition in DEFINITIONS.items() if definition.is_built_in}
+    built_in = {name: one for name, one in built_in.items() if TABLES[one.table].needs != ("log",)}  # test_rankers.py
     assert {name for name, _, _ in checked} == set(built_in)
     assert {(name, option) for name, options, _ in checked for option in options} == {
         (name, option) for name, definition in built_in.items() for option in definition.defaults

@@ -10,7 +10,8 @@ from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs.columns.names import NONE, could_be, in_sql, is_known, mapping, match, plain
 from evaljob.inputs.declared import provides
-from evaljob.inputs.sources import SCORE_BESIDE_RANK, SEGMENT, JobInput
+from evaljob.inputs.sources import SCORE, SCORE_BESIDE_RANK, SEGMENT, JobInput
+from evaljob.metrics.schemas import SCORED
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
@@ -69,10 +70,13 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     is_timed = job_input.input == "train" and any(parse_reference(one).needs_times for one in job.references)
     needs = {
         "features": job_input.features,
+        "propensity": bool(job_input.metric_columns & {"propensity", "weight"}),
         "timestamp": is_timed or ("rating" in wanted and (repeats == "latest" if repeats else job.predictions)),
         "list_id": kind.has_models,  # truth's depends on the lists', and is chosen in list_ids.py
     }
     given = {ours: NONE for ours in wanted if not needs.get(ours, True) and ours not in kind.requires} | spec.columns
+    if job_input.is_wide:  # the models' columns are the only order
+        given |= {ours: NONE for ours in ("rank", "score") if ours in wanted}
     if job_input.rating is not None:
         # A bare name keeps its column's type, and so its checks.
         sql = job_input.rating.strip()
@@ -86,7 +90,12 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
         choice.require(column)
     if is_timed:
         choice.require("timestamp")
-    _list_ids(choice)
+    if "propensity" in wanted and needs["propensity"]:
+        choice.require("propensity")
+    if kind.has_several_lists:
+        _log(choice)
+    else:
+        _list_ids(choice)
     if kind.has_arms:
         _arms(choice)
     if "rating" in wanted:
@@ -199,11 +208,55 @@ def _lists(choice: Choice) -> None:
 
 
 def _list_ids(choice: Choice) -> None:
-    if choice.job_input.kind.has_several_lists:
-        _rows(choice)
-        choice.drop("date" if "list_id" in choice.found else "list_id")
-    elif ("score" not in choice.found or "items" in choice.found) and not choice.is_given("list_id"):
+    if ("score" not in choice.found or "items" in choice.found) and not choice.is_given("list_id"):
         choice.drop("list_id")  # the ranks or rows of a user's two lists clash, and are refused without it
+
+
+def _log(choice: Choice) -> None:
+    """Only what the job's metrics read, so that a log needs no order, items or scores unless they do."""
+    job, found, metrics = choice.job_input.job, choice.found, choice.job_input.metrics
+    assert job.log is not None
+    has_lists = not all(metric.is_of_rows for metric in metrics)
+    for model in job.log.models:
+        if model not in choice.schema:
+            raise InputError(f"{choice.name}: {unknown('column in [log] models', model, choice.schema)}")
+        found[SCORE + model] = model
+    if not job.log.models and choice.job_input.metric_columns & SCORED:
+        choice.require("score")
+        found[SCORE] = found["score"]
+    if not has_lists:
+        choice.drop("rank", "score", "date")
+    elif not job.log.models:
+        _order(choice)
+    chooses_items = job.exclude or (job.items and job.items.where)
+    if chooses_items or any(metric.needs_items for metric in metrics) or (has_lists and job.ties == "trec"):
+        choice.require("item_id")
+    elif not has_lists and not job.train:
+        choice.drop("item_id")
+    choice.drop("date" if "list_id" in found else "list_id")
+    _unit(choice, is_grouped=has_lists or "won" in choice.job_input.metric_columns)
+    choice.drop("row_id", *["list_id"] * (not has_lists))
+
+
+def _unit(choice: Choice, *, is_grouped: bool) -> None:
+    """Of a log's tests: the user, else the list, else the row."""
+    found, job = choice.found, choice.job_input.job
+    if job.segments or job.train or (job.users and job.users.where):
+        choice.require("user_id")
+    if is_grouped:
+        choice.require("user_id", "list_id")
+    if "seed" in found:  # or each seed's copy of a row would count as new evidence
+        choice.require("user_id", "list_id", "row_id")
+    if "user_id" in found:
+        return
+    ours = next((one for one in ("list_id", "row_id") if one in found), None)
+    found |= {"user_id": found.pop(ours)} if ours else {}
+    if not choice.is_given("user_id"):
+        choice.note(
+            "no_users",
+            f"There is no user_id, so the tests take each {'list' if ours == 'list_id' else 'row'} to be independent. "
+            f"If a user has several, intervals are too narrow: set {mapping('user_id', 'your column')}.",
+        )
 
 
 def _arms(choice: Choice) -> None:

@@ -14,6 +14,7 @@ from evaljob.inputs.columns.names import NONE, in_sql, is_text, mapping
 from evaljob.inputs.sources import LABELS, VALUE, Source
 
 _NOT_NULL, _FINITE = "{} IS NOT NULL", "ABS({}) < 1e308"  # NaN is above every number
+_CHANCE = "{} > 0 AND {} <= 1"
 _SCIENTIFIC = r"^\d([.,]\d+)?[Ee]\+\d\d$"
 
 
@@ -75,7 +76,7 @@ class Checker:
             )
             fix = f"If that means that nothing came of the row, set {setting('rating', value)}."
             # A list without its misses would be perfect.
-            return fix if source.has("rank") or source.has("score") else f"{fix} If it is unknown, set {where}."
+            return fix if source.kind.has_models else f"{fix} If it is unknown, set {where}."
         if name == "list_id":
             return f"Correct them. If it does not tell a user's lists apart, set {mapping(name, NONE)}."
         return f"Correct them, or leave them out with {where}."
@@ -151,14 +152,34 @@ class Checker:
                 numbers = numbers.replace(narrow, threshold)
         return numbers
 
-    def scores(self, frame: pl.DataFrame) -> pl.Series:
-        column, numbers = frame["score"], self.numbers(frame, "score", finite=False)
+    def probabilities(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        scores = self.scores(frame, name)
+        if (is_bad := ~scores.is_between(0, 1)).any():
+            fix = (
+                "The job's metrics need probabilities. If these are logits, store 1 / (1 + exp(-logit)). "
+                "Or keep to metrics that need only an order, such as roc_auc, gauc and ndcg."
+            )
+            self.refuse(frame, name, is_bad, "is outside [0, 1]", fix)
+        return scores
+
+    def propensities(self, frame: pl.DataFrame) -> pl.Series:
+        numbers = self.numbers(frame, "propensity", finite=False)
+        if (is_bad := ~numbers.is_between(0, 1, "right")).any():
+            fix = "It is the chance that the row had of being shown. " + self._how_to_mend("propensity", _CHANCE)
+            self.refuse(frame, "propensity", is_bad, "is outside (0, 1]", fix)
+        return numbers
+
+    def scores(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        column = frame[name]
+        if column.dtype.is_float() and column.dtype != pl.Float16 and not column.is_nan().any():
+            return column  # a Float32 keeps its order, in half the memory
+        numbers = self.numbers(frame, name, finite=False)
         if (column.dtype.is_integer() or column.dtype == pl.String) and (numbers.abs() >= 2**53).any():
             is_bad = numbers.cast(pl.Int128, strict=False) != column.cast(pl.Int128, strict=False)
             if is_bad.any():
                 fix = "Different scores would become ties. Give ranks instead."
-                self.refuse(frame, "score", is_bad, "has more digits than a Float64 holds", fix)
-        return column if column.dtype == pl.Float32 else numbers  # only their order matters
+                self.refuse(frame, name, is_bad, "has more digits than a Float64 holds", fix)
+        return numbers
 
     def ranks(self, frame: pl.DataFrame, known_range: tuple[int, int] | None) -> pl.Series:
         column = frame["rank"] if frame["rank"].dtype.is_integer() else self.numbers(frame, "rank")
