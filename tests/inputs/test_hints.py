@@ -156,9 +156,12 @@ IN_WORDS = [
         [0.5],
     ),
     (
-        "evaluate them all as a [log]",
+        "give truth and the lists a column list_id",
         lists(recommendations=TWO_DAYS),
-        {"truth": None, "recommendations": None, "log": with_(TWO_DAYS, rating=[1, 0] * 4)},
+        {
+            "truth": TWO_DAYS[::2].rename({"date": "list_id"}).select("user_id", "item_id", "list_id"),
+            "recommendations": TWO_DAYS.rename({"date": "list_id"}),
+        },
         [0.75],
     ),
     (
@@ -216,7 +219,7 @@ IN_WORDS = [
         [1],
     ),
     (
-        "drop `seen` and `activity`",
+        "drop `seen`, `exclude` and `activity`",
         lists(
             truth=MANY_TRUTH,
             recommendations=MANY,
@@ -290,12 +293,6 @@ IN_WORDS = [
         "Choose its rows with `where`",
         lists(train=spec(RATED, threshold=3)),
         {"train": spec(RATED, where="rating >= 3")},
-        [1],
-    ),
-    (
-        "Filter [truth] and [recommendations] instead",
-        lists(users=spec(TRUTH, where="user_id = 1"), recommendations=GOOD.head(2)),
-        {"users": None, "truth": spec(TRUTH, where="user_id = 1")},
         [1],
     ),
     (

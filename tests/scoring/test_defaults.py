@@ -146,12 +146,10 @@ def test_lists_that_are_mostly_shorter_than_the_cutoff_draw_a_warning():
 
 
 @pytest.mark.parametrize("name", ["users", "items"])
-def test_an_input_that_is_not_read_is_named_and_takes_no_filter(name):
+def test_an_input_that_is_not_read_is_named(name):
     inputs = {"truth": truth_of("a"), "recommendations": lists_of("a")}
     audit = evaluate(["mrr"], **inputs, **{name: truth_of("a")}).audit
     assert audit.select("input", "rule").rows() == [(name, "input_not_read")]
-    with pytest.raises(InputError, match="would leave nothing out"):
-        evaluate(["mrr"], **inputs, **{name: {"path": truth_of("a"), "where": "rating > 9"}})
 
 
 def test_keys_without_effect_are_named():
