@@ -26,7 +26,7 @@ ALIASES = {
     "items": "item_ids recommendations recs recommended_items",
 }
 _SCORES = "prediction predicted_rating predicted_score"
-_REQUESTS = "| request_id impression_id | session_id"
+_REQUESTS = "| request_id | impression_id | session_id"
 _OUTCOMES = "relevant click clicked like liked purchase purchased bought converted conversion watched viewed positive"
 _GRADES = "grade judgment judgement qrel relevance_score target reward outcome overall " + " ".join(
     verb + outcome for outcome in _OUTCOMES.split() for verb in ("", "is_", "has_", "was_")

@@ -45,7 +45,7 @@ def describe(
     in_sql = {plain(column) for column in columns_in_sql(job_input)}
     taken = {*found.values(), *(column for column in schema if plain(column) in in_sql)}
     _refuse_extensions(schema, taken, name)
-    notices = (*choice.notices, *_idle_keys(job_input, found, format))
+    notices = (*choice.notices, *_idle_keys(job_input, [*found.values(), *choice.fields.values()], format))
 
     rows = functools.partial(scan_with_keys, data, keys)
     rating = compile_value(choice.rating, rows(), untyped, name) if choice.rating else None
@@ -89,8 +89,8 @@ def columns_in_sql(job_input: JobInput) -> list[str]:
     return [column for key, sql in settings.items() if sql is not None for column in columns_in(sql, key)]
 
 
-def _idle_keys(job_input: JobInput, found: dict[str, str], format: str) -> Iterator[Notice]:
-    read = {plain(theirs) for theirs in found.values()}
+def _idle_keys(job_input: JobInput, columns: list[str], format: str) -> Iterator[Notice]:
+    read = {*map(plain, columns)}
     for ours, theirs in job_input.spec.columns.items():
         if theirs != NONE and plain(theirs) not in read:
             yield without_effect(job_input.input, f"columns.{ours}", f"the job does not need {theirs!r}")

@@ -16,7 +16,7 @@ from evaljob.inputs.columns.names import mapping
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.listing import Dataset, fragments_of
-from evaljob.inputs.profile import grades, positions
+from evaljob.inputs.profile import behaviour, grades, positions
 from evaljob.inputs.profile.ids import id_type
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
@@ -62,6 +62,7 @@ def plan_evaluation(
         trainings = next((family.trainings for family in families if family.input == (today or input)), ())
         trainings = _earlier_trainings(trainings, one) if today else trainings
         _refuse_ranks_beside_scores(one)
+        behaviour.refuse_misread(one, job.inputs.get(input, Input()).columns)
         positions.refuse_mixed_starts(sources, profile)
         padding = [] if whole.has_item_minus_one else positions.padding_notices(input, profile)
         notices += [*one.notices, *grades.check_unrated(sources, profile), *padding]

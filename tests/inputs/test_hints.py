@@ -98,7 +98,7 @@ SPELT_OUT = {
     "stray rank": (lists(recommendations=with_(GOOD, rank=[1, 0, 1, 2])), "recommendations", [1]),
     "stale position": (lists(recommendations=with_(scored(GOOD), position=[2, 1, 2, 1])), "recommendations", [1, 0.5]),
     "dates in a list": (lists(recommendations=with_(scored(POOR), date=[*"abab"])), "recommendations", [0.5]),
-    "ids of rows": (lists(recommendations=with_(scored(POOR), impression_id=[*"abcd"])), "recommendations", [0.5]),
+    "ids of rows": (lists(recommendations=with_(scored(POOR), slate_id=[*"abcd"])), "recommendations", [0.5]),
     "a seed for each fold": (
         lists(truth=with_(TRUTH, fold=[1, 2]), recommendations=with_(POOR, fold=[1, 1, 2, 2], seed=[7, 7, 8, 8])),
         "recommendations",

@@ -8,13 +8,14 @@ import polars as pl
 from evaljob.config import Truth
 from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, examples, setting, unknown
-from evaljob.inputs.columns.names import NONE, could_be, in_sql, is_known, mapping, match, plain
+from evaljob.inputs.columns.names import NONE, SCORE_LIKE, could_be, in_sql, is_known, mapping, match, plain
 from evaljob.inputs.declared import provides
 from evaljob.inputs.sources import SCORE, SCORE_BESIDE_RANK, SEGMENT, JobInput
 from evaljob.metrics.schemas import SCORED
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
+_IN_STRUCTS = ("item_id", "rank", "score")
 _MEANINGS = {"rank": " for positions", "score": " if higher is better"}
 
 
@@ -83,9 +84,17 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
         given["rating"] = next(
             (one for one in schema if in_sql(one) == (in_sql(sql) if sql.isidentifier() else sql)), NONE
         )
+    in_structs = {
+        plain(one.name) for dtype in schema.values() for one in getattr(getattr(dtype, "inner", None), "fields", ())
+    }
+    fields = {
+        ours: given.pop(ours)
+        for ours in _IN_STRUCTS
+        if plain(given.get(ours, NONE)) in in_structs - {*map(plain, schema)}
+    }
     choice = Choice(job_input, schema, name, is_named, match(job_input.input, schema.names(), wanted, given, name))
     if "items" in wanted:
-        _lists(choice)
+        _lists(choice, fields)
     for column in (*kind.requires, *["features"] * ("features" in wanted and job_input.features)):
         choice.require(column)
     if is_timed:
@@ -150,6 +159,19 @@ def _outcome(choice: Choice) -> None:
 
 def _order(choice: Choice) -> None:
     """Of a rank and a score, keep the one that orders the lists."""
+    if not choice.found.keys() & {"rank", "score"} and re.search("dist|loss|cost|error", plain(choice.candidate)):
+        raise InputError(
+            f"{choice.name} has no column rank or score. If the lowest {choice.candidate!r} is the best, add its "
+            f"negative as a column `score`. If the highest is, set {mapping('score', choice.candidate)}."
+        )
+    if not (choice.is_given("rank") or choice.is_given("score")) and (
+        others := [
+            one
+            for one in choice.spare
+            if SCORE_LIKE.search(plain(one)) and not could_be(choice.job_input.input, one, "rating", {})
+        ]
+    ):
+        choice.note("unused_score", f"Lists are not ordered by {examples(others)}. `columns` can name one as score.")
     is_position = re.search("rank|pos|order|place|slot", plain(choice.candidate))
     choice.require(*(("rank", "score") if is_position else ("score", "rank")))
     if not {"rank", "score"} <= choice.found.keys():
@@ -180,7 +202,7 @@ def _rows(choice: Choice) -> None:
     _order(choice)
 
 
-def _lists(choice: Choice) -> None:
+def _lists(choice: Choice, given_fields: dict[str, str]) -> None:
     """As rows, or as a list column. Its ranks or scores lie in its structs, or in a list beside it."""
     found, schema = choice.found, choice.schema
     lists = {plain(column): column for column, dtype in schema.items() if dtype in (pl.List, pl.Array)}
@@ -191,15 +213,16 @@ def _lists(choice: Choice) -> None:
     choice.drop("item_id")
     found["items"], fields = items, {}
     if isinstance(inner := getattr(schema[items], "inner", None), pl.Struct):
-        fields = match(choice.job_input.input, list(inner.to_schema()), ["item_id", "rank", "score"], {}, choice.name)
+        fields = match(choice.job_input.input, list(inner.to_schema()), _IN_STRUCTS, given_fields, choice.name)
         if "item_id" not in fields:
-            raise InputError(f"{choice.name}: the structs in {items!r} have no field item_id. Rename it.")
+            fix = mapping("item_id", "your field")
+            raise InputError(f"{choice.name}: the structs in {items!r} have no field item_id. Name yours: {fix}.")
         choice.fields["items"] = fields["item_id"]
     for ours in ("rank", "score"):
         theirs = found.pop(ours, None)
         if choice.job_input.spec.columns.get(ours) == NONE:
             continue
-        if beside := theirs if theirs in lists.values() else lists.get(f"{ours}s"):
+        if ours not in given_fields and (beside := theirs if theirs in lists.values() else lists.get(f"{ours}s")):
             found[ours] = beside
         elif ours in fields:
             found[ours], choice.fields[ours] = items, fields[ours]

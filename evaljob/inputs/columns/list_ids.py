@@ -1,27 +1,63 @@
-"""Whether a user has several lists, each with its own truth: only if both inputs have a column that says so."""
+"""Which column tells a user's lists apart. Truth and recommendations have several only if both have that column."""
 
 from dataclasses import replace
+
+import polars as pl
 
 from evaljob.config import Job
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.declared import provider_of
 from evaljob.inputs.listing import Dataset
-from evaljob.inputs.sources import Source
+from evaljob.inputs.profile.samples import some_users
+from evaljob.inputs.sources import LABELS, Source
 
 _NAMES = ("listid", "slateid", "requestid", "impressionid", "sessionid")
 
 
 def with_list_ids(job: Job, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
     """Both read `list_id` if all their files have such a column under one name, or `columns` names it."""
+    datasets = {input: _without_row_ids(job, input, dataset) for input, dataset in datasets.items()}
     inputs = (provider_of("truth", job.inputs), "recommendations")
     if not all(input in datasets and datasets[input].fragments for input in inputs):
         return datasets
     given = {input: job.inputs[input].columns.get("list_id") for input in inputs}
     for name in (*map(plain, filter(None, given.values())), *_NAMES) if NONE not in given.values() else ():
         names = {input: plain(given[input] or name) for input in inputs}
-        if all(_column(source, names[input]) for input in inputs for source in datasets[input].sources):
+        if all(_column(source, names[input]) for input in inputs for source in datasets[input].sources) and (
+            any(given.values()) or not _names_rows(datasets[inputs[1]], name)
+        ):
             return datasets | {input: _reading(datasets[input], names[input]) for input in inputs}
     return datasets | {inputs[0]: _reading(datasets[inputs[0]], None)}
+
+
+def _without_row_ids(job: Job, input: str, dataset: Dataset) -> Dataset:
+    """An ad log has an `impression_id` for each item shown. The next likeliest column then names the lists."""
+    first = dataset.sources[0]
+    name = plain(first.columns.get("list_id", NONE))
+    if name not in _NAMES or "list_id" in job.inputs[input].columns or not _names_rows(dataset, name):
+        return dataset
+    later = (one for one in _NAMES[_NAMES.index(name) + 1 :] if all(_column(own, one) for own in dataset.sources))
+    return _without_row_ids(job, input, _reading(dataset, next(later, None)))
+
+
+def _names_rows(dataset: Dataset, name: str) -> bool:
+    """Whether each value has one row, although the rows have an order: several ranks, or scores."""
+    first = dataset.sources[0]
+    column = _column(first, name)
+    if name in _NAMES[:2] or not column or first.has("items") or not (first.has("rank") or first.has("score")):
+        return False
+    alike = [
+        one for one in dataset.fragments if one.source.columns == first.columns and _column(one.source, name) == column
+    ]
+    keys, rows = ["user_id", "column 0", *(label for label in LABELS if label != "list_id")], pl.DataFrame()
+    for rows in some_users(alike, ["rank"], [column]) if "user_id" in first.columns else ():
+        if rows.n_unique(keys) < len(rows):
+            return False
+    return (
+        len(rows) > 0
+        and rows["user_id"].n_unique() < len(rows)
+        and (not first.has("rank") or rows["rank"].n_unique() > 1)
+    )
 
 
 def _column(source: Source, name: str | None) -> str | None:
@@ -38,6 +74,8 @@ def _reading(dataset: Dataset, name: str | None) -> Dataset:
             unused[columns.pop("list_id")] = types.pop("list_id")
         if column := _column(source, name):
             columns["list_id"], types["list_id"] = column, unused.pop(column)
+        elif source.kind.has_several_lists and (date := _column(source, "date")):
+            columns["date"], types["date"] = date, unused.pop(date)
         return replace(source, columns=columns, types=types, unused=unused)
 
     sources = {source: changed(source) for source in dataset.sources}

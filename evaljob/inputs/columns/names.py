@@ -12,6 +12,9 @@ from evaljob.errors import InputError, examples, setting
 from evaljob.inputs.declared import ALIASES, DECLARED
 
 NONE = ""  # in `columns`: the file has no such column, whatever its names suggest
+SCORE_LIKE = re.compile(
+    r"scores?$|^(pred(iction)?|prob(a|ability|abilitie)?|logit|(predicted)?rating|similarit(y|ie))s?$"
+)
 
 
 def plain(name: str) -> str:

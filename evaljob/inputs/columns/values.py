@@ -1,5 +1,6 @@
 """Columns to our types, refusing values that would make a number wrong."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ import polars as pl
 
 from evaljob import limits
 from evaljob.errors import InputError, counted, examples, setting
-from evaljob.inputs.columns.names import NONE, in_sql, is_text, mapping
-from evaljob.inputs.sources import LABELS, VALUE, Source
+from evaljob.inputs.columns.names import NONE, in_sql, is_text, mapping, plain
+from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, VALUE, Source
 
 _NOT_NULL, _FINITE = "{} IS NOT NULL", "ABS({}) < 1e308"  # NaN is above every number
 _CHANCE = "{} > 0 AND {} <= 1"
-_SCIENTIFIC = r"^\d([.,]\d+)?[Ee]\+\d\d$"
+_SCIENTIFIC = r"^\d([.,]\d+)?[Ee]\+0?\d\d$"
+_NO_IDS = ["#N/A", "#REF!", "#VALUE!", r"\N"]  # as spreadsheets and Hive write a missing value
+_NEGATIVE = re.compile(r"(?i)no|un|dis|ir|neg|bad|skip|ignor|miss|view|impression|.*down")
 
 
 def how_to_label(column: str) -> str:
@@ -29,7 +32,8 @@ def how_to_label(column: str) -> str:
 
 def spelt_numbers(text: pl.Series, *, nan: bool) -> pl.Series:
     """Null where the text is no number."""
-    words = {"true": "1", "false": "0", "yes": "1", "no": "0"} | dict.fromkeys(("na", "n/a", "null") * nan, "nan")
+    words = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
+    words |= dict.fromkeys(("na", "n/a", "null") * nan, "nan")
     numbers = text.cast(pl.String).cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
@@ -77,6 +81,8 @@ class Checker:
             fix = f"If that means that nothing came of the row, set {setting('rating', value)}."
             # A list without its misses would be perfect.
             return fix if source.kind.has_models else f"{fix} If it is unknown, set {where}."
+        if name == "rank" and (source.has(SCORE_BESIDE_RANK) or "score" in map(plain, source.unused)):
+            return f"Correct them, or order by the scores: {mapping(name, NONE)}."  # those rows may be the best
         if name == "list_id":
             return f"Correct them. If it does not tell a user's lists apart, set {mapping(name, NONE)}."
         return f"Correct them, or leave them out with {where}."
@@ -97,6 +103,9 @@ class Checker:
         if could_be_number.any() and (is_bad := ids.str.contains(_SCIENTIFIC)).any():
             fix = "A spreadsheet cuts long ids so, and they then match each other. Export them again, as text."
             self.refuse(frame, name, is_bad, "is in scientific notation", fix)
+        if (is_bad := ids.str.len_bytes() <= 7).any() and (is_bad := ids.is_in(_NO_IDS)).any():
+            fix = self._how_to_mend(name, f"{{}} <> '{ids.filter(is_bad)[0]}'")
+            self.refuse(frame, name, is_bad, "marks a missing value", fix)
 
     def ids(self, frame: pl.DataFrame, name: str, wanted: pl.DataType) -> pl.Series:
         self.unspoilt(frame, name)
@@ -123,16 +132,17 @@ class Checker:
         numbers = spelt_numbers(column, nan=nan) if is_text(column.dtype) else column.cast(pl.Float64)
         if numbers.null_count() > column.null_count():
             is_bad = numbers.is_null() & column.is_not_null()
-            self.refuse(frame, name, is_bad, "is not a number", self._how_to_read_text(name, column.filter(is_bad)[0]))
+            self.refuse(frame, name, is_bad, "is not a number", self._how_to_read_text(name, column.filter(is_bad)))
         if not nan and (is_bad := numbers.is_nan()).any():
             self.refuse(frame, name, is_bad, "is NaN", self._how_to_mend(name, _FINITE))
         if finite and (is_bad := numbers.is_infinite()).any():
             self.refuse(frame, name, is_bad, "is infinite", self._how_to_mend(name, _FINITE))
         return numbers
 
-    def _how_to_read_text(self, name: str, word: str) -> str:
+    def _how_to_read_text(self, name: str, words: pl.Series) -> str:
         theirs = self.columns[name]
         if name == "rating":
+            word = min(words.unique(maintain_order=True).head(20), key=lambda word: bool(_NEGATIVE.match(word)))
             quoted = word.replace("'", "''")
             grades = setting("rating", f"CASE {in_sql(theirs)} WHEN '{quoted}' THEN 1 ELSE 0 END")
             return f"Correct them, or give each its grade. If only {word!r} is relevant, set {grades}."

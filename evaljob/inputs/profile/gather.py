@@ -6,7 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob import limits
+from evaljob.errors import InputError
 from evaljob.inputs import read, scanning
+from evaljob.inputs.columns.names import in_sql
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.profile import grades, ids, positions
@@ -82,6 +84,9 @@ def _add_trainings(profile: InputProfile, fragment: Fragment) -> None:
     source = fragment.source
     rows = _label_rows(fragment, ["model", "seed", "fold"] if source.has("seed") else ["model"])
     for model, seed, fold in read.labelled(fragment, rows, ["model", "seed", "fold"]).rows():
+        if model == "" and "model" in source.columns:
+            where = source.filter_hint(f"{in_sql(source.columns['model'])} <> ''")
+            raise InputError(f"{source.name}: some rows have an empty model. Name it, or leave them out with {where}.")
         if not model and source.has("model"):
             continue  # it is refused later, with its row
         profile.trainings.add(training := Training(model or "", seed))  # wide scores name no model here
