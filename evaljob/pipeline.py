@@ -20,6 +20,7 @@ from evaljob.execution.backends import Backend
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.columns.list_ids import with_list_ids
+from evaljob.inputs.columns.targets import without_items_as_ratings
 from evaljob.inputs.footers import WrongFooter
 from evaljob.inputs.listing import Given, list_inputs, refuse_changed
 from evaljob.inputs.readings import reading_of
@@ -91,7 +92,7 @@ class _Attempt:
         datasets = without_unread_truth(
             profiling.open_inputs(self.listings, backend, workspace.scratch, rows_in(memory), self.wrong_footer)
         )
-        datasets = with_list_ids(job, datasets)
+        datasets = with_list_ids(job, without_items_as_ratings(job, datasets))
         plan = plan_evaluation(job, self.date, self.resolved.metrics, profiling.profile_inputs(datasets, backend))
         plan = replace(plan, notices=(*self.resolved.notices, *plan.notices))
         shard_plan = graph.plan_shards(plan, datasets, backend, memory)

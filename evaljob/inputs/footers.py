@@ -14,7 +14,7 @@ from evaljob.errors import InputError
 from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.parquet import ParquetFile
-from evaljob.inputs.sources import LABELS, Source, reading
+from evaljob.inputs.sources import LABELS, PADDING, Source, reading
 from evaljob.notices import Notice
 
 
@@ -120,5 +120,7 @@ def _range(name: str, statistics: Any) -> tuple[Any, Any] | None:
 def _may_hold_padding(statistics: Any) -> bool:
     if statistics is None or not statistics.has_min_max:
         return True
-    low = statistics.min_raw
-    return bool(low <= b"-1" or statistics.converted_type == "DECIMAL" if isinstance(low, bytes) else low < 0)
+    low, high = statistics.min_raw, statistics.max_raw  # raw integers are signed
+    if isinstance(low, bytes):
+        return statistics.converted_type == "DECIMAL" or any(low <= token.encode() <= high for token in PADDING)
+    return bool(min(low, high) < 0 or high == 2**32 - 1)

@@ -1,7 +1,7 @@
 """All the inputs of a job: their files and frames, and then their fragments."""
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -81,6 +81,11 @@ class Dataset:
 
     def has(self, column: str) -> bool:
         return any(source.has(column) for source in self.sources)
+
+    def with_sources(self, change: Callable[[Source], Source]) -> "Dataset":
+        sources = {source: change(source) for source in self.sources}
+        fragments = [replace(fragment, source=sources[fragment.source]) for fragment in self.fragments]
+        return replace(self, sources=list(sources.values()), fragments=fragments)
 
     @property
     def rows(self) -> int:

@@ -14,7 +14,7 @@ from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, joined
 from evaljob.inputs.scanning import Span, bundles, rows_of
-from evaljob.inputs.sources import LABELS, SCORE, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
+from evaljob.inputs.sources import LABELS, PADDING, SCORE, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
 # 1 on the first item of a list column's row: two such rows of one user show in their ranks, but not in their scores.
@@ -98,10 +98,12 @@ def unnest(fragment: Fragment, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def is_padding(items: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """As faiss and implicit fill a short list."""
     if is_text(dtype):
-        return items.cast(pl.String).eq_missing("-1")
-    return items.eq_missing(-1) if dtype.is_numeric() and not dtype.is_unsigned_integer() else pl.lit(False)
+        return items.cast(pl.String).is_in(PADDING).fill_null(False)
+    numbers = (
+        pl.Series(PADDING).cast(dtype, strict=False).drop_nulls() if dtype.is_integer() else [-1] * dtype.is_numeric()
+    )
+    return pl.any_horizontal(False, *(items.eq_missing(pl.lit(number, dtype)) for number in numbers))
 
 
 def exploded(fragment: Fragment, lists: Frame, names: list[str]) -> Frame:

@@ -25,6 +25,8 @@ SEGMENT, VALUE = "segment:", "value:"
 SCORE = "score:"  # and a model of a log's `models`; alone, the score of whichever model the row is of
 FURTHER = "further:"  # a column that only a plug-in reads
 SCORE_BESIDE_RANK = "score beside rank"  # a score beside ranks that go by another name: the two must agree
+# What fills a short list: −1, also as an unsigned integer, and the tokens of sequence models.
+PADDING = ("-1", str(2**32 - 1), str(2**64 - 1), "", "[PAD]", "<PAD>", "<pad>")
 IN_LISTS = ("items", "rank", "score", SCORE_BESIDE_RANK)  # beside a list column of items, these are lists too
 
 
@@ -113,6 +115,10 @@ class Source:
 
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.labels
+
+    @property
+    def has_scores(self) -> bool:
+        return any(name == "score" or name.startswith(SCORE) for name in self.columns)
 
     def is_list(self, column: str) -> bool:
         return "items" in self.columns and column in IN_LISTS

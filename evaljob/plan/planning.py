@@ -62,7 +62,8 @@ def plan_evaluation(
         trainings = next((family.trainings for family in families if family.input == (today or input)), ())
         trainings = _earlier_trainings(trainings, one) if today else trainings
         _refuse_ranks_beside_scores(one)
-        behaviour.refuse_misread(one, job.inputs.get(input, Input()).columns)
+        has_lists = not all(metric.is_of_rows for metric in metrics)
+        behaviour.refuse_misread(one, job.inputs.get(input, Input()).columns, has_lists=has_lists)
         positions.refuse_mixed_starts(sources, profile)
         padding = [] if whole.has_item_minus_one else positions.padding_notices(input, profile)
         notices += [*one.notices, *grades.check_unrated(sources, profile), *padding]

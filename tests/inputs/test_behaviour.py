@@ -53,6 +53,8 @@ RIGHT = {
     "lists of one": (log(LOG.with_columns(impression_id=ROW, rank=1)), "log", 1 / 3),
     "row ids in recommendations": (*recs(scored(FIRST).with_columns(impression_id=ROW)), 1),
     "attributes of items": (*recs(scored(FIRST).with_columns(shelf=pl.col("item_id") > 200, shop=USER % 2)), 1),
+    "the next item as target": (*truth(FIRST.filter(RANK != 1).select("user_id", "item_id", target="item_id")), 0.5),
+    "a grade as target": (*truth(LABELLED.rename({"y": "target"})), 0.5),
     "t and f": (*words("clicked", "f", "t"), 0.5),
     "Y and N": (*words("clicked", "N", "Y"), 0.5),
     "a discount that may be missing": (*truth(TRUTH.with_columns(discount=pl.when(USER > 5).then(USER))), 1),
@@ -92,6 +94,11 @@ REFUSED = {
     "a fallback": (*recs(FIRST.with_columns(algo=USER > 15)), [[1], [0.75, 0.25]]),
     "searches": (*searches("search_id"), [[0.5], [0.5]]),
     "searches of a session": (*searches("qid", session_id=USER), [[0.5], [0.5]]),
+    "searches of a wide log": (
+        log({"path": searches("search_id")[0]["log"], "models": ["score"]}),
+        "log",
+        [[0.5], [0.5]],
+    ),
     "versions": (*recs(two("model_version")), [[1, THIRD], [THIRD], [1]]),
     "any name": (*recs(two("method")), [[1, THIRD], [THIRD], [1]]),
     "days": (*recs(two("dt", ["2026-01-01", "2026-01-02"])), [[1, THIRD], [THIRD], [1]]),
@@ -126,7 +133,8 @@ REFUSED = {
 @pytest.mark.parametrize("case", REFUSED)
 def test_two_readings_are_refused_and_each_hint_works(tmp_path, case, suffix):
     job, table, answers = REFUSED[case]
-    spec = {"path": write(tmp_path / f"a.{suffix}", job[table])}
+    spec = job[table] if isinstance(job[table], dict) else {"path": job[table]}
+    spec = spec | {"path": write(tmp_path / f"a.{suffix}", spec["path"])}
     for setting, expected in zip(SETTING.findall(hint(job | {table: spec})), answers, strict=True):
         assert answer(job | {table: spec | tomllib.loads(setting)}) == expected, setting
 
@@ -134,3 +142,32 @@ def test_two_readings_are_refused_and_each_hint_works(tmp_path, case, suffix):
 def test_a_score_that_orders_nothing_is_named():
     found = evaljob.evaluate(**recs(FIRST.with_columns(new_score=RANK))[0])
     assert "'new_score'" in rules(found)["unused_score"]
+
+
+def test_an_item_as_target_is_no_gain():
+    rows = FIRST.select("user_id", "item_id", target="item_id")
+    assert answer(truth(rows)[0] | {"metrics": ["ndcg@1"]}) == [1]
+
+
+@pytest.mark.parametrize("in_lists", [False, True])
+@pytest.mark.parametrize(
+    ("padding", "dtype"),
+    [("", pl.String), ("[PAD]", pl.String), (2**32 - 1, pl.UInt32), (2**32 - 1, pl.Int64), (2**64 - 1, pl.UInt64)],
+)
+def test_other_padding_is_no_item(tmp_path, padding, dtype, in_lists):
+    rows = FIRST.with_columns(pl.when(RANK == 1).then(pl.col("item_id").cast(dtype)).otherwise(pl.lit(padding, dtype)))
+    path = write(tmp_path / "a.parquet", rows.group_by("user_id").agg("item_id") if in_lists else rows)
+    assert answer(recs(path)[0] | {"metrics": ["user_coverage@2"]}) == [0]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize("spelling", ["0{}", "{}.0"])
+def test_ids_that_one_side_spells_otherwise_are_refused(tmp_path, spelling, suffix):
+    item = pl.col("item_id").cast(pl.String)
+    respelt = pl.when(USER % 2 == 0).then(pl.format(spelling, item)).otherwise(item).alias("item_id")
+    job = lists(truth=write(tmp_path / f"truth.{suffix}", TRUTH.with_columns(respelt)))
+    plain, alike = (
+        write(tmp_path / f"{at}.{suffix}", FIRST.with_columns(one)) for at, one in enumerate([item, respelt])
+    )
+    assert "the same way on both sides" in hint(job | {"recommendations": plain})
+    assert answer(job | {"recommendations": alike}) == [1]

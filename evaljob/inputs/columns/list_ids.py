@@ -44,7 +44,7 @@ def _names_rows(dataset: Dataset, name: str) -> bool:
     """Whether each value has one row, although the rows have an order: several ranks, or scores."""
     first = dataset.sources[0]
     column = _column(first, name)
-    if name in _NAMES[:2] or not column or first.has("items") or not (first.has("rank") or first.has("score")):
+    if name in _NAMES[:2] or not column or first.has("items") or not (first.has("rank") or first.has_scores):
         return False
     alike = [
         one for one in dataset.fragments if one.source.columns == first.columns and _column(one.source, name) == column
@@ -78,6 +78,4 @@ def _reading(dataset: Dataset, name: str | None) -> Dataset:
             columns["date"], types["date"] = date, unused.pop(date)
         return replace(source, columns=columns, types=types, unused=unused)
 
-    sources = {source: changed(source) for source in dataset.sources}
-    fragments = [replace(fragment, source=sources[fragment.source]) for fragment in dataset.fragments]
-    return replace(dataset, sources=list(sources.values()), fragments=fragments)
+    return dataset.with_sources(changed)

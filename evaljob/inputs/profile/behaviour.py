@@ -23,8 +23,8 @@ _DAY = re.compile(r"dt|ds|day|(snapshot|run|batch|partition|event|log|request)(d
 _MOST_ROWS = 2_000_000  # that are searched for signs of several lists
 
 
-def refuse_misread(dataset: Dataset, given: dict[str, str]) -> None:
-    """`given` is the job's `columns` table."""
+def refuse_misread(dataset: Dataset, given: dict[str, str], *, has_lists: bool) -> None:
+    """`given` is the job's `columns` table, and `has_lists` says whether any metric is of lists."""
     fragments = [
         one for one in dataset.fragments if "list" in one.source.kind.serves and "user_id" in one.source.columns
     ]
@@ -40,7 +40,7 @@ def refuse_misread(dataset: Dataset, given: dict[str, str]) -> None:
                 _refuse_unordered(alike[0])
         elif "rank" in source.columns and "rank" not in given:
             _refuse_row_numbers(alike[0])
-        elif "score" in source.columns and "list_id" not in given:  # with ranks, a user's two lists clash
+        elif source.has_scores and has_lists and "list_id" not in given:  # with ranks, a user's two lists clash
             _refuse_merged_lists(alike)
 
 

@@ -1,5 +1,6 @@
 """The one type that user ids, and the one that item ids, take in all of a job's inputs."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import polars as pl
@@ -11,6 +12,7 @@ from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.profile.record import InputProfile
 
 COLUMNS = ("user_id", "item_id")
+_GLIMPSE = 5000  # items or rows
 
 
 def _stored(fragments: Iterable[Fragment], column: str) -> Iterator[tuple[Fragment, str, pl.DataType]]:
@@ -41,6 +43,30 @@ def add_odd_ids(profile: InputProfile, fragment: Fragment, column: str) -> None:
             profile.lookalikes.add((column, fragment.source.name, examples(lookalikes.head(3))))
 
 
+def _refuse_respelt(fragments: list[Fragment], column: str) -> None:
+    """Several ids are `0101` or `101.0` in one input, and `101` in another that spells no id so."""
+    firsts = {found[0].source.input: found for found in reversed(list(_stored(fragments, column)))}
+    if not any(is_text(dtype) for _, _, dtype in firsts.values()):
+        return
+    spellings = []
+    for one, name, _ in firsts.values():
+        ids = read.as_label(_distinct(one, name, one.rows * _GLIMPSE // max(one.weight, 1) + 1))
+        bare = ids.str.replace(r"^0*(\d+?)(\.0+)?$", "$1")
+        spellings.append((one.source.name, pl.DataFrame({"id": ids, "bare": bare})))
+    is_odd = pl.col("id") != pl.col("bare")
+    for (file, ours), (other, theirs) in itertools.permutations(spellings, 2):
+        lost = (
+            ours.filter(is_odd)
+            .join(ours, left_on="bare", right_on="id", how="anti")
+            .join(theirs, on="bare", how="semi")
+        )
+        if len(lost := lost.sort("id")) > 2 and theirs.filter(is_odd).is_empty():
+            raise InputError(
+                f"{column} is text such as {examples(lost['id'])} in {file}, but {examples(lost['bare'])} "
+                f"in {other}, so they would not match. Store the ids the same way on both sides."
+            )
+
+
 def _fits_int64(fragment: Fragment, name: str, dtype: pl.DataType) -> bool:
     if dtype in (pl.UInt64, pl.Int128, pl.UInt128) or (isinstance(dtype, pl.Decimal) and (dtype.precision or 38) > 18):
         return name in fragment.ranges and all(-(2**63) <= end < 2**63 for end in fragment.ranges[name])
@@ -58,5 +84,6 @@ def id_type(fragments: list[Fragment], profile: InputProfile, column: str) -> tu
             f"{examples(_distinct(fragment, name, 1000))} in {fragment.source.name}. As text, '007' is not 7, so they "
             "would not match. Store the ids the same way on both sides."
         )
+    _refuse_respelt(fragments, column)
     fits = all(_fits_int64(one, name, dtype) or (may_be_text and is_text(dtype)) for one, name, dtype in stored)
     return pl.Int64() if fits and column not in profile.text_ids else pl.String(), bool(stored) and not numeric

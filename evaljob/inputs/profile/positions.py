@@ -1,4 +1,4 @@
-"""What only a whole input shows of its lists: where their ranks start, and whether the item −1 is padding."""
+"""What only a whole input shows of its lists: where their ranks start, and whether an item such as −1 is padding."""
 
 from collections import Counter
 
@@ -89,5 +89,5 @@ def padding_notices(input: str, profile: InputProfile) -> list[Notice]:
     rows = Counter[str]()
     for training, count in profile.padding.items():
         rows[training.model] += count
-    message = "The item -1, which no other input holds, is padding, and is dropped from the lists."
+    message = "An item such as -1 or [PAD], which no other input holds, is padding, and is dropped from the lists."
     return [Notice(input, "padding", message, number=rows[model], model=model) for model in sorted(rows, key=str)]
