@@ -7,6 +7,7 @@ MOST = {
     "metrics": 500,
     "cutoffs": 100,
     "segments": 1_000,
+    "slices": 200,
     "folds": 100,
     "positions in a list": 10_000_000,
     "comparisons (folds × segments × metrics × models²)": 50_000_000,

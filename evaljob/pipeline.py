@@ -122,7 +122,7 @@ class _Attempt:
             job=msgspec.to_builtins(job),
             readings=[reading_of(self.listings[input], one) for input, one in datasets.items()],
             models=list(plan.models),
-            tables=list(SCHEMAS),
+            tables=[name for name in SCHEMAS if name in tables],
             design=design,
             metrics={metric.name: MetricDescription.of(metric) for metric in plan.metrics},
             versions=versions(),
@@ -132,7 +132,7 @@ class _Attempt:
             inputs=self.files,
         )
         stamps = {"run_id": pl.lit(workspace.run_id), "date": pl.lit(self.date)}
-        return {name: tables[name].with_columns(**stamps) for name in SCHEMAS}, manifest
+        return {name: table.with_columns(**stamps) for name, table in tables.items()}, manifest
 
 
 def _report(tables: dict[str, pl.DataFrame], manifest: Manifest, job: Job) -> str:

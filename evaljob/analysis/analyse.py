@@ -9,6 +9,7 @@ from evaljob.analysis.bins import bins_rows
 from evaljob.analysis.estimates import estimates_of
 from evaljob.analysis.gates import gates_rows
 from evaljob.analysis.holdout import holdout_table
+from evaljob.analysis.items import items_table
 from evaljob.analysis.measurements import Measurements, RankSums
 from evaljob.analysis.omnibus import models_left_out, omnibus_rows
 from evaljob.analysis.pairing import Pairing
@@ -34,7 +35,8 @@ def analyse(
     estimates = estimates_of(plan, measured, ranks, catalogues, pairing)
     mismatch = check_sample_ratio(plan, measured, pairing)
     notices = [*([mismatch.notice] if mismatch else ()), *models_left_out(plan, estimates)]
-    return {
+    explanation = {"items": items_table(plan, measured.items)} if measured.items else {}
+    return explanation | {
         "summary": (summary := table("summary", summary_rows(estimates))),
         "pairwise": table("pairwise", pairwise_rows(plan, estimates)),
         "omnibus": table("omnibus", omnibus_rows(plan, estimates)),

@@ -10,7 +10,7 @@ from evaljob.scoring.exposure import Exposure
 from evaljob.stats.histogram import Histogram
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
-from evaljob.stats.summary import Additive, Summary
+from evaljob.stats.summary import Additive, Summary, Sums
 from evaljob.stats.user_arrays import Completeness, Overlap
 
 
@@ -42,3 +42,4 @@ class Measurements(Additive):
     truth_digests: dict[int, int] = field(default_factory=dict)  # by fold
     histograms: dict[str, Histogram | None] = field(default_factory=dict)  # by metric; without the holdout
     residuals: dict[str, Residuals] = field(default_factory=dict)  # by model; without the holdout
+    items: Sums | None = None  # without the holdout

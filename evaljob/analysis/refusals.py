@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evaljob.analysis.measurements import Measurements
+from evaljob.analysis.pairing import pairing_of
 from evaljob.errors import InputError
 from evaljob.inputs.columns.names import NONE
 from evaljob.inputs.text.totals import INDEX
@@ -33,6 +34,11 @@ def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
         is_unlabelled = not (spec.wide or plan.folds or "user_id" in plan.inputs["scores"].columns)
         if is_unlabelled and NONE not in (spec.columns.get("fold"), spec.columns.get("user_id")):
             _refuse_unseen_folds(plan, measured.audit.inputs["scores"])
+    if plan.job.slices and pairing_of(plan, measured).kind != "paired":
+        raise InputError(
+            "A slice has only the users with a relevant item of it, and in separate arms the model decides who those "
+            "are. Remove `slices`. To compare the arms on some items, choose those with [items] where."
+        )
     _refuse_identical_folds(plan.folds, measured.truth_digests)
 
 

@@ -49,6 +49,8 @@ def describe_plan(job: Job, date: datetime.date) -> str:
     lines.append(f"Tests     {tests} {pairs} ({job.statistics.correction}){caveat}")
     if job.segments:
         lines.append(f"Segments  {', '.join(job.segments)}")
+    if job.slices:
+        lines.append(f"Slices    {', '.join(job.slices)}")
     if job.gates:
         lines.append(f"Gates     {len(job.gates)}")
     workers = backends.workers_of(job.cluster)

@@ -22,6 +22,8 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
         yield without_effect(input, "threshold", "every metric has its own, or scores all ratings")
     if job.ties != Job().ties and not lists:
         yield without_effect("job", "ties", "no metric ranks a list")
+    if job.explain and not (lists or job.segments):
+        yield without_effect("job", "explain", "the job has neither lists nor segments")
     for input, key, is_used, reason in _conditional_keys(job):
         settings = getattr(job, input)
         if settings and not is_used and getattr(settings, key) != getattr(type(settings)(), key):

@@ -11,7 +11,7 @@ from evaljob.config.model import Job
 from evaljob.config.plugins import load_plugins
 from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, unknown
-from evaljob.inputs.declared import DECLARED, provider_of
+from evaljob.inputs.declared import DECLARED, provider_of, provides
 from evaljob.metrics import Metric, parse, plain_name
 from evaljob.notices import Notice
 from evaljob.stats import designs
@@ -25,6 +25,7 @@ class Resolved:
     inputs: tuple[str, ...]  # the inputs to read
     plugin_sources: tuple[str, ...]
     notices: tuple[Notice, ...]
+    tagged: tuple[str, ...]  # the columns of [items] that group them
 
 
 def resolve(job: Job) -> Resolved:
@@ -60,10 +61,12 @@ def resolve(job: Job) -> Resolved:
         if input not in job.inputs:
             raise InputError(f"The segment {segment!r} needs the table [{input}]. Add it, with its `path`.")
         inputs.add(input)
+    tagged = _tagged_columns(job, metrics)
+    inputs |= {"items"} if tagged else set()
     if metrics:
         check_references(job, metrics)
     read = tuple(input for input in job.inputs if input in inputs)
-    return Resolved(metrics, read, sources, tuple(idle_settings(job, metrics, read)))
+    return Resolved(metrics, read, sources, tuple(idle_settings(job, metrics, read)), tagged)
 
 
 def refuse_unwritable(folder: str, what: str) -> None:
@@ -95,6 +98,18 @@ def _check_use_of_train(job: Job, metrics: tuple[Metric, ...]) -> None:
             raise InputError("A [log] holds only what was shown, so `references` cannot be scored on it. Remove it.")
         if not any(metric.k for metric in metrics):
             raise InputError("References are as long as the largest cutoff, and no metric has one. Add ndcg@10, say.")
+
+
+def _tagged_columns(job: Job, metrics: tuple[Metric, ...]) -> tuple[str, ...]:
+    if job.slices and not any(metric.is_sliced for metric in metrics):
+        raise InputError("`slices` repeat accuracy metrics of lists, and the job has none. Add ndcg@10, say.")
+    if clashes := {f"item.{column}" for column in job.slices} & {*job.segments}:
+        raise InputError(f"The segment {min(clashes)!r} has the name of a slice. Rename that column of [users].")
+    columns = [column for column in job.slices if column != "popularity" or not provides(job.inputs, "train")]
+    if columns and not job.items:
+        table = "train" if columns[0] == "popularity" else "items"
+        raise InputError(f"The slice {columns[0]!r} needs the table [{table}]. Add it, with its `path`.")
+    return tuple(dict.fromkeys(columns))
 
 
 def _check_tests(job: Job) -> None:

@@ -6,18 +6,30 @@ import pyarrow.parquet as pq
 from evaljob import storage
 from evaljob.kernels.arrays import Array
 from evaljob.plan.evaluation import EvaluationPlan, Family
+from evaljob.results.tables import segment_columns
+from evaljob.scoring.user_values import UserValues
 from evaljob.stats.user_arrays import column_of
 
 
+def _segment_columns(plan: EvaluationPlan) -> list[str]:
+    segments = plan.job.segments if plan.job.explain else []
+    return [*segment_columns(segments, (metric.name for metric in plan.metrics)).values()]
+
+
 def frame_of(
-    plan: EvaluationPlan, family: Family, users: pl.Series, values: dict[str, Array], served: Array | None
+    plan: EvaluationPlan, family: Family, scored: UserValues, values: dict[str, Array], served: Array | None
 ) -> pl.DataFrame:
+    users = scored.users.alias("user_id").cast(pl.String if "user_id" in plan.text_ids else scored.users.dtype)
+    labels = pl.Series([one.value or "" for one in plan.segments])
+    of_users = [users] + [
+        labels.cast(pl.Enum(labels.unique(maintain_order=True))).gather(numbers).alias(name)
+        for name, numbers in zip(_segment_columns(plan), scored.segments, strict=False)
+    ]
     if not values and plan.rows_are_units(family):
-        users, served = users.clear(), None
-    users = users.cast(pl.String) if "user_id" in plan.text_ids else users
+        users, of_users, served = users.clear(), [column.clear() for column in of_users], None
     models = pl.Series("model", family.models, pl.Enum(plan.models))
     columns = [
-        pl.concat([users.alias("user_id")] * len(models), rechunk=True),
+        *(pl.concat([column] * len(models), rechunk=True) for column in of_users),
         pl.concat([models.new_from_index(at, len(users)) for at in range(len(models))], rechunk=True),
         *(column_of(name, own) for name, own in values.items()),
     ]
@@ -25,12 +37,13 @@ def frame_of(
 
 
 def store(plan: EvaluationPlan, fold: int | None, frames: list[pl.DataFrame], path: str) -> None:
-    frame = frames[0]
+    frame, segments = frames[0], _segment_columns(plan)
     for other in frames[1:]:
-        frame = frame.join(other, ["user_id", "model"], "full", coalesce=True).sort("model", "user_id")
+        frame = frame.join(other, ["user_id", "model", *segments], "full", coalesce=True).sort("model", "user_id")
     labels = {"model": frame["model"]}
     if fold is not None:
         labels["fold"] = pl.Series(plan.folds, dtype=pl.Enum(plan.folds)).new_from_index(fold, frame.height)
+    labels |= {name: frame[name] for name in segments}
     values = {name: frame[name] for name in plan.per_user_metrics}
     table = pl.DataFrame({"user_id": frame["user_id"], **labels, **values})
     # Arrow stores ascending ids as differences, which takes a third of Polars' time. Labels read back as text.

@@ -1,5 +1,8 @@
 """The work on one shard: score its users, store their values, and return what is measured."""
 
+from collections import deque
+from collections.abc import Iterator
+
 import polars as pl
 
 from evaljob.analysis.measurements import Measurements, SummaryKey
@@ -20,7 +23,7 @@ from evaljob.scoring.recommendations import score_recommendations
 from evaljob.scoring.scores import line_up_scores
 from evaljob.scoring.user_values import UserValues
 from evaljob.stats import user_arrays
-from evaljob.stats.summary import add, allowing_nan, histogram_of, summarise
+from evaljob.stats.summary import Sample, add, allowing_nan, histogram_of, summarise
 from evaljob.stats.user_arrays import Completeness, Overlap, by_training
 
 SCORERS = {
@@ -56,35 +59,60 @@ def _measure(
     plan: EvaluationPlan, fold: int, family: Family, scored: UserValues, into: Measurements, writer: value_counts.Writer
 ) -> pl.DataFrame:
     """Adds one family's values to the measurements, and gives its rows of `per_user`."""
-    counts, trainings, served, units = into.audit.inputs[family.input], len(family.trainings), None, None
+    counts = into.audit.inputs[family.input]
     counts.users += len(scored.users)
     counts.eligible.update({name: int(is_eligible.sum()) for name, is_eligible in scored.eligible.items()})
     into.truth_digests[fold] = scored.digest
     into.exposure |= {(fold, k): exposure for k, exposure in scored.exposure.items()}
     for (model, _), residuals in zip(family.trainings, scored.residuals * (fold in plan.averaged_folds), strict=False):
         into.residuals[model] = add(into.residuals.get(model), residuals)
-    if scored.served is not None:
-        served = user_arrays.served_by_model(scored.served, trainings, family.seeds)
+    if (served := _served(family, scored)) is not None:
         into.overlaps[fold] = Overlap.of(served)
-    if "randomization" in (plan.job.statistics.pairwise or ()):
-        units = seeded_numbers(scored.users, plan.job.statistics.seed)
+    into.items = add(into.items, scored.items if fold in plan.averaged_folds else None)
 
-    segments = dict(user_arrays.users_by_segment(scored.segments)) if len(scored.users) else {}
-    numbers, stored = {metric.name: number for number, metric in enumerate(plan.metrics)}, {}
-    for name in sorted(scored.values, key=numbers.__getitem__):
-        sample = user_arrays.sample_of(scored.values[name], trainings, spec := plan.specs[name], served, units)
-        for segment, users in segments.items():
-            key = SummaryKey(fold, segment, numbers[name])
-            into.summaries[key], to_rank = summarise(sample.take(users), spec)
-            writer.add(key, to_rank)
+    segments, stored = dict(user_arrays.users_by_segment(scored.segments)) if len(scored.users) else {}, {}
+    for name, sample in _summarise(plan, fold, family, scored, segments, into, writer):
         if name in plan.per_user_metrics:
             stored[name] = sample.values
             if fold in plan.averaged_folds:
-                into.histograms[name] = histogram_of(sample, spec)
-    for name in {plan.metric(gate.metric).name for gate in plan.job.gates} & {one.name for one in family.metrics}:
-        found = _completeness(plan.metrics[numbers[name]], scored, trainings, segments)
-        into.completeness |= {SummaryKey(fold, segment, numbers[name]): one for segment, one in found.items()}
-    return per_user.frame_of(plan, family, scored.users, stored, served)
+                into.histograms[name] = histogram_of(sample, plan.specs[name])
+    for sliced in (scored.within(one, len(family.trainings)) for one in scored.slices):
+        slices = {at: users for at, users in user_arrays.users_by_segment(sliced.segments) if at}
+        deque(_summarise(plan, fold, family, sliced, slices, into, writer), maxlen=0)
+    return per_user.frame_of(plan, family, scored, stored, served)
+
+
+def _served(family: Family, scored: UserValues) -> Array | None:
+    trainings = len(family.trainings)
+    return None if scored.served is None else user_arrays.served_by_model(scored.served, trainings, family.seeds)
+
+
+def _summarise(
+    plan: EvaluationPlan,
+    fold: int,
+    family: Family,
+    scored: UserValues,
+    segments: dict[int, Array | None],
+    into: Measurements,
+    writer: value_counts.Writer,
+) -> Iterator[tuple[str, Sample]]:
+    """Adds each metric within each of these segments, and then yields its values."""
+    trainings, served, units = len(family.trainings), _served(family, scored), None
+    if "randomization" in (plan.job.statistics.pairwise or ()):
+        units = seeded_numbers(scored.users, plan.job.statistics.seed)
+    gated = {plan.metric(gate.metric).name for gate in plan.job.gates}
+    for number, metric in ((at, one) for at, one in enumerate(plan.metrics) if one in family.metrics):
+        if metric.name in gated and (metric.name in scored.values or 0 in segments):
+            found = _completeness(metric, scored, trainings, segments)
+            into.completeness |= {SummaryKey(fold, segment, number): one for segment, one in found.items()}
+        if metric.name in scored.values:
+            spec = plan.specs[metric.name]
+            sample = user_arrays.sample_of(scored.values[metric.name], trainings, spec, served, units)
+            for segment, users in segments.items():
+                key = SummaryKey(fold, segment, number)
+                into.summaries[key], to_rank = summarise(sample.take(users), spec)
+                writer.add(key, to_rank)
+            yield metric.name, sample
 
 
 def _completeness(

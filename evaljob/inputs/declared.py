@@ -51,6 +51,7 @@ class InputKind:
     has_arms: bool = False  # its models may each have users of their own
     has_several_lists: bool = False  # for one user and model
     has_segments: bool = False  # the job's `segments` name further columns
+    has_tags: bool = False  # `slices` and the metrics' `by` name further columns
     has_values: bool = False  # its other columns are metrics that were computed elsewhere
     is_read_by_model: bool = False  # a shard reads a few models at a time, and a model may have no rows
     is_read_on_demand: bool = False  # a shard may never read it
@@ -90,7 +91,7 @@ DECLARED = {
     "train": InputKind(
         ("user_id", "item_id", "timestamp", "fold"), ("user_id", "item_id"), trec="qrels", is_read_on_demand=True
     ),
-    "items": InputKind(("item_id", "features"), requires=("item_id",)),
+    "items": InputKind(("item_id", "features"), requires=("item_id",), has_tags=True),
     "users": InputKind(("user_id",), requires=("user_id",), has_segments=True, is_read_on_demand=True),
     "previous": InputKind(
         _LIST_COLUMNS,

@@ -11,7 +11,7 @@ from evaljob.inputs.columns.choice import Choice, choose_columns
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.scores.columns import score_columns
-from evaljob.inputs.sources import IN_LISTS, LABELS, JobInput, Source, scan_with_keys
+from evaljob.inputs.sources import IN_LISTS, LABELS, TAGS, JobInput, Source, scan_with_keys
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
@@ -120,6 +120,8 @@ def _type_of(ours: str, choice: Choice) -> pl.DataType:
     if "items" in choice.found and ours in IN_LISTS:
         elements = pl.Series(dtype=dtype).explode()
         dtype = (elements.struct.field(choice.fields[ours]) if ours in choice.fields else elements).dtype
+    while ours.startswith(TAGS) and isinstance(dtype, pl.List | pl.Array):
+        dtype = pl.Series(dtype=dtype).explode().dtype
     if ours != "features" and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
         raise InputError(
             f"{choice.name}: column {choice.found[ours]!r} holds values of type {dtype}. Store plain numbers or text "

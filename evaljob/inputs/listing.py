@@ -37,7 +37,8 @@ def list_inputs(job: Job, resolved: Resolved, date: datetime.date, given: Given)
     features = any("similarity" in metric.columns for metric in resolved.metrics)
     return {
         input: _list(
-            JobInput(input, job, date, features, resolved.metrics), given.get(input) or {None: job.inputs[input].paths}
+            JobInput(input, job, date, features, resolved.metrics, resolved.tagged),
+            given.get(input) or {None: job.inputs[input].paths},
         )
         for input in resolved.inputs
     }

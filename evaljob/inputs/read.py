@@ -14,7 +14,7 @@ from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, joined
 from evaljob.inputs.scanning import Span, bundles, rows_of
-from evaljob.inputs.sources import LABELS, PADDING, SCORE, SCORE_BESIDE_RANK, SEGMENT, VALUE, Training
+from evaljob.inputs.sources import LABELS, PADDING, SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
 # 1 on the first item of a list column's row: two such rows of one user show in their ranks, but not in their scores.
@@ -121,6 +121,17 @@ def as_label(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
+def as_tags(column: pl.Series, theirs: str) -> pl.Series:
+    """Labels, or a flat list of them for each item."""
+    if not column.dtype.is_nested():
+        return as_label(column).str.extract_all(r"\S+") if theirs.endswith(":token_seq") else as_label(column)
+    rows = column.to_frame("tag").with_row_index()
+    while rows["tag"].dtype.is_nested():
+        rows = rows.explode("tag", empty_as_null=True)
+    rows = rows.with_columns(as_label(rows["tag"]))
+    return rows.group_by("index", maintain_order=True).agg("tag")["tag"].alias(column.name)
+
+
 def labelled(fragment: Fragment, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """These labels of some rows of a fragment, as text; null if it has none."""
     constants = [pl.Series(name, [fragment.labels.get(name)], pl.String).new_from_index(0, len(rows)) for name in names]
@@ -159,7 +170,7 @@ def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
     if "list_id" in frame and not source.kind.has_several_lists:  # it only shows that a user has several
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
     check = Checker(source, span == (None, None) and fragment.is_whole_file)
-    optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, VALUE)
+    optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
         frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
@@ -231,6 +242,8 @@ def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, p
         return frame[name].cast(pl.String) if plan.timestamp_as_text else frame[name]
     if name.startswith(SEGMENT):
         return as_label(frame[name])
+    if name.startswith(TAGS):
+        return as_tags(frame[name], fragment.source.columns[name])
     if name == "features" and is_text(frame[name].dtype):
         text = frame[name].cast(pl.String)
         return text.str.extract_all(r"\S+") if fragment.source.columns[name].endswith(":token_seq") else text

@@ -23,6 +23,7 @@ LABELS = ("model", "seed", "fold", "date", "list_id")  # always text, and often 
 # Prefixes of the columns that the job names: a segment's attribute, and a score.
 SEGMENT, VALUE = "segment:", "value:"
 SCORE = "score:"  # and a model of a log's `models`; alone, the score of whichever model the row is of
+TAGS = "tags:"  # a column of [items] that groups them
 FURTHER = "further:"  # a column that only a plug-in reads
 SCORE_BESIDE_RANK = "score beside rank"  # a score beside ranks that go by another name: the two must agree
 # What fills a short list: −1, also as an unsigned integer, and the tokens of sequence models.
@@ -53,6 +54,7 @@ class JobInput:
     date: datetime.date
     features: bool = False  # whether a metric compares items
     metrics: tuple[Metric, ...] = ()
+    tagged: tuple[str, ...] = ()  # the columns of [items] that group them
 
     @property
     def kind(self) -> InputKind:

@@ -45,6 +45,15 @@ def counting(lengths: pl.Series) -> pl.Series:
     return pl.Series(arrays.places(lengths.to_numpy()))
 
 
+def rows_of(lengths: pl.Series, wanted: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """For groups that lie end to end, all rows of the wanted ones: each one's place in `wanted`, and the row."""
+    sizes, groups = lengths.to_numpy(), wanted.to_numpy()
+    if arrays.common_length(sizes) == 1:
+        return pl.Series(np.arange(len(groups))), wanted
+    own = sizes.take(groups)
+    return pl.Series(arrays.groups_of_rows(own)), pl.Series(arrays.spans(arrays.starts_of(sizes).take(groups), own))
+
+
 def grid(first: range, second: int) -> tuple[pl.Series, pl.Series]:
     """Each of the `first` with each index up to `second`, in order."""
     return pl.Series(np.repeat(first, second)), pl.Series(np.tile(np.arange(second), len(first)))
@@ -83,6 +92,11 @@ def sums_by(rows: pl.DataFrame, index: pl.Series, size: int) -> pl.DataFrame:
     starts = arrays.equal_ranges(at)[0]
     sums = {one.name: np.add.reduceat(one.to_numpy(), starts, dtype=float) for one in rows}
     return pl.DataFrame({name: np.bincount(at[starts], values, size) for name, values in sums.items()})
+
+
+def counts_of(index: pl.Series, size: int) -> pl.Series:
+    """`size` numbers: how often each index comes."""
+    return pl.Series(np.bincount(index.to_numpy(), minlength=size))
 
 
 def _is_identity(index: arrays.Array, size: int) -> bool:

@@ -66,6 +66,14 @@ class Ranking:
         """Only these of the lists."""
         return self if is_kept.all() else self._only(np.flatnonzero(is_kept.to_numpy()[self.groups.group_of_row]))
 
+    def repeated(self, lists: pl.Series) -> Self:
+        """With the list of each of these numbers, which may come several times, under its place among them."""
+        wanted = index_in(self.groups.keys["list_index"], lists)
+        at, index = wanted.drop_nulls().to_numpy(), wanted.is_not_null().arg_true().cast(pl.Int64)
+        rows = arrays.spans(self.groups.starts.take(at), self.groups.lengths.take(at))
+        groups, is_tied = self.groups.take(at).with_keys(list_index=index), self.is_tied
+        return type(self)(groups, self.values.take(rows), self.is_ranked, None if is_tied is None else is_tied[rows])
+
     def top(self, k: int | None) -> Self:
         if k is None or not len(self.groups) or self._last.max() <= k:
             return self

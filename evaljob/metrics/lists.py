@@ -7,6 +7,12 @@ from evaljob.metrics.terms import total
 
 listed, k, item_users, train_users = pl.col("listed"), pl.col("k"), pl.col("item_users"), pl.col("train_users")
 
+HEAD = 0.2
+
+
+def head_size(share: float, train_items: pl.Expr) -> pl.Expr:
+    return (share * train_items).round(6).ceil()
+
 
 @metric("list", direction="lower")
 def ils() -> pl.Expr:
@@ -60,14 +66,14 @@ def novelty() -> pl.Expr:
 
 
 @metric("list", bounds=SHARE)
-def long_tail(head: float = 0.2) -> pl.Expr:
+def long_tail(head: float = HEAD) -> pl.Expr:
     """The share of the list outside the most popular 20% of items
 
     The head is that share of train's items, rounded up; equally popular items are cut by id.
     """
     if not 0 < head < 1:
         raise ValueError("head must lie between 0 and 1.")
-    return total(pl.col("popularity_rank") > (head * pl.col("train_items")).round(6).ceil()) / listed
+    return total(pl.col("popularity_rank") > head_size(head, pl.col("train_items"))) / listed
 
 
 @metric("list", direction="lower", bounds=SHARE)

@@ -97,6 +97,11 @@ class Metric:
         return self.table in ("list", "exposure") or not self.columns.isdisjoint(COLUMN_NEEDS)
 
     @property
+    def is_sliced(self) -> bool:
+        """Whether `slices` repeat it."""
+        return self.table in ("hits", "relevant")
+
+    @property
     def needs(self) -> list[str]:
         if self.table == "scores":
             return ["scores"]

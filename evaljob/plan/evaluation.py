@@ -20,16 +20,18 @@ from evaljob.stats.summary import SummarySpec
 ALL = "all"
 ABSENT, NULL = "(not in users)", "(null)"
 ACTIVITY = ("new", "light", "heavy")
+SLICE, UNLISTED, POPULARITY = "item.", "(not in items)", ("head", "tail", "new")
 
 
 class Segment(NamedTuple):
-    """The users who have this value in this column; by default, all users."""
+    """The users who have this value in this column; by default, all users. Or a slice of the items."""
 
     column: str | None = None
     value: str | None = None
+    is_slice: bool = False
 
     def __str__(self) -> str:
-        return ALL if self.column is None else f"{self.column}={self.value}"
+        return ALL if self.column is None else f"{SLICE * self.is_slice}{self.column}={self.value}"
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,18 @@ class EvaluationPlan:
             for metric in self.metrics
             if metric.kind == "mean" or (metric.kind == "pooled" and not self.rows_are_units(self.family_of(metric)))
         ]
+
+    @property
+    def slices_by_popularity(self) -> bool:
+        """Without train, `popularity` is a column like any other."""
+        return "popularity" in self.job.slices and "train" in self.inputs
+
+    @property
+    def explained(self) -> Metric | None:
+        """The metric at whose cutoff and threshold the `items` table counts."""
+        of_lists = (one for one in self.metrics if one.table in ("hits", "relevant", "list", "exposure"))
+        has_items = "log" not in self.inputs or "item_id" in self.inputs["log"].columns
+        return next(of_lists, None) if self.job.explain and has_items else None
 
     def filters(self, input: str) -> bool:
         """Whether the `where` of [users] or [items] chooses among them."""

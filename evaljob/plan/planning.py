@@ -25,6 +25,7 @@ from evaljob.metrics import Metric
 from evaljob.notices import Notice
 from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL, EvaluationPlan, Family, Segment
 from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
+from evaljob.plan.slices import slices_of
 from evaljob.plan.summaries import summary_spec
 from evaljob.stats import designs
 
@@ -52,7 +53,7 @@ def plan_evaluation(
     metrics = score_metrics(job, datasets["scores"]) if job.scores else metrics
     datasets = _with_references(job, datasets)
     families = tuple(_families(job, metrics, datasets))
-    folds, segments = _folds(datasets), _segments(job, datasets)
+    folds, segments = _folds(datasets), _segments(job, datasets) + slices_of(job, datasets)
     whole, fragments = sum((one.profile for one in datasets.values()), InputProfile()), fragments_of(datasets)
     user_type, has_text_users = id_type(fragments, whole, "user_id")
     item_type, has_text_items = id_type(fragments, whole, "item_id")

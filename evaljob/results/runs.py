@@ -88,18 +88,20 @@ def read_table(run: str, name: str) -> pl.DataFrame:
     with _reading(run, f"{name}.parquet"):
         stored = pl.DataFrame(pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read())
         stored.get_column("run_id")  # or else it is some other table
-        return pl.concat([pl.DataFrame(schema=SCHEMAS[name]), stored], how="diagonal")
+        ids = {"item_id": stored["item_id"].dtype} if "item_id" in stored else {}
+        return pl.concat([pl.DataFrame(schema={**SCHEMAS[name], **ids}), stored], how="diagonal")
 
 
 def open_run(run: str) -> Results:
     manifest = read_manifest(run)
-    tables = {name: read_table(run, name) if name in manifest.tables else SCHEMAS[name].to_frame() for name in SCHEMAS}
+    tables = {name: read_table(run, name) for name in SCHEMAS if name in manifest.tables}
     return results_of(tables, manifest, scan_per_user(run, manifest), run)
 
 
 def results_of(
     tables: dict[str, pl.DataFrame], manifest: Manifest, per_user: pl.DataFrame | pl.LazyFrame, path: str | None = None
 ) -> Results:
+    tables = {name: schema.to_frame() for name, schema in SCHEMAS.items()} | tables
     return Results(**tables, per_user=per_user, manifest=msgspec.to_builtins(manifest), path=path)
 
 

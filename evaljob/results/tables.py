@@ -1,5 +1,6 @@
 """The tables of a run, each declared once. Publishing, opening and SQL follow from `Results`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -57,6 +58,8 @@ class Results:
         )
     )
     holdout: pl.DataFrame = field(metadata=_columns(text="model metric", real="folds holdout gap"))
+    # item_id is Int64 where the ids are integers.
+    items: pl.DataFrame = field(metadata=_columns(text="model item_id", whole="relevant", real="exposure hits"))
     per_user: pl.LazyFrame | pl.DataFrame
     manifest: dict[str, Any]
     path: str | None
@@ -68,3 +71,14 @@ class Results:
 
 
 SCHEMAS = {table.name: pl.Schema(table.metadata) for table in fields(Results) if table.metadata}
+
+
+def segment_columns(segments: Iterable[str], metrics: Iterable[str]) -> dict[str, str]:
+    """Each segment's column in `per_user`: its name, after "segment." if that is taken in any letter case."""
+    taken, columns = {name.casefold() for name in ("user_id", "model", "fold", *metrics)}, {}
+    for segment in dict.fromkeys(segments):
+        columns[segment] = segment
+        while columns[segment].casefold() in taken:
+            columns[segment] = f"segment.{columns[segment]}"
+        taken.add(columns[segment].casefold())
+    return columns

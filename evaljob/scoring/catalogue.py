@@ -1,16 +1,18 @@
 """What is known of the items over all users: which exist, how popular they are, and their features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
 
 from evaljob.config.references import Reference
 from evaljob.errors import InputError, counted, examples
+from evaljob.inputs.sources import TAGS
 from evaljob.kernels.indexes import index_in, take
 from evaljob.kernels.similarity import UnitVectors
-from evaljob.plan.evaluation import EvaluationPlan
-from evaljob.scoring.features import unit_vectors
+from evaljob.metrics.lists import HEAD, head_size
+from evaljob.plan.evaluation import NULL, POPULARITY, UNLISTED, EvaluationPlan
+from evaljob.scoring.features import tags_of, unit_vectors
 from evaljob.stats.summary import Additive, Sums
 
 
@@ -35,6 +37,8 @@ class Catalogue:
     train_users: int = 0
     typical_activity: int = 0  # the median number of a train user's items
     pools: dict[str, pl.Series] = field(default_factory=dict)  # by reference: the items that it lists, in order
+    tags: dict[str, pl.DataFrame] = field(default_factory=dict)  # by column of [items]: `item_id` and `tag`
+    slices: pl.DataFrame = field(default_factory=pl.DataFrame)  # sorted: a row of `columns`, and a `segment` of it
 
     @classmethod
     def empty(cls) -> Self:
@@ -75,11 +79,37 @@ def build_catalogue(
     other = items.clear(1).with_columns(item_users=pl.lit(0, pl.Int64), in_catalogue=False, has_features=False)
     rank = pl.when(users > 0).then(pl.int_range(1, pl.len() + 1)).otherwise(float("inf"))
     columns = pl.concat([items, other], rechunk=True).drop("item_id").with_columns(popularity_rank=rank)
+    catalogue = Catalogue(items["item_id"], columns, features, tags={} if listed is None else _tags(listed, files))
+    catalogue = replace(catalogue, slices=_slices(plan, catalogue)) if plan.job.slices else catalogue
     if counts is None:
-        return Catalogue(items["item_id"], columns, features)
+        return catalogue
     in_train = items.filter(users > 0).select("item_id")
     pools = {one.name: _pool(one, in_train, counts) for one in plan.references.values() if one.kind != "repeat"}
-    return Catalogue(items["item_id"], columns, features, *_activity(counts.activity.frame), pools)
+    train_users, typical = _activity(counts.activity.frame)
+    return replace(catalogue, train_users=train_users, typical_activity=typical, pools=pools)
+
+
+def _tags(listed: pl.DataFrame, files: str) -> dict[str, pl.DataFrame]:
+    found = {}
+    for column in (name.removeprefix(TAGS) for name in listed.columns if name.startswith(TAGS)):
+        tags = tags_of(listed[TAGS + column], column, files)
+        found[column] = tags.select(item_id=listed["item_id"].gather(tags["row"]), tag="tag")
+    return found
+
+
+def _slices(plan: EvaluationPlan, catalogue: Catalogue) -> pl.DataFrame:
+    items, parts = catalogue.columns.with_columns(row=pl.int_range(pl.len())), []
+    for column in dict.fromkeys(plan.job.slices):
+        if column == "popularity" and plan.slices_by_popularity:
+            rank, head = pl.col("popularity_rank"), head_size(HEAD, (pl.col("item_users") > 0).sum())
+            rows, tag = items, pl.lit(pl.Series(POPULARITY)).gather((rank > head).cast(pl.UInt8) + rank.is_infinite())
+        else:
+            tags = catalogue.tags[column]
+            rows = items.join(tags.select("tag", row=catalogue.index_of(tags["item_id"])), "row", "left")
+            tag = pl.when("in_catalogue").then(pl.col("tag").fill_null(NULL)).otherwise(pl.lit(UNLISTED))
+        numbers = {one.value: at for at, one in enumerate(plan.segments) if one.column == column and one.is_slice}
+        parts.append(rows.select("row", segment=tag.replace_strict(numbers, return_dtype=pl.Int16)))
+    return pl.concat(parts).sort("row", "segment")
 
 
 def _pool(reference: Reference, popular: pl.DataFrame, counts: ItemCounts) -> pl.Series:

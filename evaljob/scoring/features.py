@@ -1,11 +1,31 @@
-"""Items' tags or vectors, however they are stored, as unit vectors."""
+"""Items' tags or vectors, however they are stored."""
 
 import polars as pl
 
 from evaljob.errors import InputError, examples
+from evaljob.inputs.columns.names import could_be
 from evaljob.kernels.similarity import UnitVectors
 
 _NUMBER = r"[-+]?\d*\.?\d+\.?(?:[eE][-+]?\d+)?"
+
+
+def _refuse_printed_lists(text: pl.Series, what: str, files: str) -> None:
+    if len(text) and text.str.contains(r"(?s)^[\[{].*[\]}]$").all():
+        raise InputError(
+            f"{files}: {what} are lists saved as text, such as {text[0][:40]!r}. "
+            "Use Parquet or JSON Lines for lists and vectors, or write tags as a|b."
+        )
+
+
+def tags_of(values: pl.Series, column: str, files: str) -> pl.DataFrame:
+    """`row` and `tag`, once for each tag of a row. Commas part tags only in a column that is named as features are."""
+    if values.dtype == pl.String:
+        _refuse_printed_lists(values.drop_nulls(), f"the values of {column!r}", files)
+        is_features = could_be("items", column, "features", {})
+        values = _from_text(values, files) if is_features else values.str.split("|")
+    tag = pl.col("tag").cast(pl.String).str.strip_chars()
+    rows = values.to_frame("tag").with_row_index("row").explode("tag", empty_as_null=False)
+    return rows.with_columns(tag).filter(tag != "").unique(maintain_order=True)
 
 
 def _from_text(features: pl.Series, files: str) -> pl.Series:
@@ -17,10 +37,7 @@ def _from_text(features: pl.Series, files: str) -> pl.Series:
         if len(found := text.filter(text.str.contains(pattern))):
             raise InputError(f"{files}: the features {problem}, such as {found[0][:40]!r}. {fix}")
 
-    if text.str.contains(r"(?s)^[\[{].*[\]}]$").all():
-        refuse_any(
-            "", "are lists saved as text", "Use Parquet or JSON Lines for lists and vectors, or write tags as a|b."
-        )
+    _refuse_printed_lists(text, "the features", files)
     if 2 * text.str.contains(rf"^{_NUMBER}(?:[\s,;|]+{_NUMBER})*[,;|]?$").sum() >= max(len(text), 1):
         refuse_any(r"\d,\d+[\s;|]+[-+]?\d+,\d", "have decimal commas", "Write vectors as 0.1 0.2, and tags as a|b.")
         words = features.str.extract_all(r"[^\s,;|]+")

@@ -48,10 +48,11 @@ def only_where(is_kept: pl.Series, values: MetricValues, otherwise: float | None
     return {name: frame.select_seq(kept) for name, frame in values.items()}
 
 
-def mean_by(values: pl.DataFrame, index: pl.Series, size: int) -> pl.DataFrame:
-    """Over the rows that are not null."""
+def mean_by(values: pl.DataFrame, index: pl.Series, size: int, zeros: pl.Series | int = 0) -> pl.DataFrame:
+    """Over the rows that are not null, and so many further `zeros`."""
     sums = sums_by(values.fill_null(0).with_columns(lists=values.to_series().is_not_null()), index, size)
-    return sums.select(pl.when(pl.col("lists") > 0).then(pl.col(values.columns) / pl.col("lists")))
+    lists = pl.col("lists") + zeros
+    return sums.select(pl.when(lists > 0).then(pl.col(values.columns) / lists))
 
 
 def pooled_value(metric: Metric, sums: pl.DataFrame) -> pl.Series:

@@ -13,6 +13,7 @@ def needs_item_counts(plan: EvaluationPlan) -> bool:
     wants_catalogue = _ranks_among_items(plan) or ("in_catalogue" in plan.columns and "items" not in plan.inputs)
     wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in plan.columns - {"seen"})
     wants_popularity |= any(reference.kind != "repeat" for reference in plan.references.values())
+    wants_popularity |= plan.slices_by_popularity
     return wants_catalogue or wants_popularity or ("train" in plan.inputs and "activity" in plan.job.segments)
 
 

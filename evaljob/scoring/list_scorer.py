@@ -1,10 +1,12 @@
 """All the metrics of lists, whether these come from recommendations or from a log."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
 import polars as pl
 
+from evaljob.inputs.declared import DECLARED
 from evaljob.kernels.indexes import take
 from evaljob.metrics import Metric
 from evaljob.scoring.accuracy import Accuracy, by_cutoff
@@ -12,11 +14,14 @@ from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
 from evaljob.scoring.exposure import Exposure, count_exposure
 from evaljob.scoring.formulas import MetricValues, evaluate
+from evaljob.scoring.items import count_items_shown
 from evaljob.scoring.lists import Lists, lengths_of
 from evaljob.scoring.relevant import Relevant
 from evaljob.scoring.rules import Rule
+from evaljob.scoring.slices import Slices
 from evaljob.scoring.top import list_table, seen
-from evaljob.stats.summary import add
+from evaljob.scoring.user_values import UserValues
+from evaljob.stats.summary import Sums, add
 
 
 def by_threshold(metrics: Iterable[Metric], default: float | None) -> dict[float | None, list[Metric]]:
@@ -38,6 +43,9 @@ class ListScorer:
         self.metrics = [metric for metrics, _ in levels for metric in metrics]
         self.deepest = max((metric.k for metric in self.metrics if metric.k), default=None)
         self.exposure: dict[int | None, Exposure] = {}  # by cutoff
+        self.plan, sliced = context.plan, self.levels if context.plan.job.slices else []
+        self.slices = {level: Slices(level) for level in sliced if any(one.is_sliced for one in level.metrics)}
+        self.items: Sums | None = None
 
     def score(self, lists: Lists, is_described: pl.Series, earlier: Earlier | None = None) -> MetricValues:
         batch, values = lists.batch, MetricValues()
@@ -45,6 +53,12 @@ class ListScorer:
             hits = level.relevant.hits(lists.ranking, batch.keys["truth_index"])
             values |= level.score(lists, hits)
             batch.counts.hits += batch.by_model(hits["list_index"].is_not_null(), hits["list_index"])
+            if level in self.slices:
+                self.slices[level].score(lists, hits)
+            if (explained := self.plan.explained) and explained in level.metrics:
+                is_counted = take(level.relevant.counts, batch.keys["truth_index"]) > 0
+                is_counted |= DECLARED[batch.input].has_several_lists
+                self.items = add(self.items, count_items_shown(lists, level.relevant, explained.k, is_counted))
 
         is_kept = take(is_described, lists.ranking.groups.keys["list_index"])
         top = cache(lambda k: lists.without_ties.filter(is_kept).top(k))
@@ -56,6 +70,11 @@ class ListScorer:
         _audit_lists(lists, self.deepest)
         _audit_items(lists)
         return values
+
+    def completed(self, scored: UserValues) -> UserValues:
+        """With all that was gathered over the batches."""
+        slices = [one.by_user(self.plan, len(scored.users)) for one in self.slices.values()]
+        return replace(scored, exposure=self.exposure, slices=slices, items=self.items)
 
 
 def _audit_lists(lists: Lists, deepest: int | None) -> None:

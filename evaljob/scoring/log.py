@@ -14,7 +14,6 @@ from evaljob.metrics.schemas import LABELLED
 from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import by_cutoff, joined
 from evaljob.scoring.context import Context, any_of
-from evaljob.scoring.exposure import Exposure
 from evaljob.scoring.formulas import MetricValues, mean_by, only_where
 from evaljob.scoring.impressions import Impressions
 from evaljob.scoring.interactions import once_each
@@ -29,20 +28,20 @@ from evaljob.scoring.user_values import UserValues
 def score_log(family: Family, context: Context) -> UserValues:
     log, shown = context.plan.job.log, _read(family, context)
     assert log is not None
-    segments, values, exposure = segments_of(shown.users, context), MetricValues(), {}
+    scored = UserValues(shown.users, MetricValues(), segments_of(shown.users, context))
     if "seen" in context.plan.columns:
         context.expect_in_train(shown.users)
     if of_lists := [metric for metric in family.metrics if not metric.is_of_rows]:
-        values, exposure = _score_lists(of_lists, shown, segments, context)
+        scored = _score_lists(of_lists, shown, scored.segments, context)
     rows = _without_excluded(shown, context, is_counted=not of_lists)
     for threshold, metrics in by_threshold(
         [one for one in family.metrics if one.table == "impressions"], log.threshold
     ).items():
-        values |= rows.score(metrics, threshold)
+        scored.values.update(rows.score(metrics, threshold))
         if threshold is None and not of_lists and any(metric.columns & LABELLED for metric in metrics):
             count_grades(relevant_rows(rows.groups, None), context.audit.inputs["log"])
     served = None if log.models and shown.sets == 1 else pl.concat([shown.counts > 0] * len(shown.scores))
-    return UserValues(shown.users, values, segments, served=served, exposure=exposure, impressions=rows)
+    return replace(scored, served=served, impressions=rows)
 
 
 def _read(family: Family, context: Context) -> Impressions:
@@ -66,7 +65,7 @@ def _without_excluded(shown: Impressions, context: Context, *, is_counted: bool)
 
 def _score_lists(
     metrics: Sequence[Metric], shown: Impressions, segments: list[pl.Series], context: Context
-) -> tuple[MetricValues, dict[int | None, Exposure]]:
+) -> UserValues:
     """A user's lists are averaged."""
     keys, users = shown.groups.keys, shown.users
     # A list is told by its slot, and by its id or else its date.
@@ -91,7 +90,7 @@ def _score_lists(
             for alike in by_cutoff(own, "hits").values():
                 values |= only_where(relevant.counts > 0, {one.name: values[one.name] for one in alike}, otherwise=0)
         found.append({name: mean_by(frame, slots, shown.size) for name, frame in values.items()})
-    return joined(found), scorer.exposure
+    return scorer.completed(UserValues(users, joined(found), segments))
 
 
 def _relevant(

@@ -62,16 +62,16 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
         if len(levels) > 1
     }
     covered, listed = stacked(coverage)
-    return UserValues(
+    scored = UserValues(
         users,
         joined(values),
         scorer.segments,
         covered=covered.cast(pl.Boolean),
         listed=listed,
         eligible=eligible,
-        exposure=scorer.exposure,
         digest=truth.digest() if plan.folds else 0,
     )
+    return scorer.completed(scored)
 
 
 def _relevant(

@@ -16,7 +16,7 @@ def segments_of(users: pl.Series, context: Context) -> list[pl.Series]:
     attributes = _attributes(users, context) if "users" in plan.inputs else pl.DataFrame()
     for column in dict.fromkeys(plan.job.segments):
         values = attributes[SEGMENT + column] if SEGMENT + column in attributes else _activity(users, context)
-        numbers = {segment.value: at for at, segment in enumerate(plan.segments) if segment.column == column}
+        numbers = {one.value: at for at, one in enumerate(plan.segments) if one.column == column and not one.is_slice}
         found.append(values.replace_strict(numbers, return_dtype=pl.Int16))
     return found
 

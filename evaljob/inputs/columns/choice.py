@@ -10,7 +10,7 @@ from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs.columns.names import NONE, SCORE_LIKE, could_be, in_sql, is_known, mapping, match, plain
 from evaljob.inputs.declared import provides
-from evaljob.inputs.sources import SCORE, SCORE_BESIDE_RANK, SEGMENT, JobInput
+from evaljob.inputs.sources import SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, JobInput
 from evaljob.metrics.schemas import SCORED
 from evaljob.notices import Notice
 
@@ -115,6 +115,9 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
         _predicted(choice)
     if kind.has_segments:
         _segments(choice)
+    for column in job_input.tagged if kind.has_tags else ():
+        if not _attribute(choice, TAGS, column):
+            raise InputError(f"{name}: {unknown('column to group items by', column, schema)}")
     if not job_input.features:
         choice.drop("features")
     if kind.has_values and "seed" in choice.found and not choice.found.keys() & {"user_id", "fold"}:
@@ -251,7 +254,7 @@ def _log(choice: Choice) -> None:
         choice.drop("rank", "score", "date")
     elif not job.log.models:
         _order(choice)
-    chooses_items = job.exclude or (job.items and job.items.where)
+    chooses_items = job.exclude or job.slices or (job.items and job.items.where)
     if chooses_items or any(metric.needs_items for metric in metrics) or (has_lists and job.ties == "trec"):
         choice.require("item_id")
     elif not has_lists and not job.train:
@@ -311,10 +314,15 @@ def _predicted(choice: Choice) -> None:
         choice.require("actual")
 
 
+def _attribute(choice: Choice, prefix: str, name: str) -> bool:
+    """Chooses a column that the job names, if the file has it."""
+    if theirs := [column for column in choice.schema if plain(column) == plain(name)]:
+        choice.found[prefix + name] = name if name in theirs else theirs[0]
+    return bool(theirs)
+
+
 def _segments(choice: Choice) -> None:
     job = choice.job_input.job
     for segment in (name for name in job.segments if name != "activity" or not provides(job.inputs, "train")):
-        if theirs := [column for column in choice.schema if plain(column) == plain(segment)]:
-            choice.found[SEGMENT + segment] = segment if segment in theirs else theirs[0]
-        elif segment != "activity":
+        if not _attribute(choice, SEGMENT, segment) and segment != "activity":
             raise InputError(f"{choice.name}: {unknown('segment column', segment, choice.schema)}")
