@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from evaljob.api import evaluate, open_results, run
-    from evaljob.config import Cluster, Gate, Input, Job, Log, Predictions, Scores, Statistics, Truth
+    from evaljob.api import evaluate, open_results, run, split
+    from evaljob.config import Cluster, Gate, Input, Job, Log, Predictions, Scores, Split, Statistics, Truth
     from evaljob.errors import InputError, RunError
     from evaljob.metrics import ideal, metric, pooled, total
     from evaljob.results.tables import Results
@@ -23,6 +23,7 @@ __all__ = [
     "Results",
     "RunError",
     "Scores",
+    "Split",
     "Statistics",
     "Truth",
     "evaluate",
@@ -31,6 +32,7 @@ __all__ = [
     "open_results",
     "pooled",
     "run",
+    "split",
     "total",
 ]
 

@@ -5,19 +5,22 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 
-from evaljob.config import Input, Job, build, load
+from evaljob.config import Cluster, Input, Job, Split, build, load
 from evaljob.config.dates import run_date
 from evaljob.config.load import absolute_path
 from evaljob.errors import InputError, examples
 from evaljob.inputs.declared import DECLARED, provider_of
+from evaljob.inputs.listing import Given
 from evaljob.pipeline import execute
 from evaljob.results import runs
 from evaljob.results.tables import Results
+from evaljob.split_pipeline import write_split
+from evaljob.splitting.folders import SIDES
 
 _UNREADABLE = (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError)
 
@@ -58,6 +61,39 @@ def evaluate(
         return execute(build({**_plain(settings), "output": folder}), run_date(date), given=given)
 
 
+class TrainAndTruth(NamedTuple):
+    train: pl.DataFrame
+    truth: pl.DataFrame
+
+
+def split(
+    events: Any,
+    split: Split | Mapping[str, Any] | None = None,
+    *,
+    date: datetime.date | str | None = None,
+    **keys: Any,
+) -> TrainAndTruth:
+    """The train and truth that a job derives from these events; with folds, each has a column `fold`.
+
+    `events` is a path or a frame, as in `evaluate`; or a Job or a .toml file, which brings its own split. `keys` are
+    those of [split]: `split(log, by="time", at="2026-03-01")`.
+    """
+    given: Given = {}
+    if isinstance(events, Job) or (isinstance(events, str | os.PathLike) and str(events).endswith(".toml")):
+        settings = _plain(events if isinstance(events, Job) else load(events))
+    else:
+        options, data = _split_input("events", events)
+        settings, given = {"events": _plain(options)}, {"events": data}
+    if not isinstance(split, Split | Mapping | None):
+        raise InputError(f'split() takes the keys of [split] by name, as in by="last"; got {split!r}.')
+    settings["split"] = _plain(split or settings.get("split") or {}) | _plain(keys)
+    job = msgspec.structs.replace(build(settings), cluster=Cluster())  # the frames must fit here anyway
+    with tempfile.TemporaryDirectory(prefix="evaljob-") as folder:
+        write_split(job, run_date(date), folder, given)
+        folds: dict[str, Any] = {"hive_schema": {"fold": pl.String}} if job.split and job.split.folds else {}
+        return TrainAndTruth(*(pl.read_parquet(f"{folder}/{side}", glob=False, **folds) for side in SIDES))
+
+
 def open_results(output: str | os.PathLike[str]) -> Results:
     """The latest run in a job's output, or the run whose folder is given."""
     return runs.open_run(runs.latest(absolute_path(output)))
@@ -70,6 +106,8 @@ def _plain(value: Any) -> Any:
 def _plain_setting(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, datetime.date):  # as pandas' Timestamp is
+        return value.isoformat()
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
         return value.tolist()
     raise InputError(

@@ -17,6 +17,7 @@ from evaljob.config.resolve import resolve
 from evaljob.errors import InputError, counted
 from evaljob.execution import backends, graph, profiling
 from evaljob.execution.backends import Backend
+from evaljob.execution.core import find_core
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.columns.list_ids import with_list_ids
@@ -34,6 +35,7 @@ from evaljob.results.manifest import InputFile, Manifest, MetricDescription, Sha
 from evaljob.results.publish import link_latest, publish
 from evaljob.results.tables import SCHEMAS, Results
 from evaljob.results.workspace import new_workspace, occupied
+from evaljob.splitting.counts import refuse_empty
 
 
 def execute(job: Job, date: datetime.date, client: Any = None, given: Given | None = None) -> Results:
@@ -103,9 +105,12 @@ class _Attempt:
         clock.append(time.perf_counter())
 
         items = datasets["items"].fragments if "items" in datasets else []
-        tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch)
         with profiling.doubting_footers(datasets, backend):
+            core = find_core(plan, shard_plan, workspace.scratch, backend)
+            tasks, wanted = graph.build(plan, shard_plan, items, checkpoints, finished, workspace.scratch, core)
             measured, *catalogues = tasks.compute(backend, "Scoring", wanted)
+        if plan.split:
+            refuse_empty(plan.split, measured.splits)
         check_ids(plan, datasets, measured.audit, backend)
         refuse_unsound(plan, measured)
         clock.append(time.perf_counter())

@@ -12,6 +12,7 @@ from evaljob.notices import Notice
 from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.rules import Rule
+from evaljob.splitting.counts import split_notices
 from evaljob.stats.designs import FOR_POOLED, NEED_FOLDS
 from evaljob.stats.summary import total
 
@@ -27,7 +28,8 @@ def audit_rows(
     for notice in (
         *notices,
         *plan.notices,
-        *_overlap_with_train(measured.audit),
+        *(split_notices(plan.split, measured.splits) if plan.split else ()),
+        *_overlap_with_train(measured.audit, is_split=plan.split is not None),
         *(rule.notice(input, model, fired[rule, input, model]) for rule, input, model in order),
         *_undefined_values(plan, measured, pairing),
         *_not_applied(plan, pairing),
@@ -61,12 +63,13 @@ def _from_all_shards(
     return fired
 
 
-def _overlap_with_train(audit: Audit) -> Iterator[Notice]:
+def _overlap_with_train(audit: Audit, *, is_split: bool) -> Iterator[Notice]:
     for input, counts in audit.inputs.items():
         if leaked := counts.pairs_in_train:
             message = f"{leaked / counts.pairs:.1%} of the pairs of user and item are in [train] too."
             advice = " Unless users mostly repeat themselves, the models have seen the answers: check the split."
-            is_most = leaked > counts.pairs / 2
+            is_most = leaked > counts.pairs / 2 and not is_split
+            message += ' Users came back to them. To judge only new items, set exclude = ["seen"].' * is_split
             yield Notice(input, "truth_in_train", message + advice * is_most, "warning" if is_most else "note", leaked)
         seen = {model: counts.seen_items[model] / listed for model, listed in sorted(counts.top_items.items())}
         fewest = min(seen, key=seen.__getitem__, default="")

@@ -7,6 +7,7 @@ import polars as pl
 
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.exposure import Exposure
+from evaljob.splitting.counts import SplitCounts
 from evaljob.stats.histogram import Histogram
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
@@ -39,6 +40,7 @@ class Measurements(Additive):
     completeness: dict[SummaryKey, Completeness] = field(default_factory=dict)  # of the metrics that have gates
     exposure: dict[tuple[int, int | None], Exposure] = field(default_factory=dict)  # by fold and cutoff
     overlaps: dict[int, Overlap] = field(default_factory=dict)  # by fold
+    splits: dict[str, SplitCounts] = field(default_factory=dict)  # by the name of the fold
     truth_digests: dict[int, int] = field(default_factory=dict)  # by fold
     histograms: dict[str, Histogram | None] = field(default_factory=dict)  # by metric; without the holdout
     residuals: dict[str, Residuals] = field(default_factory=dict)  # by model; without the holdout

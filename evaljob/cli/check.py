@@ -11,7 +11,7 @@ from evaljob.execution.launch.resources import memory_per_task
 from evaljob.inputs.declared import DECLARED
 from evaljob.inputs.listing import Dataset, Listing, list_inputs
 from evaljob.inputs.readings import reading_of
-from evaljob.plan.planning import check_baseline, inputs_with_folds, without_unread_truth
+from evaljob.plan.planning import check_baseline, folds_of_split, inputs_with_folds, without_unread_truth
 from evaljob.plan.score_metrics import score_metrics, score_names
 from evaljob.plan.shards import rows_in
 from evaljob.progress import log
@@ -40,7 +40,7 @@ def describe_plan(job: Job, date: datetime.date) -> str:
     for notice in dict.fromkeys(notice for notice in notices if notice.rule != "input_not_read"):
         lines.append(f"{notice.level.title():<10}[{notice.input}] {printable(notice.message)}")
     lines.append(f"Metrics   {', '.join(metric.name for metric in metrics)}")
-    kind: designs.Kind = "folds" if inputs_with_folds(datasets) else "paired"
+    kind: designs.Kind = "folds" if folds_of_split(job, date, datasets) or inputs_with_folds(datasets) else "paired"
     design = designs.choose(kind, job.statistics.pairwise, job.statistics.omnibus)
     pairs = f"against {job.statistics.baseline!r}" if job.statistics.baseline else "on all pairs"
     has_arms = any(DECLARED[input].has_arms for input in datasets)

@@ -11,7 +11,8 @@ import msgspec
 from evaljob.config import Job, build, load
 from evaljob.config.dates import run_date
 from evaljob.config.load import absolute_path
-from evaljob.errors import InputError
+from evaljob.errors import InputError, printable
+from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.progress import log
 from evaljob.tuning import uncollected
 
@@ -34,19 +35,39 @@ def _given(**settings: Any) -> dict[str, Any]:
 
 def run(arguments: Namespace) -> int:
     """Options stand in for a job file, or override its keys."""
-    if arguments.job is None and not (
-        arguments.set or (arguments.truth and arguments.recommendations and arguments.metrics)
-    ):
-        raise InputError("Give a job file, or --truth, --recommendations and -m. `evaljob run --help` has examples.")
-    settings = msgspec.to_builtins(load(arguments.job, arguments.set)) if arguments.job else {}
-    settings |= _given(output=arguments.output, metrics=arguments.metrics)
-    judged = "log" if settings.get("log") else "truth"
-    flags = {
-        judged: _given(path=arguments.truth, threshold=arguments.threshold),
-        "recommendations": _given(path=arguments.recommendations),
-    }
-    settings |= {table: {**(settings.get(table) or {}), **keys} for table, keys in flags.items() if keys}
+    is_whole = (arguments.truth or arguments.events) and (arguments.recommendations or arguments.references)
+    if arguments.job is None and not (arguments.set or (is_whole and arguments.metrics)):
+        raise InputError(
+            "Give a job file, or --truth, --recommendations and -m; --events and --split-at stand in for --truth. "
+            "`evaljob run --help` has examples."
+        )
+    events = {"events": _given(path=arguments.events), "split": _given(at=arguments.split_at)}
+    flags = {table: _given(path=getattr(arguments, table)) for table in ("recommendations", "train")}
+    settings = _settings(arguments, events | flags)
+    settings |= _given(**{key: getattr(arguments, key) for key in ("output", "metrics", "exclude", "references")})
+    judged = provider_of("truth", [table for table in DECLARED if settings.get(table)])
+    if arguments.truth and judged == "events":
+        raise InputError("[events] stands in for --truth: a job takes one of the two.")
+    if keys := _given(path=arguments.truth, threshold=arguments.threshold):
+        settings[judged] = (settings.get(judged) or {}) | keys
     return _execute(build(settings, [] if arguments.job else arguments.set), arguments.date)
+
+
+def _settings(arguments: Namespace, flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Those of the job file, if there is one, with these keys of its tables."""
+    settings: dict[str, Any] = msgspec.to_builtins(load(arguments.job, arguments.set)) if arguments.job else {}
+    return settings | {table: (settings.get(table) or {}) | keys for table, keys in flags.items() if keys}
+
+
+def split(arguments: Namespace) -> int:
+    from evaljob.split_pipeline import write_split
+
+    settings = _settings(arguments, {"events": _given(path=arguments.events), "split": _given(at=arguments.split_at)})
+    job, folder = build(settings, [] if arguments.job else arguments.set), absolute_path(arguments.output)
+    for notice in write_split(job, run_date(arguments.date), folder):
+        print(f"{notice.level.title():<9}{printable(notice.message)}")
+    log.info("Wrote %s/train and %s/truth", folder, folder)
+    return 0
 
 
 def _named(options: list[str]) -> dict[str, str]:

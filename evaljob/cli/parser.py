@@ -30,14 +30,30 @@ def make_parser() -> ArgumentParser:
         "score the models, test their differences and publish the results",
         "job.toml --date 2026-03-01 --set cluster.kind=processes",
         "--truth test/ --recommendations als.parquet bpr.parquet -m ndcg@10 recall@100 --threshold 4",
+        "--events logs/ --split-at 2026-03-01 --recommendations recs/ -m ndcg@10 --exclude seen --references popular",
     )
     _path(run, "job", "the job file; without one, give --truth, --recommendations and -m", nargs="?")
     _path(run, "--truth", "held-out interactions: files, folders or globs", **_SEVERAL)
+    _path(run, "--train", "the interactions that the models learnt from", **_SEVERAL)
+    _event_options(run)
     _path(run, "--recommendations", "the models' lists: files, folders or globs", **_SEVERAL)
     run.add_argument("-m", "--metrics", "--metric", metavar="METRIC", help="such as ndcg@10", **_SEVERAL)
     run.add_argument("--threshold", type=float, metavar="X", help="relevant from this rating on (default: above 0)")
+    run.add_argument("--exclude", choices=["seen"], help="remove train items from lists and truth", **_SEVERAL)
+    run.add_argument("--references", metavar="NAME", help="also score popular, trending, repeat or random", **_SEVERAL)
     _path(run, "-o", "the folder for results (default: the job's output, else ./results)", "--output")
     _job_options(run)
+
+    split = command(
+        "split",
+        "write the train and truth that a job derives from its events, to train models on",
+        "job.toml -o data/",
+        "--events logs/ --split-at 2026-03-01 -o data/",
+    )
+    _path(split, "job", "a job file with [events] and [split]; without one, give --events and --split-at", nargs="?")
+    _event_options(split)
+    _path(split, "-o", "the folder that gets train/ and truth/", "--output", required=True)
+    _job_options(split)
 
     check = command("check", "check a job file and its inputs' schemas, and print the plan", "job.toml")
     _path(check, "job", "the job file")
@@ -104,6 +120,11 @@ def make_parser() -> ArgumentParser:
 def _path(parser: ArgumentParser, name: str, purpose: str, *aliases: str, **options: Any) -> None:
     action = parser.add_argument(name, *aliases, help=purpose, **options)
     action.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]
+
+
+def _event_options(parser: ArgumentParser) -> None:
+    _path(parser, "--events", "a log to split into train and truth: files, folders or globs", **_SEVERAL)
+    parser.add_argument("--split-at", metavar="TIME", help="events from this day or time on are truth, in UTC")
 
 
 def _job_options(parser: ArgumentParser, *, date: bool = True) -> None:

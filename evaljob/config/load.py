@@ -1,5 +1,6 @@
 """From a TOML file and --set overrides to a Job whose paths are absolute."""
 
+import datetime
 import difflib
 import math
 import os
@@ -44,6 +45,8 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
     for override in overrides:
         _override(settings, override)
     _anchor(settings, Path.cwd())
+    if isinstance(split := settings.get("split"), dict):  # TOML reads a date without quotes as one
+        split |= {key: value.isoformat() for key, value in split.items() if isinstance(value, datetime.date)}
     _check_keys(settings, Job, "")
     try:
         return msgspec.convert(settings, Job)

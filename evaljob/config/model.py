@@ -63,6 +63,21 @@ class Scores(Input, frozen=True):
     covariates: dict[str, str] = {}
 
 
+class Split(Settings, frozen=True):
+    """How [events] become train and truth. config/splits.py says which keys go with each `by`."""
+
+    by: Literal["time", "last", "random"] = "time"
+    at: str | None = None
+    until: str | None = None
+    days: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    late_days: Annotated[int, Meta(ge=0, le=100_000)] | None = None
+    folds: Count | None = None
+    n: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    share: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    seed: Annotated[int, Meta(ge=0)] | None = None
+    core: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+
+
 class Statistics(Settings, frozen=True):
     alpha: Annotated[float, Meta(gt=0, lt=0.5)] = 0.05
     correction: Correction = "holm"
@@ -130,6 +145,8 @@ class Job(Settings, frozen=True):
     explain: bool = False
     plugins: list[str] = []
     truth: Truth | None = None
+    events: Truth | None = None
+    split: Split | None = None
     recommendations: Input | None = None
     predictions: Predictions | None = None
     train: Train | None = None
@@ -145,3 +162,8 @@ class Job(Settings, frozen=True):
     @property
     def inputs(self) -> dict[str, Input]:
         return {name: getattr(self, name) for name in DECLARED if getattr(self, name) is not None}
+
+    @property
+    def truth_settings(self) -> Truth:
+        """Those of [truth], or of the input that stands in for it."""
+        return self.truth or self.events or self.log or Truth()

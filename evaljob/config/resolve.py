@@ -10,6 +10,7 @@ from evaljob.config.idle import idle_settings
 from evaljob.config.model import Job
 from evaljob.config.plugins import load_plugins
 from evaljob.config.references import parse_reference
+from evaljob.config.splits import check_split
 from evaljob.errors import InputError, unknown
 from evaljob.inputs.declared import DECLARED, provider_of, provides
 from evaljob.metrics import Metric, parse, plain_name
@@ -34,6 +35,7 @@ def resolve(job: Job) -> Resolved:
         if folder and not storage.is_remote(folder):
             refuse_unwritable(folder, what)
     _check_inputs(job)
+    check_split(job)
     _check_tests(job)
     for gate in job.gates:
         if not gate.conditions:

@@ -10,6 +10,7 @@ from dask.task_spec import TaskRef
 from evaljob.analysis.measurements import RankSums, Splitters
 from evaljob.execution import shuffle, value_counts
 from evaljob.execution.backends import Backend
+from evaljob.execution.core import Core
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shard_task import score_shard
 from evaljob.execution.shuffle import ShuffleFile
@@ -90,16 +91,15 @@ def build(
     checkpoints: list[Checkpoint],
     finished: set[int],
     scratch: str,
+    core: Core | None = None,
 ) -> tuple[Graph, list[TaskRef]]:
     """The graph, and its tasks for the merged Measurements and each fold's catalogue. `finished` shards are loaded."""
     graph, work = Graph(), assignments(plan, shard_plan)
-    sharding = graph.share(Sharding(plan, shard_plan.partition, shard_plan.batches))
+    sharding = graph.share(Sharding(plan, shard_plan.partition, shard_plan.batches, core.items if core else None))
 
     @cache
     def shuffled() -> TaskRef:
-        # One task lists the shuffle's files, so that dependencies grow as files + shards, not as their product.
-        parts = enumerate(shard_plan.shuffled)
-        return graph.total([graph.add(shuffle.write, sharding, part, f"{scratch}/shuffle-{at}") for at, part in parts])
+        return graph.share(core.shuffled) if core else shuffle.add_tasks(graph, sharding, shard_plan.shuffled, scratch)
 
     @cache
     def catalogue(fold: int | None) -> TaskRef | None:

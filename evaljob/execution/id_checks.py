@@ -58,6 +58,8 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
         total = graph.total([graph.add(_ids, fragment, own, training, column) for fragment in fragments])
         return Ids(graph.compute(backend, "Checking ids", [total])[0].frame[column].sort(), first.source.name)
 
+    if plan.split:
+        datasets = datasets | dict.fromkeys(DECLARED["events"].stands_in_for, datasets["events"])
     for family in plan.families:
         if "truth" in datasets:
             _against_truth(ids, family, audit)
@@ -67,7 +69,7 @@ def check_ids(plan: EvaluationPlan, datasets: dict[str, Dataset], audit: Audit, 
             for input in ("train", "items", "previous"):
                 if input in needs and input in datasets and datasets[input].fragments:
                     _against_side_table(ids, family, input, audit)
-    if (train := audit.inputs["train"]).users_sought > _MOST_UNKNOWN and not train.users_found:
+    if (train := audit.inputs["train"]).users_sought > _MOST_UNKNOWN and not train.users_found and not plan.split:
         theirs, ours = (
             ids("train", "user_id"),
             ids("truth" if "truth" in datasets else plan.families[0].input, "user_id"),

@@ -1,15 +1,19 @@
 """Reading one shard: its ranges of the input files, and its chunks of the shuffle."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from evaljob.execution import shuffle
 from evaljob.execution.shuffle import ShuffleFile
 from evaljob.inputs import read
+from evaljob.inputs.declared import provider_of
 from evaljob.inputs.fragments import Fragment
 from evaljob.kernels.groups import Groups
 from evaljob.plan.shards import Sharding, Stream
+from evaljob.splitting.counts import SplitCounts
+from evaljob.splitting.sides import Sides, by_user
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,23 @@ class ShardReader:
             parts = [part.filter(pl.col("training").is_between(trainings[0], trainings[-1])) for part in parts]
         return [part for part in parts if part.keys.height]
 
+    @cached_property
+    def sides(self) -> Sides:
+        split, fold = self.plan.split, self.assignment.fold
+        assert split is not None
+        place = 0 if fold is None else split.folds.index(self.plan.folds[fold])
+        return Sides(split, place, by_user(self.read("events")), self.sharding.core, self.files("events"))
+
+    def split_counts(self) -> dict[str, SplitCounts]:
+        fold = self.assignment.fold
+        return {"" if fold is None else self.plan.folds[fold]: self.sides.counts()} if self.plan.split else {}
+
     def read(self, input: str, trainings: range | None = None) -> Groups:
+        if self.plan.split and input == "truth":
+            return self.sides.read(input, *self.sides.events.source.columns)
+        if self.plan.split and input == "train":
+            is_timed = any(reference.needs_times for reference in self.plan.references.values())
+            return self.sides.read(input, "item_id", *["timestamp"] * is_timed)
         return Groups.concat(self._read_parts(input, trainings) or [self.plan.inputs[input].no_rows()])
 
     def read_by_training(self, input: str) -> list[Groups]:
@@ -76,6 +96,7 @@ class ShardReader:
         return [Groups.concat(parts or [input_plan.no_rows()]) for parts in found]
 
     def files(self, input: str, training: int | None = None) -> str:
+        input = provider_of(input, self.plan.job.inputs)
         fragments, shuffled = self._sources(input, None if training is None else range(training, training + 1))
         names = [*dict.fromkeys([*(one.source.name for one in fragments), *(file.name for file in shuffled)])]
         return ", ".join(names[:2]) + (" and other files" if len(names) > 2 else "") or f"[{input}]"

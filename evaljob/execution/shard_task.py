@@ -43,10 +43,10 @@ def score_shard(
     checkpoint: Checkpoint,
 ) -> Measurements:
     plan, fold = sharding.plan, assignment.fold or 0
-    context = Context(plan, ShardReader(sharding, assignment, shuffled), catalogue or Catalogue.empty())
+    context = Context(plan, shard := ShardReader(sharding, assignment, shuffled), catalogue or Catalogue.empty())
     tasks = sharding.partition.shards * plan.fold_count
     with value_counts.writing(plan, checkpoint.value_counts, checkpoint.number, tasks) as writer:
-        measured = Measurements(context.audit, writer.splitters)
+        measured = Measurements(context.audit, writer.splitters, splits=shard.split_counts())
         frames = [
             _measure(plan, fold, one, SCORERS[one.input](one, context), measured, writer) for one in plan.families
         ]

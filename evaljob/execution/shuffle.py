@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import polars as pl
+from dask.task_spec import TaskRef
 
 from evaljob import storage
 from evaljob.execution import chunks
+from evaljob.execution.tasks import Graph
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
 from evaljob.kernels.groups import Groups
@@ -19,6 +21,11 @@ class ShuffleFile:
     stream: Stream
     name: str  # of its first source
     path: str
+
+
+def add_tasks(graph: Graph, sharding: TaskRef, parts: list[list[Fragment]], scratch: str) -> TaskRef:
+    """One task lists the shuffle's files, so that dependencies grow as files + shards, not as their product."""
+    return graph.total([graph.add(write, sharding, part, f"{scratch}/shuffle-{at}") for at, part in enumerate(parts)])
 
 
 def write(sharding: Sharding, fragments: list[Fragment], path: str) -> list[ShuffleFile]:

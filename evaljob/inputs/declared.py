@@ -48,6 +48,7 @@ class InputKind:
     history_of: str | None = None  # the input whose models it shows on earlier days; it may lack some models or folds
     trec: Literal["qrels", "run"] | None = None
     has_evaluated_users: bool = False  # if several inputs do, the first
+    is_split: bool = False  # [split] divides its rows among the inputs that it stands in for
     has_arms: bool = False  # its models may each have users of their own
     has_several_lists: bool = False  # for one user and model
     has_segments: bool = False  # the job's `segments` name further columns
@@ -73,6 +74,14 @@ DECLARED = {
         aliases={"rating": f"label rel | score {_GRADES}"},
         trec="qrels",
         has_evaluated_users=True,
+    ),
+    "events": InputKind(
+        ("user_id", "item_id", "rating", "timestamp", "list_id"),
+        requires=("user_id", "item_id"),
+        aliases={"rating": f"label rel | score {_GRADES}", "timestamp": "| event_timestamp"},
+        stands_in_for=("truth", "train"),
+        has_evaluated_users=True,
+        is_split=True,
     ),
     "recommendations": InputKind(
         (*_LIST_COLUMNS, "list_id"),
@@ -107,7 +116,7 @@ DECLARED = {
         aliases={"score": _SCORES, "list_id": _REQUESTS, "rating": f"| label rel {_GRADES}"},
         serves=(*_LIST_TABLES, "impressions"),
         stands_in_for=("truth", "recommendations"),
-        excludes=("predictions",),
+        excludes=("predictions", "events"),
         has_evaluated_users=True,
         has_arms=True,
         has_several_lists=True,
@@ -116,7 +125,7 @@ DECLARED = {
         ("model", "seed", "user_id", "fold"),
         aliases={"model": "system", "user_id": "topic"},
         serves=("scores",),
-        excludes=("truth", "recommendations", "predictions", "log"),
+        excludes=("truth", "events", "recommendations", "predictions", "log"),
         has_evaluated_users=True,
         has_arms=True,
         has_values=True,

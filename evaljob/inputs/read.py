@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import polars as pl
 
 from evaljob.errors import InputError
-from evaljob.inputs import footers
+from evaljob.inputs import footers, times
 from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, joined
@@ -32,7 +32,8 @@ class InputPlan:
     trainings: tuple[Training, ...] = ()  # those of [previous] repeat, where several of today's share one
     folds: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
-    timestamp_as_text: bool = False
+    timestamp_type: pl.DataType = field(default_factory=pl.Float64)  # text, if the files differ
+    split_by: str | None = None
     ranked_from_zero: frozenset[int] = frozenset()
     columns: tuple[str, ...] = ()  # as one of its files has them
     scored: frozenset[int] = frozenset()  # the models that have scores instead of ranks
@@ -65,6 +66,7 @@ class InputPlan:
             for name in self.columns
             if name not in ("user_id", SCORE_BESIDE_RANK, *LABELS)
         }
+        rows |= {"timestamp": self.timestamp_type} if "timestamp" in rows else {}
         if not self.columns or {"items", "item_id"} & set(rows):
             rows |= {"item_id": self.item_type} | ({} if "prediction" in rows else {"rank": pl.Int32()})
         keys = pl.DataFrame(schema={"user_id": self.user_type, **labels, "length": pl.Int64})
@@ -239,7 +241,7 @@ def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, p
     if name == "rating":
         return check.ratings(frame, plan.thresholds)
     if name == "timestamp":
-        return frame[name].cast(pl.String) if plan.timestamp_as_text else frame[name]
+        return _timestamps(check, frame, plan)
     if name.startswith(SEGMENT):
         return as_label(frame[name])
     if name.startswith(TAGS):
@@ -250,3 +252,15 @@ def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, p
     if name == "features":
         return frame[name]
     return check.numbers(frame, name, nan=name.startswith(("prediction", VALUE)))  # `missing` settles those
+
+
+def _timestamps(check: Checker, frame: pl.DataFrame, plan: InputPlan) -> pl.Series:
+    """As they are stored, unless a split by time needs them on the calendar."""
+    stamps = frame["timestamp"]
+    if plan.split_by in ("time", "last"):
+        check.without_nulls(frame, ["timestamp"])
+        if (is_blank := times.without_blanks(stamps).is_null()).any():
+            check.refuse_blank(frame, "timestamp", is_blank)
+    if plan.split_by == "time":
+        return times.moments(stamps, column=check.columns["timestamp"], source=check.source.name)
+    return stamps.cast(pl.String) if plan.timestamp_type == pl.String else stamps

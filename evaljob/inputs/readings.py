@@ -18,6 +18,7 @@ class Reading:
     where: str | None  # with its dates filled in
     dates: list[str]  # that its path stands for
     unused: list[str]
+    split: str | None = None
 
     def lines(self) -> list[tuple[str, str]]:
         """A label and plain text for each part that has something to say."""
@@ -27,6 +28,7 @@ class Reading:
             "Columns": ", ".join(columns),
             "Relevant": self.relevant,
             "Where": self.where,
+            "Split": self.split,
             "Dates": ", ".join(days) if len(days) < 3 else f"{counted(len(days), 'day')}, {days[0]} to {days[-1]}",
             "Unused": ", ".join(self.unused),
         }
@@ -48,6 +50,7 @@ def reading_of(listing: Listing, dataset: Dataset) -> Reading:
         job_input.where,
         sorted({day for path in job_input.spec.paths for day in dates.days_in(path, job_input.date)}),
         list({name: None for source in dataset.sources for name in source.unused}),
+        str(job_input.split) if job_input.split else None,
     )
 
 

@@ -5,6 +5,7 @@ import datetime
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from evaljob import storage
 from evaljob.config import Input, Job, Log, Scores, Truth, dates
+from evaljob.config.splits import SplitPlan, plan_split
 from evaljob.errors import InputError, RunError, setting
 from evaljob.inputs.declared import DECLARED, InputKind
 from evaljob.inputs.filters import Filter
@@ -63,6 +65,10 @@ class JobInput:
     @property
     def spec(self) -> Input:
         return self.job.inputs[self.input]
+
+    @cached_property
+    def split(self) -> SplitPlan | None:
+        return plan_split(self.job.split, self.date) if self.job.split and self.kind.is_split else None
 
     @property
     def is_wide(self) -> bool:

@@ -12,7 +12,7 @@ from evaljob.errors import InputError, counted, examples
 from evaljob.inputs.columns.names import is_text
 
 _Text = TypeVar("_Text", pl.Series, pl.Expr)
-_INSTANT = pl.Datetime("us")
+INSTANT = pl.Datetime("us")
 _CLOCK_START = r"(?i)(?:T|,?\s+(?:at\s+)?)"
 _CLOCKS = [clock + zone for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p") for zone in ("", "%#z")]
 _BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
@@ -24,7 +24,7 @@ ORDERS = frozenset(_BY_ORDER)
 def sortable(values: pl.Series, *, column: str, source: str) -> pl.Series:
     """A column to sort by. Numbers stay as they are, whatever they count; beside dates, they must be `moments`."""
     if is_text(values.dtype) or values.dtype.is_numeric():
-        present = _without_blanks(values)
+        present = without_blanks(values)
         for dtype in (pl.Int64, pl.Float64) if present.dtype == pl.String else (present.dtype,):
             numbers = present.cast(dtype, strict=False)
             if numbers.cast(pl.Float64).is_finite().sum() == present.count():
@@ -34,11 +34,11 @@ def sortable(values: pl.Series, *, column: str, source: str) -> pl.Series:
 
 def moments(values: pl.Series, *, column: str, source: str) -> pl.Series:
     """A column as UTC times. A number is a day such as 20240131, or an epoch in s, ms, µs or ns."""
-    dtype, where, values = values.dtype, f"{source}: column {column!r}", _without_blanks(values)
+    dtype, where, values = values.dtype, f"{source}: column {column!r}", without_blanks(values)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(_INSTANT)
+        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(INSTANT)
     if dtype in (pl.Datetime, pl.Date, pl.Null):
-        return values.cast(_INSTANT)
+        return values.cast(INSTANT)
     if not is_text(dtype) and not dtype.is_numeric():
         raise InputError(f"{where} holds {dtype}, not dates or times. Store it as a date, a timestamp or text.")
     result = _numbered(values.cast(pl.Int64, strict=False) if is_text(dtype) else values)
@@ -55,7 +55,7 @@ def moment(text: str, where: str) -> dt.datetime:
     """One date or time, in UTC."""
     time: dt.datetime | None = _spelt(pl.Series([text.strip()]), where).item()
     if time is None:
-        raise InputError(f"{where} has {text!r}, which is not a time. {_FIX}")
+        raise InputError(f"{where} has {text!r}, which is not a date or time. {_FIX}")
     return time
 
 
@@ -91,7 +91,7 @@ def _parse(words: str, patterns: tuple[str, ...]) -> dt.date | None:
     return None
 
 
-def _without_blanks(values: pl.Series) -> pl.Series:
+def without_blanks(values: pl.Series) -> pl.Series:
     if is_text(values.dtype):
         return values.cast(pl.String).str.strip_chars().replace("", None)
     return values.cast(pl.Float64).fill_nan(None) if values.dtype.is_float() or values.dtype.is_decimal() else values
@@ -102,7 +102,7 @@ def _numbered(numbers: pl.Series) -> pl.Series:
     compact = (
         pl.when(whole.is_between(10**7, 10**8 - 1)).then(whole).cast(pl.String).str.to_date("%Y%m%d", strict=False)
     )
-    return numbers.to_frame().select(pl.coalesce(compact.cast(_INSTANT), _epoch())).to_series()
+    return numbers.to_frame().select(pl.coalesce(compact.cast(INSTANT), _epoch())).to_series()
 
 
 def _epoch() -> pl.Expr:
@@ -110,7 +110,7 @@ def _epoch() -> pl.Expr:
     # From 2·10^9 on, ten digits are more likely a day and an hour, as in 2024013112, than epoch seconds.
     micros = {1: pl.first().cast(pl.Float64) * 10**6, 10**3: whole * 10**3, 10**6: whole, 10**9: whole // 10**3}
     return pl.coalesce(
-        pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(count).cast(pl.Int64, strict=False).cast(_INSTANT)
+        pl.when((whole // unit).is_between(10**8, 2 * 10**9)).then(count).cast(pl.Int64, strict=False).cast(INSTANT)
         for unit, count in micros.items()
     )
 
@@ -125,10 +125,8 @@ def _spelt(text: pl.Series, where: str) -> pl.Series:
                 f"{where} has the date {day!r}, which could be {' or '.join(map(str, meanings))}. "
                 'Write dates as YYYY-MM-DD, or give the input of a text file date_order = "dmy", "mdy" or "ymd".'
             )
-        if not meanings:
-            raise InputError(f"{where} has {day!r}, which is not a date. {_FIX}")
-        dates[day] = meanings[0]
-    midnight = spellings.replace_strict(dates, default=None, return_dtype=pl.Date).cast(_INSTANT)
+        dates[day] = meanings[0] if meanings else None
+    midnight = spellings.replace_strict(dates, default=None, return_dtype=pl.Date).cast(INSTANT)
     return midnight + _since_midnight(text.str.strip_prefix(spellings))
 
 

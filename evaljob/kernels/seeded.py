@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from evaljob.kernels.arrays import Array
+from evaljob.kernels.indexes import index_in
 
 
 def mixed(bits: Array) -> Array:
@@ -22,6 +23,16 @@ def seeded_numbers(ids: pl.Series, seed: int) -> Array:
     places = (np.arange(len(letters)) - np.repeat(starts, lengths)).astype(np.uint64)
     salt = mixed(np.array([seed % 2**64], np.uint64))
     return mixed(np.add.reduceat(mixed((places << np.uint64(8) | letters) + salt), starts))
+
+
+def seeded_shares(users: pl.Series, lengths: pl.Series, items: pl.Series, seed: int) -> pl.Series:
+    """A number from 0 up to 1 for each pair. Each user has so many of the items, in turn."""
+    if items.is_empty():
+        return pl.Series(dtype=pl.Float64)
+    known = items.unique()
+    of_item = mixed(seeded_numbers(known, seed)).take(index_in(known, items).to_numpy())
+    bits = mixed(np.repeat(seeded_numbers(users, seed), lengths.to_numpy()) + of_item)
+    return pl.Series((bits >> np.uint64(11)) / 2.0**53)
 
 
 def shuffled(index: pl.Series, keys: Array, size: int) -> pl.Series:

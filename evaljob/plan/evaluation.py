@@ -11,6 +11,7 @@ import polars as pl
 from evaljob.config import Job
 from evaljob.config.references import Reference, parse_reference
 from evaljob.config.resolve import find_metric
+from evaljob.config.splits import SplitPlan, plan_split
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import Training
 from evaljob.metrics import Metric
@@ -101,6 +102,10 @@ class EvaluationPlan:
     @cached_property
     def references(self) -> dict[str, Reference]:
         return {one.name: one for one in map(parse_reference, self.job.references)}
+
+    @cached_property
+    def split(self) -> SplitPlan | None:
+        return plan_split(self.job.split, self.date) if self.job.split else None
 
     @property
     def has_several_lists(self) -> bool:

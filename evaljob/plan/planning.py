@@ -10,11 +10,12 @@ from evaljob import limits
 from evaljob.config import Input, Job, Truth
 from evaljob.config.references import parse_reference
 from evaljob.config.resolve import find_metric
+from evaljob.config.splits import plan_split
 from evaljob.errors import InputError, examples, unknown
-from evaljob.inputs import read, scanning
+from evaljob.inputs import read, scanning, times
 from evaljob.inputs.columns.names import mapping
 from evaljob.inputs.columns.values import Checker
-from evaljob.inputs.declared import DECLARED
+from evaljob.inputs.declared import DECLARED, provider_of, provides
 from evaljob.inputs.listing import Dataset, fragments_of
 from evaljob.inputs.profile import behaviour, grades, positions
 from evaljob.inputs.profile.ids import id_type
@@ -32,13 +33,15 @@ from evaljob.stats import designs
 
 def without_unread_truth(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
     """Predictions that bring their own `actual` use truth only if they can be joined to its ratings."""
-    predictions, truth = datasets.get("predictions"), datasets.get("truth")
+    predictions, truth = datasets.get("predictions"), datasets.get(provider_of("truth", datasets))
     if predictions is None or truth is None or (predictions.has("item_id") and truth.has("rating")):
         return datasets
-    if not predictions.has("actual"):
+    if truth.sources[0].kind.is_split and truth.has("rating"):
+        raise InputError("Beside [events], [predictions] need user_id and item_id. Add them, or remove [events].")
+    if not predictions.has("actual") or truth.sources[0].kind.is_split:
         raise InputError(
             f"{truth.sources[0].name} has no column rating, which predictions are scored against. "
-            'In [truth], name yours: columns = { rating = "your column" }.'
+            f'In [{truth.sources[0].input}], name yours: columns = {{ rating = "your column" }}.'
         )
     if "recommendations" in datasets:
         raise InputError("Beside [recommendations], [predictions] need user_id and item_id, and [truth] a rating.")
@@ -53,7 +56,7 @@ def plan_evaluation(
     metrics = score_metrics(job, datasets["scores"]) if job.scores else metrics
     datasets = _with_references(job, datasets)
     families = tuple(_families(job, metrics, datasets))
-    folds, segments = _folds(datasets), _segments(job, datasets) + slices_of(job, datasets)
+    folds, segments = _folds(job, date, datasets), _segments(job, datasets) + slices_of(job, datasets)
     whole, fragments = sum((one.profile for one in datasets.values()), InputProfile()), fragments_of(datasets)
     user_type, has_text_users = id_type(fragments, whole, "user_id")
     item_type, has_text_items = id_type(fragments, whole, "item_id")
@@ -68,13 +71,15 @@ def plan_evaluation(
         positions.refuse_mixed_starts(sources, profile)
         padding = [] if whole.has_item_minus_one else positions.padding_notices(input, profile)
         notices += [*one.notices, *grades.check_unrated(sources, profile), *padding]
+        split_by = job.split.by if job.split and DECLARED[input].is_split else None
         inputs[input] = InputPlan(
             user_type,
             item_type,
             trainings,
             folds,
             labels=_labels(one, is_wide=is_wide(job.inputs.get(input))),
-            timestamp_as_text=len({source.types.get("timestamp") for source in sources}) > 1,
+            timestamp_type=times.INSTANT if split_by == "time" else _timestamp_type(one),
+            split_by=split_by,
             ranked_from_zero=_among(trainings, profile.rank_zero),
             columns=tuple(sources[0].columns) if sources else (),
             scored=_among(trainings, profile.scored),
@@ -85,6 +90,7 @@ def plan_evaluation(
             has_probabilities=any(metric.columns & {"probability", "weight"} for metric in metrics),
             has_integer_lists=DECLARED[input].has_several_lists and all(map(_has_integer_lists, sources)),
         )
+        inputs |= dict.fromkeys(DECLARED[input].stands_in_for if split_by else (), inputs[input])
     specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
     has_users = not any(source.is_by_fold for one in datasets.values() for source in one.sources)
     text_ids = frozenset(["user_id"] * has_text_users + ["item_id"] * has_text_items)
@@ -107,6 +113,11 @@ def _with_references(job: Job, datasets: dict[str, Dataset]) -> dict[str, Datase
             "remove the reference."
         )
     return datasets | {"recommendations": replace(lists, empty_models=lists.empty_models | names)}
+
+
+def _timestamp_type(dataset: Dataset) -> pl.DataType:
+    types = {source.types.get("timestamp", pl.Float64()) for source in dataset.sources}
+    return types.pop() if len(types) == 1 else pl.String()
 
 
 def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> tuple[float, ...]:
@@ -223,7 +234,29 @@ def inputs_with_folds(datasets: dict[str, Dataset]) -> list[str]:
     return with_folds
 
 
-def _folds(datasets: dict[str, Dataset]) -> tuple[str, ...]:
+def folds_of_split(job: Job, date: datetime.date, datasets: dict[str, Dataset]) -> tuple[str, ...]:
+    """Refuses models that have other folds. Before their rows are surveyed, only those that lack or need none."""
+    folds = plan_split(job.split, date).folds if job.split else ()
+    for input, one in datasets.items() if job.split else ():
+        theirs, is_history = one.profile.folds, DECLARED[input].history_of
+        if one.has("fold") and not folds:
+            raise InputError(
+                f"[{input}] has folds, but [split] makes none. Set `folds` there, or choose one with `where` and set "
+                f"{mapping('fold', '')}."
+            )
+        is_lacking = folds and DECLARED[input].serves and one.has_rows and not one.has("fold")
+        if is_lacking or theirs - {*folds} or (theirs and {*folds} - theirs and not is_history):
+            raise InputError(
+                f"[split] makes the folds {examples(folds, 100)}, but [{input}] has "
+                f"{examples(sorted(theirs), 12) or 'none'}. Train on each fold that `evaljob split` writes, and give "
+                "its name in a fold column or a fold=NAME folder."
+            )
+    return tuple(sorted(folds))
+
+
+def _folds(job: Job, date: datetime.date, datasets: dict[str, Dataset]) -> tuple[str, ...]:
+    if job.split:
+        return folds_of_split(job, date, datasets)
     with_folds = inputs_with_folds(datasets)
     if not with_folds:
         return ()
@@ -245,7 +278,7 @@ def _segments(job: Job, datasets: dict[str, Dataset]) -> tuple[Segment, ...]:
             raise InputError("Folds are segments already. Remove 'fold' from `segments`.")
         if "users" in datasets and datasets["users"].has(SEGMENT + name):
             values = dict.fromkeys((*sorted(datasets["users"].profile.segments.get(name, ())), NULL, ABSENT))
-        elif "train" in datasets:
+        elif provides(datasets, "train"):
             values = dict.fromkeys(ACTIVITY)
         else:
             raise InputError("The segment 'activity' needs the table [train]. Add it, with its `path`.")
@@ -275,7 +308,7 @@ def _check(plan: EvaluationPlan, datasets: dict[str, Dataset]) -> None:
     if plan.has_several_lists and "previous" in plan.inputs:
         raise InputError(
             "Temporal metrics need one list for each user, but truth and the lists have a list_id. Drop those metrics, "
-            f"or set {mapping('list_id', '')} in [truth] and choose one list with `where`."
+            f"or set {mapping('list_id', '')} in [{provider_of('truth', datasets)}] and choose one list with `where`."
         )
     predictions = datasets.get("predictions")
     if predictions and not predictions.has("user_id") and len(plan.inputs["predictions"].trainings) > 1:
@@ -289,7 +322,9 @@ def _check(plan: EvaluationPlan, datasets: dict[str, Dataset]) -> None:
 
 def _typical_rating(datasets: dict[str, Dataset]) -> float:
     """The median of the first ratings. Sums of squares around it do not cancel."""
-    input, column = ("truth", "rating") if "truth" in datasets else ("predictions", "actual")
+    input, column = (
+        (provider_of("truth", datasets), "rating") if provides(datasets, "truth") else ("predictions", "actual")
+    )
     for fragment in datasets[input].fragments:
         ratings = scanning.collect(fragment, scanning.scan(fragment, [column]).drop_nulls().head(1000))
         if len(ratings):

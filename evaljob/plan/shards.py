@@ -35,6 +35,7 @@ class Sharding:
     plan: EvaluationPlan
     partition: Partition
     batches: list[range]  # of models whose lists are scored together
+    core: pl.Series | None = None  # the items of the k-core of [events]
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def _rows_by_training(dataset: Dataset) -> dict[Training | None, int]:
 
 
 def _bytes_per_user(plan: EvaluationPlan) -> int:
+    if not plan.metrics:  # the events are only split
+        return 64
     terms = {metric.name: len(metric.terms) + 1 if metric.kind == "pooled" else 1 for metric in plan.metrics}
     # Half as much again is spare, and summarising one metric takes a few more arrays of its size.
     differences = max(
@@ -87,7 +90,8 @@ def _bytes_per_user(plan: EvaluationPlan) -> int:
 
 def _count_shards(plan: EvaluationPlan, datasets: dict[str, Dataset], users: float, memory: int, workers: int) -> int:
     rows = {input: one.rows for input, one in datasets.items() if DECLARED[input].is_sharded}
-    load = sum(rows[input] * _load_of_row(input, datasets[input], memory) for input in rows) / plan.fold_count
+    loads = {input: rows[input] * _load_of_row(input, datasets[input], memory) for input in rows}
+    load = sum(one / (1 if DECLARED[input].is_split else plan.fold_count) for input, one in loads.items())
     needed = load + users * _bytes_per_user(plan) / memory
     if needed <= 1 and sum(rows.values()) < _WORTH_SHARING:
         return 1

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from evaljob.config import Gate, Job
+from evaljob.config import Gate, Job, Split
 from evaljob.config.resolve import find_metric
+from evaljob.config.splits import plan_split
 from evaljob.inputs.declared import DECLARED
 from evaljob.metrics import Metric, plain_name
 from evaljob.results import runs
+from evaljob.results.manifest import Manifest
 
 _DAY = re.compile(r"(?<!\d)20\d\d[-/]?[01]\d[-/]?[0-3]\d(?!\d)")
 
@@ -34,7 +36,7 @@ def levels_of(job: Job, metrics: tuple[Metric, ...], date: datetime.date) -> Lev
     for gate in (gate for gate in job.gates if gate.max_drop is not None):
         metric = plain_name(gate.metric) if job.scores else find_metric(gate.metric, metrics).name
         since = str(gate.since) if gate.since and gate.since <= date else ""
-        level = _choose(_earlier_levels(job, gate, metric, since, str(date)))
+        level = _choose(_earlier_levels(job, gate, metric, since, date))
         if level and level.passed is False and level.reference is not None and not since:
             level = level._replace(value=level.reference)  # the run that set it has been removed
         levels[gate] = level
@@ -56,13 +58,14 @@ def _choose(newest_first: Iterator[Level]) -> Level | None:
     return chosen
 
 
-def _earlier_levels(job: Job, gate: Gate, metric: str, since: str, before: str) -> Iterator[Level]:
+def _earlier_levels(job: Job, gate: Gate, metric: str, since: str, today: datetime.date) -> Iterator[Level]:
     """From the runs that measured the same thing, newest first. A run is opened only when it is asked for."""
     ours, where = msgspec.to_builtins(job), {"segment": gate.segment, "metric": metric, "model": gate.model}
     for date, run in runs.newest_first(job.output):
-        if not (since <= date < before and runs.is_whole(run)):
+        if not (since <= date < str(today) and runs.is_whole(run)):
             continue
-        if not _measure_alike(ours, runs.read_manifest(run).job, metric):
+        theirs = runs.read_manifest(run)
+        if not _measure_alike(ours, theirs.job, metric) or not _split_alike(job.split, today, theirs):
             continue
         for value in runs.read_table(run, "summary").filter(**where)["value"].drop_nulls():
             rulings = runs.read_table(run, "gates").filter(**where, condition="max_drop")
@@ -77,6 +80,14 @@ def _measure_alike(ours: dict[str, Any], theirs: dict[str, Any], metric: str) ->
     return any(_measurement(ours, metric, one) == _measurement(theirs, metric, other) for one, other in roots)
 
 
+def _split_alike(split: Split | None, date: datetime.date, other: Manifest) -> bool:
+    """Windows of time are alike if they are the same, or lie as far from each run's date."""
+    if not split or not other.job.get("split"):
+        return not split and not other.job.get("split")
+    ours, theirs = plan_split(split, date), plan_split(msgspec.convert(other.job["split"], Split), other.date)
+    return ours.measure() in (theirs.measure(), theirs.measure(shift=date - other.date))
+
+
 def _measurement(job: dict[str, Any], metric: str, root: str) -> list[object]:
     """The settings of a job that say what a metric measures, with paths from `root`. Those of models say nothing.
 
@@ -86,7 +97,11 @@ def _measurement(job: dict[str, Any], metric: str, root: str) -> list[object]:
     truth = next(inputs[table] for table in inputs if DECLARED[table].has_evaluated_users)
     paths = [truth["path"]] if isinstance(truth["path"], str) else truth["path"]
     return [
-        {_DAY.sub("{date}", posixpath.relpath(path, root)) for path in paths if {"truth", "log"} & inputs.keys()},
+        {
+            _DAY.sub("{date}", posixpath.relpath(path, root))
+            for path in paths
+            if {"truth", "events", "log"} & inputs.keys()
+        },
         {table: _DAY.sub("{date}", spec["where"]) for table, spec in inputs.items() if spec["where"]},
         [
             job["ties"],

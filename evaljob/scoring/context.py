@@ -78,9 +78,8 @@ class Context:
 
     def truth(self, repeats: Repeats, *, by_list: bool = False) -> Interactions:
         """Each pair once, less the excluded ones. `repeats` applies unless the job sets it."""
-        assert self.plan.job.truth is not None
         given = Interactions.of(self.read("truth"), by_list=by_list)
-        truth = given.once_each(self.plan.job.truth.repeats or repeats, self.shard.files("truth"))
+        truth = given.once_each(self.plan.job.truth_settings.repeats or repeats, self.shard.files("truth"))
         self.audit.fired[Rule.REPEATED_TRUTH, "truth", None] = given.groups.height - truth.groups.height
         return self.kept_of("truth", truth)
 

@@ -27,10 +27,9 @@ from evaljob.scoring.user_values import UserValues
 
 def score_recommendations(family: Family, context: Context) -> UserValues:
     plan = context.plan
-    assert plan.job.truth is not None
     truth = context.truth("max", by_list=plan.has_several_lists)
     context.audit_leakage("truth", truth.groups, truth.user_of_group)
-    owners, levels = _relevant(truth, by_threshold(family.metrics, plan.job.truth.threshold), context)
+    owners, levels = _relevant(truth, by_threshold(family.metrics, plan.job.truth_settings.threshold), context)
     users = distinct([owners["user_id"]])
     context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = truth.users.n_unique() - len(users)
     if "seen" in plan.columns or plan.job.exclude:

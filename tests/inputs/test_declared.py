@@ -15,7 +15,7 @@ from evaljob.metrics.schemas import TABLES
 
 def test_the_job_has_a_key_for_each_declared_input_and_no_other():
     keys = [field for field in msgspec.structs.fields(Job) if field.default is None]
-    assert {field.name for field in keys} == set(DECLARED)
+    assert {field.name for field in keys} == {*DECLARED, "split"}
     job = build({name: {"path": name} for name in DECLARED})
     assert all(isinstance(job.inputs[name], Input) for name in DECLARED)
 

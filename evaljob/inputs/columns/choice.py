@@ -46,9 +46,9 @@ class Choice:
     def is_given(self, ours: str) -> bool:
         return ours in self.job_input.spec.columns
 
-    def require(self, *choices: str) -> None:
+    def require(self, *choices: str, candidate: str | None = None) -> None:
         if not self.found.keys() & choices:
-            fixes = (mapping(ours, self.candidate) + _MEANINGS.get(ours, "") for ours in choices)
+            fixes = (mapping(ours, candidate or self.candidate) + _MEANINGS.get(ours, "") for ours in choices)
             raise InputError(
                 f"{self.name} has no column {' or '.join(sorted(choices))}; it has {examples(self.schema, 12)}. "
                 f"In [{self.job_input.input}], name yours: {', or '.join(fixes)}."
@@ -68,11 +68,14 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     spec, kind = job_input.spec, job_input.kind
     wanted = [ours for ours in kind.columns if ours != "model" or not job_input.is_wide]
     job, repeats = job_input.job, spec.repeats if isinstance(spec, Truth) else None
-    is_timed = job_input.input == "train" and any(parse_reference(one).needs_times for one in job.references)
+    is_timed = provides([job_input.input], "train") and any(parse_reference(one).needs_times for one in job.references)
+    is_timed |= job_input.split is not None and job_input.split.by != "random"
     needs = {
         "features": job_input.features,
         "propensity": bool(job_input.metric_columns & {"propensity", "weight"}),
-        "timestamp": is_timed or ("rating" in wanted and (repeats == "latest" if repeats else job.predictions)),
+        "timestamp": is_timed
+        or kind.is_split
+        or ("rating" in wanted and (repeats == "latest" if repeats else job.predictions)),
         "list_id": kind.has_models,  # truth's depends on the lists', and is chosen in list_ids.py
     }
     given = {ours: NONE for ours in wanted if not needs.get(ours, True) and ours not in kind.requires} | spec.columns
@@ -98,7 +101,7 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     for column in (*kind.requires, *["features"] * ("features" in wanted and job_input.features)):
         choice.require(column)
     if is_timed:
-        choice.require("timestamp")
+        _time(choice)
     if "propensity" in wanted and needs["propensity"]:
         choice.require("propensity")
     if kind.has_several_lists:
@@ -125,6 +128,12 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
     return choice
 
 
+def _time(choice: Choice) -> None:
+    likely = [one for one in choice.spare if choice.schema[one].is_temporal()]
+    likely += [one for one in choice.spare if re.search("(?i)time|date|day|_at$|^d[ts]$", one)]
+    choice.require("timestamp", candidate=next(iter(likely), None))
+
+
 def _rating(choice: Choice) -> None:
     """From a column, from the job's SQL, or none: then every row is relevant."""
     spec, input, found = choice.job_input.spec, choice.job_input.input, choice.found
@@ -146,7 +155,8 @@ def _rating(choice: Choice) -> None:
     elif spec.threshold is not None:
         choice.require("rating")
     else:
-        choice.drop("timestamp")
+        if not choice.job_input.kind.is_split:
+            choice.drop("timestamp")
         if spec.repeats:
             choice.note("key_without_effect", "`repeats` has no effect: there are no ratings to choose among.")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from evaljob.config import Job
+from evaljob.config import Input, Job
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.declared import provider_of
 from evaljob.inputs.listing import Dataset
@@ -28,6 +28,12 @@ def with_list_ids(job: Job, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
         ):
             return datasets | {input: _reading(datasets[input], names[input]) for input in inputs}
     return datasets | {inputs[0]: _reading(datasets[inputs[0]], None)}
+
+
+def with_own_list_ids(spec: Input, events: Dataset) -> Dataset:
+    """Without lists to go by: the events read the first such column that all their files have."""
+    names = [plain(spec.columns["list_id"])] if "list_id" in spec.columns else _NAMES
+    return _reading(events, next((name for name in names if all(_column(one, name) for one in events.sources)), None))
 
 
 def _without_row_ids(job: Job, input: str, dataset: Dataset) -> Dataset:

@@ -94,6 +94,10 @@ class Checker:
             if name in LABELS and frame[name].dtype.is_float():
                 self.numbers(frame, name)  # pandas writes NaN for a missing label
 
+    def refuse_blank(self, frame: pl.DataFrame, name: str, is_blank: pl.Series) -> NoReturn:
+        problem, is_good = ("is blank", "TRIM({}) <> ''") if is_text(frame[name].dtype) else ("is NaN", _FINITE)
+        self.refuse(frame, name, is_blank, problem, self._how_to_mend(name, is_good))
+
     def unspoilt(self, frame: pl.DataFrame, name: str) -> None:
         """A spreadsheet saves 9780306406157 as 9.78E+12, and its neighbours too."""
         if not is_text(frame[name].dtype):

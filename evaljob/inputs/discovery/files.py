@@ -14,6 +14,7 @@ from evaljob.inputs.describe import is_left_out
 from evaljob.inputs.discovery import commits, names
 from evaljob.inputs.discovery.folders import ancestors
 from evaljob.inputs.discovery.search import Match, Search
+from evaljob.inputs.discovery.window import is_after_window
 from evaljob.inputs.sources import JobInput
 from evaljob.notices import Notice
 
@@ -50,12 +51,20 @@ def list_files(job_input: JobInput, paths: Sequence[str]) -> tuple[list[File], l
     for file in files:
         storage.refuse_undecodable(file.entry.path)
     search.hidden -= {folder for file in files if search.hidden for folder in ancestors(file.entry.path)}
-    return _with_null_keys(files), list(_notices(job_input, search, stale))
+    notices = list(_notices(job_input, search, stale))
+    if later := {file.entry.path for file in files if is_after_window(job_input, file.keys)}:
+        fix = "If they can hold older events, set `late_days` in [split] to the longest delay."
+        if not (files := [file for file in files if file.entry.path not in later]):
+            raise InputError(f"[{input}] has only partitions dated after the end of truth: {min(later)}. {fix}")
+        message = f"Files in partitions dated after the end of truth are not read, from {min(later)} on. {fix}"
+        notices.append(Notice(input, "later_partitions", message, "note", len(later)))
+    return _with_null_keys(files), notices
 
 
 def is_wanted(job_input: JobInput, path: str) -> bool:
     """Whether the keys in a path pass `where`. It does no harm if other partitions are being written."""
-    return not is_left_out(job_input, names.keys_in(posixpath.dirname(path)), path)
+    keys = names.keys_in(posixpath.dirname(path))
+    return not is_left_out(job_input, keys, path) and not is_after_window(job_input, keys)
 
 
 def _find(job_input: JobInput, search: Search, paths: Sequence[str]) -> Iterator[File]:

@@ -96,7 +96,7 @@ def test_a_word_among_dates_is_refused_until_the_filter_names_it(tmp_path, suffi
     path = write(
         tmp_path / f"events.{suffix}", EVENTS.with_columns(day=pl.Series(["2026-02-28", "2026-03-01", "never"]))
     )
-    assert "'never', which is not a date" in refusal({"path": path, "where": "day >= '2026-03-01'"}, LISTS)
+    assert "in 1 row, such as 'never'" in refusal({"path": path, "where": "day >= '2026-03-01'"}, LISTS)
     assert kept(path, "day != 'never' AND day >= '2026-03-01'") == [2]
 
 
@@ -113,7 +113,7 @@ def test_a_word_among_dates_is_refused_until_the_filter_names_it(tmp_path, suffi
         ("day = '{date-2..date}'", "takes no range"),
         ("day >= '03/01/2026'", "'03/01/2026', which could be 2026-01-03 or 2026-03-01"),
         ("day >= '2026-02-30'", "'2026-02-30', which is not a date"),
-        ("day >= '2026-03-01 00:00 CET'", "which is not a time"),
+        ("day >= '2026-03-01 00:00 CET'", "not a date or time"),
         ("day >= 2026-03-01", "Quote dates and templates: '2026-03-01'"),
         ("hour >= {date-1}", "without quotes"),
         ("hour >= 2026/03/01", "without quotes"),
@@ -168,7 +168,7 @@ def test_a_text_function_does_not_make_other_dates_text():
 
 def test_a_word_among_dates_does_not_make_them_text():
     events = EVENTS.with_columns(day=pl.Series(["28.02.2026", "01.03.2026", "never"]))
-    assert "'never', which is not a date" in refusal({"path": events, "where": "day >= '2026-03-01'"}, LISTS)
+    assert "in 1 row, such as 'never'" in refusal({"path": events, "where": "day >= '2026-03-01'"}, LISTS)
 
 
 def test_a_model_that_where_leaves_out_is_not_evaluated(tmp_path):
