@@ -31,9 +31,11 @@ FILE_ROWS = 10_000_000
 
 
 def simulated(request, models, users, rows_per_user, is_sorted, most_rows):
-    """Files of ten row groups, each standing on two real rows, from which the plan learns their order."""
-    rows = pl.DataFrame({"user_id": [1, 2] if is_sorted else [2, 1], "item_id": 1, "rank": 1})
+    """Files of ten row groups, all standing on the same real rows, from which the plan learns their order."""
     group = min(FILE_ROWS // 10, most_rows)
+    row = pl.int_range(group)
+    rows = pl.select(user_id=row // rows_per_user, item_id=1, rank=row % rows_per_user + 1)
+    rows = rows if is_sorted else rows.reverse()
     step, sources, pieces = group // rows_per_user, [], []
     for model in models:
         template = describe(request, "", rows, rows.schema, keys={}, model=model, origin=model)
