@@ -122,5 +122,6 @@ def _may_hold_padding(statistics: Any) -> bool:
         return True
     low, high = statistics.min_raw, statistics.max_raw  # raw integers are signed
     if isinstance(low, bytes):
-        return statistics.converted_type == "DECIMAL" or any(low <= token.encode() <= high for token in PADDING)
+        is_bound = any(token.encode() in (low, high) for token in PADDING)  # between them, only rows can tell
+        return is_bound or low <= b"-1" or statistics.converted_type == "DECIMAL"
     return bool(min(low, high) < 0 or high == 2**32 - 1)

@@ -152,10 +152,19 @@ def test_an_item_as_target_is_no_gain():
 @pytest.mark.parametrize("in_lists", [False, True])
 @pytest.mark.parametrize(
     ("padding", "dtype"),
-    [("", pl.String), ("[PAD]", pl.String), (2**32 - 1, pl.UInt32), (2**32 - 1, pl.Int64), (2**64 - 1, pl.UInt64)],
+    [
+        ("", pl.String),
+        ("[PAD]", pl.String),
+        (str(2**64 - 1), pl.String),
+        (2**32 - 1, pl.UInt32),
+        (2**32 - 1, pl.Int64),
+        (2**64 - 1, pl.UInt64),
+    ],
 )
 def test_other_padding_is_no_item(tmp_path, padding, dtype, in_lists):
-    rows = FIRST.with_columns(pl.when(RANK == 1).then(pl.col("item_id").cast(dtype)).otherwise(pl.lit(padding, dtype)))
+    rows = FIRST.with_columns(
+        pl.when(RANK == 1).then(pl.col("item_id").replace(120, 920).cast(dtype)).otherwise(pl.lit(padding, dtype))
+    )
     path = write(tmp_path / "a.parquet", rows.group_by("user_id").agg("item_id") if in_lists else rows)
     assert answer(recs(path)[0] | {"metrics": ["user_coverage@2"]}) == [0]
 
@@ -171,3 +180,9 @@ def test_ids_that_one_side_spells_otherwise_are_refused(tmp_path, spelling, suff
     )
     assert "the same way on both sides" in hint(job | {"recommendations": plain})
     assert answer(job | {"recommendations": alike}) == [1]
+
+
+def test_only_one_file_may_name_its_algorithm(tmp_path):
+    write(tmp_path / "a.csv", FIRST.with_columns(algorithm=pl.lit("als")))
+    write(tmp_path / "bpr.csv", LAST)
+    assert answer(recs(f"{tmp_path}/*")[0]) == [1, THIRD]

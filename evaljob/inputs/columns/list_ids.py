@@ -8,7 +8,7 @@ from evaljob.config import Input, Job
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.declared import provider_of
 from evaljob.inputs.listing import Dataset
-from evaljob.inputs.profile.samples import some_users
+from evaljob.inputs.profile.samples import first_rows, some_users
 from evaljob.inputs.sources import LABELS, Source
 
 _NAMES = ("listid", "slateid", "requestid", "impressionid", "sessionid")
@@ -52,11 +52,16 @@ def _names_rows(dataset: Dataset, name: str) -> bool:
     column = _column(first, name)
     if name in _NAMES[:2] or not column or first.has("items") or not (first.has("rank") or first.has_scores):
         return False
+    if "user_id" not in first.columns or not dataset.fragments:
+        return False
+    ours = {name: first.columns[name] for name in ("user_id", *LABELS) if name in first.columns}
+    if first_rows(dataset.fragments[0], ours | {"list_id": column}).is_duplicated().any():
+        return False  # as nearly always
     alike = [
         one for one in dataset.fragments if one.source.columns == first.columns and _column(one.source, name) == column
     ]
     keys, rows = ["user_id", "column 0", *(label for label in LABELS if label != "list_id")], pl.DataFrame()
-    for rows in some_users(alike, ["rank"], [column]) if "user_id" in first.columns else ():
+    for rows in some_users(alike, ["rank"], [column]):
         if rows.n_unique(keys) < len(rows):
             return False
     return (

@@ -107,7 +107,7 @@ class Checker:
         if could_be_number.any() and (is_bad := ids.str.contains(_SCIENTIFIC)).any():
             fix = "A spreadsheet cuts long ids so, and they then match each other. Export them again, as text."
             self.refuse(frame, name, is_bad, "is in scientific notation", fix)
-        if (is_bad := ids.str.len_bytes() <= 7).any() and (is_bad := ids.is_in(_NO_IDS)).any():
+        if ((ids < "$") | (ids == r"\N")).any() and (is_bad := ids.is_in(_NO_IDS)).any():
             fix = self._how_to_mend(name, f"{{}} <> '{ids.filter(is_bad)[0]}'")
             self.refuse(frame, name, is_bad, "marks a missing value", fix)
 

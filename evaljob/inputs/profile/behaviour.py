@@ -30,7 +30,8 @@ def refuse_misread(dataset: Dataset, given: dict[str, str], *, has_lists: bool) 
     ]
     if "model" not in given:
         _refuse_misspelt_model(dataset)
-        _refuse_sources_as_models(dataset, [one for one in fragments if _has_model_by_alias(one.source)])
+        if all(map(_has_model_by_alias, dataset.sources)):
+            _refuse_sources_as_models(dataset, fragments)
     if "seed" not in given:
         _refuse_items_as_seeds(dataset, [one for one in fragments if "seed" in one.source.columns])
     for alike in grouped(fragments, lambda one: (*one.source.columns.items(), *one.source.unused)).values():
@@ -116,17 +117,19 @@ def _refuse_merged_lists(fragments: list[Fragment]) -> None:
     ]
     kinds = [_REQUEST, _RUN, *[_DAY] * (not source.has("list_id"))]
     named = [name for name in spare if any(kind.fullmatch(plain(name)) for kind in kinds)]
-    if not (names := named if is_log else list(dict.fromkeys(named + spare))):
+    owner, most = ["user_id", *LABELS], max(_MOST_ROWS // max(one.rows for one in fragments), 2)
+
+    def sample(names: list[str]) -> pl.DataFrame:
+        return [pl.DataFrame(), *itertools.islice(some_users(fragments, ["item_id"], names), most)][-1]
+
+    names = named
+    if spare and not is_log and len(rows := sample([])) and rows.n_unique([*owner, "item_id"]) <= len(rows) * 3 / 4:
+        names = list(dict.fromkeys(named + spare))
+    if not names or (rows := sample(names)).is_empty():
         return
-    samples = some_users(fragments, ["item_id"], names)
-    *_, rows = None, *itertools.islice(samples, max(_MOST_ROWS // max(one.rows for one in fragments), 2))
-    if rows is None:
-        return
-    owner = ["user_id", *LABELS]
-    repeats = len(rows) - rows.n_unique([*owner, "item_id"])
     for at, name in enumerate(names):
         keys = [*owner, column := f"column {at}"]
-        explained = rows.n_unique([*keys, "item_id"]) - (len(rows) - repeats)
+        explained = rows.n_unique([*keys, "item_id"]) - rows.n_unique([*owner, "item_id"])
         has_lists = rows.n_unique(owner) < rows.n_unique(keys) <= len(rows) / 2
         if has_lists and (name in named or explained >= len(rows) / 4):
             value = str(rows[column].max()).replace("'", "''")

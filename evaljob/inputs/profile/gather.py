@@ -28,7 +28,7 @@ def doubts_about(fragments: list[Fragment]) -> Doubts:
     return Doubts(
         {column for column in ids.COLUMNS if ids.is_mixed(fragments, column)},
         {fragment.source.input for fragment in fragments if positions.may_start_at_zero(fragment)},
-        any(fragment.may_be_padded and positions.holds_lists(fragment.source) for fragment in fragments),
+        positions.may_be_padded(fragments),
     )
 
 
@@ -46,7 +46,7 @@ def gather(fragments: list[Fragment], doubts: Doubts) -> dict[str, InputProfile]
         enforce_limits(source.input, profile)
         if source.input in doubts.first_rank and "rank" in source.columns:
             positions.add_first_ranks(profile, fragment)
-        if doubts.padding and fragment.may_be_padded:
+        if doubts.padding and (fragment.may_be_padded or positions.has_text_items(fragment)):
             positions.add_padding(profile, fragment)
         grades.add_spare_columns(profile, fragment)
         for column in doubts.mixed_ids:

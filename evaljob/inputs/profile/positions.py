@@ -10,6 +10,7 @@ from evaljob.inputs.columns.names import in_sql, is_text
 from evaljob.inputs.columns.values import spelt_numbers
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.profile.record import InputProfile
+from evaljob.inputs.profile.samples import GLIMPSE
 from evaljob.inputs.sources import Source, Training
 from evaljob.notices import Notice
 
@@ -72,13 +73,30 @@ def refuse_mixed_starts(sources: list[Source], profile: InputProfile) -> None:
             )
 
 
+def has_text_items(fragment: Fragment) -> bool:
+    return is_text(fragment.source.types.get(_items_of(fragment.source), pl.Null()))
+
+
+def may_be_padded(fragments: list[Fragment]) -> bool:
+    """By the footers. A token such as [PAD] may lie between their bounds, so each input's first rows are read too."""
+    lists = [fragment for fragment in fragments if holds_lists(fragment.source)]
+    firsts = {one.source.input: one for one in reversed(lists) if has_text_items(one)}.values()
+    heads = (one.part(0, min(one.rows, one.rows * GLIMPSE // max(one.weight, 1) + 20)) for one in firsts)
+    return any(one.may_be_padded for one in lists) or any(len(_padding(head, [])) for head in heads)
+
+
+def _padding(fragment: Fragment, beside: list[str]) -> pl.DataFrame:
+    items = _items_of(fragment.source)
+    return _select(fragment, [items, *beside], read.is_padding(pl.col(items), fragment.source.types[items]))
+
+
 def add_padding(profile: InputProfile, fragment: Fragment) -> None:
     """The rows of item −1 in lists, and whether any other row shows it to be a real item."""
     source, items = fragment.source, _items_of(fragment.source)
     if items not in source.columns:
         return
     rated = ["rating"] * (holds_lists(source) and "rating" in source.columns)
-    rows = _select(fragment, [items, *rated], read.is_padding(pl.col(items), source.types[items]))
+    rows = _padding(fragment, rated)
     if holds_lists(source):
         profile.padding += _by_training(fragment, rows)
     if not holds_lists(source) or (rated and (spelt_numbers(rows["rating"], nan=True).fill_nan(0) > 0).any()):

@@ -10,7 +10,8 @@ from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.sources import LABELS
 
-GLIMPSE = 1000  # rows or users
+GLIMPSE = 1000  # rows
+_USERS = 200
 
 
 def stored(fragment: Fragment, columns: Mapping[str, str]) -> pl.LazyFrame:
@@ -38,7 +39,7 @@ def some_users(
         dtype = pl.String() if is_text(source.types["user_id"]) else source.types["user_id"]
         user = pl.col("user_id").cast(dtype)
         if users.is_empty():
-            some = user.drop_nulls().unique().sample(fraction=1, shuffle=True, seed=0).head(GLIMPSE)
+            some = user.drop_nulls().unique().shuffle(seed=0).head(_USERS)
             users = scanning.collect(fragment, rows.select(some)).to_series()
         own, bounds = users.cast(dtype, strict=False), fragment.ranges.get("user_id")
         if bounds and not own.is_between(pl.lit(bounds[0]), pl.lit(bounds[1])).any():
