@@ -20,6 +20,7 @@ from evaljob.execution.backends import Backend
 from evaljob.execution.core import find_core
 from evaljob.execution.id_checks import check_ids
 from evaljob.execution.launch.resources import memory_per_task
+from evaljob.execution.placements import place_all
 from evaljob.inputs.columns.list_ids import with_list_ids
 from evaljob.inputs.columns.targets import without_items_as_ratings
 from evaljob.inputs.footers import WrongFooter
@@ -118,6 +119,9 @@ class _Attempt:
         pairing = pairing_of(plan, measured)
         design = describe_design(plan, pairing)
         ranks = graph.rank_all(plan, measured.splitters, checkpoints, backend, memory)
+        ranges = graph.ranges_of(measured.score_splitters, backend, memory)
+        measured.placed, summaries = place_all(plan, ranges, checkpoints, backend, workspace.scratch)
+        measured.summaries |= summaries
         tables = analyse(plan, measured, pairing, ranks, catalogues, self.levels)
         clock.append(time.perf_counter())
         manifest = Manifest(

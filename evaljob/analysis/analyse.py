@@ -6,6 +6,7 @@ import polars as pl
 
 from evaljob.analysis.audit import audit_rows
 from evaljob.analysis.bins import bins_rows
+from evaljob.analysis.curves import curves_rows
 from evaljob.analysis.estimates import estimates_of
 from evaljob.analysis.gates import gates_rows
 from evaljob.analysis.holdout import holdout_table
@@ -42,6 +43,7 @@ def analyse(
         "omnibus": table("omnibus", omnibus_rows(plan, estimates)),
         "gates": table("gates", gates_rows(plan, measured, estimates, pairing, mismatch, levels)),
         "bins": table("bins", bins_rows(plan, measured)),
+        "curves": table("curves", curves_rows(plan, measured)),
         "residuals": table("residuals", residuals_rows(measured)),
         "holdout": (holdout := holdout_table(plan, summary)),
         "audit": table("audit", audit_rows(plan, measured, pairing, holdout, notices)),

@@ -10,6 +10,7 @@ import polars as pl
 from evaljob.analysis.exposure import over_all_lists
 from evaljob.analysis.measurements import Measurements, RankSums, SummaryKey
 from evaljob.analysis.pairing import Pairing
+from evaljob.analysis.whole_log import over_all_rows
 from evaljob.kernels.arrays import Array
 from evaljob.kernels.seeded import seeded_numbers
 from evaljob.metrics import Metric
@@ -44,6 +45,10 @@ def estimates_of(
 ) -> list[Estimate]:
     """In the order of the tables: the means over folds first."""
     found = [*_over_users(plan, measured, ranks, pairing), *_over_all_lists(plan, measured, catalogues)]
+    for key, users, values in over_all_rows(plan, measured):
+        seeds = plan.families[0].seeds
+        columns = {"value": mean_over_seeds(values, seeds), "n": over_seeds(np.fmax, users, seeds)}
+        found.append(Estimate(*_names(plan, key), (key,), values, columns))
     found.sort(key=lambda one: one.keys)
     across = defaultdict[SummaryKey, list[Estimate]](list)
     for one in found if plan.folds else ():
@@ -70,7 +75,7 @@ def _over_all_lists(
     plan: EvaluationPlan, measured: Measurements, catalogues: Sequence[pl.Series]
 ) -> Iterator[Estimate]:
     for (fold, k), exposure in measured.exposure.items():
-        metrics = {at: metric for at, metric in enumerate(plan.metrics) if metric.kind == "global" and metric.k == k}
+        metrics = {at: metric for at, metric in enumerate(plan.metrics) if metric.table == "exposure" and metric.k == k}
         family = plan.family_of(metrics[min(metrics)])
         users = np.zeros((len(plan.segments), len(family.trainings)))
         values = np.full((*users.shape, len(metrics)), np.nan)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from evaljob.kernels.arrays import Array
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.exposure import Exposure
 from evaljob.splitting.counts import SplitCounts
 from evaljob.stats.histogram import Histogram
+from evaljob.stats.placements import Areas
 from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import Additive, Summary, Sums
@@ -23,6 +25,13 @@ class SummaryKey(NamedTuple):
     metric: int
 
 
+class RankSet(NamedTuple):
+    """Values that are ranked together."""
+
+    key: SummaryKey
+    number: int
+
+
 RankSums = dict[SummaryKey, dict[int, Ranks]]  # then by rank set
 
 
@@ -30,6 +39,17 @@ RankSums = dict[SummaryKey, dict[int, Ranks]]  # then by rank set
 class Splitters(Additive):
     bounds: list[pl.DataFrame]  # every so-manyth entry of the stored value counts, to cut them into equal ranges
     entries: int
+
+
+@dataclass
+class Placed(Additive):
+    """A log's ranked scores. The number of a rank set is its training."""
+
+    sizes: dict[RankSet, Array] = field(default_factory=dict)  # its negative and positive rows
+    areas: dict[RankSet, Areas] = field(default_factory=dict)
+
+    def of_both_classes(self, one: RankSet) -> Areas | None:
+        return self.areas[one] if one in self.sizes and self.sizes[one].all() else None
 
 
 @dataclass
@@ -45,3 +65,9 @@ class Measurements(Additive):
     histograms: dict[str, Histogram | None] = field(default_factory=dict)  # by metric; without the holdout
     residuals: dict[str, Residuals] = field(default_factory=dict)  # by model; without the holdout
     items: Sums | None = None  # without the holdout
+    # Of a log. The arrays have an axis of trainings.
+    log_sizes: dict[SummaryKey, Array] = field(default_factory=dict)  # the users and the rows, for pr_auc and ece
+    gaps: dict[SummaryKey, Array] = field(default_factory=dict)  # in the bins of ece
+    log_bins: dict[str, Array] = field(default_factory=dict)  # by kind of curve; without the holdout
+    score_splitters: Splitters = field(default_factory=lambda: Splitters([], 0))
+    placed: Placed = field(default_factory=Placed)  # once all shards are done

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from evaljob.analysis.measurements import Measurements, SummaryKey
-from evaljob.execution import per_user, value_counts
+from evaljob.execution import per_user, value_counts, whole_log
 from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shuffle import ShuffleFile
 from evaljob.kernels.arrays import Array
@@ -47,9 +47,14 @@ def score_shard(
     tasks = sharding.partition.shards * plan.fold_count
     with value_counts.writing(plan, checkpoint.value_counts, checkpoint.number, tasks) as writer:
         measured = Measurements(context.audit, writer.splitters, splits=shard.split_counts())
-        frames = [
-            _measure(plan, fold, one, SCORERS[one.input](one, context), measured, writer) for one in plan.families
-        ]
+        frames = []
+        for family in plan.families:
+            scored = SCORERS[family.input](family, context)
+            frames.append(_measure(plan, fold, family, scored, measured, writer))
+    if scored.impressions:
+        whole_log.measure(plan, fold, scored, measured)
+    if plan.ranked_with:
+        measured.score_splitters = whole_log.store_scores(plan, fold, scored, checkpoint, tasks)
     per_user.store(plan, assignment.fold, frames, checkpoint.per_user)
     checkpoint.save(measured)
     return measured
@@ -120,7 +125,7 @@ def _completeness(
 ) -> dict[int, Completeness]:
     covered = scored.served if scored.covered is None else scored.covered
     covered = pl.repeat(True, trainings * len(scored.users), eager=True) if covered is None else covered
-    has_value = covered if metric.kind == "global" else scored.values[metric.name][:, 0].is_not_null()
+    has_value = scored.values[metric.name][:, 0].is_not_null() if metric.name in scored.values else covered
     listed = covered if scored.listed is None else scored.listed.clip(0, metric.k)
     amounts = [by_training(column, trainings) for column in (covered, has_value, listed)]
     is_eligible = scored.eligible[metric.name].to_numpy() if scored.eligible else None

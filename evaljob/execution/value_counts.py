@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.analysis.measurements import RankSums, Splitters, SummaryKey
+from evaljob.analysis.measurements import RankSet, RankSums, Splitters, SummaryKey
 from evaljob.execution import chunks
 from evaljob.kernels.arrays import Array, equal_ranges
 from evaljob.plan.evaluation import EvaluationPlan
@@ -28,7 +28,7 @@ _CHUNK = 1 << 17  # entries
 
 
 def _shape(plan: EvaluationPlan) -> tuple[int, ...]:
-    sets_of_summary = KINDS * max(len(spec.pairs) + spec.models for spec in plan.specs.values())
+    sets_of_summary = KINDS * max(len(spec.pairs) + spec.models + sum(spec.seeds) for spec in plan.specs.values())
     return plan.fold_count, len(plan.segments), len(plan.metrics), sets_of_summary
 
 
@@ -56,7 +56,7 @@ class Writer:
             return
         numbers, parts = zip(*sorted(self._pending.items()), strict=True)
         sets = np.repeat(_narrow(np.array(numbers)), [len(part.value) for part in parts])
-        group, value, times = map(np.concatenate, zip(*parts, strict=True))
+        group, value, times = Counts.concat(parts)
         frame = pl.DataFrame({"set": sets, "group": _narrow(group), "value": value, "times": _narrow(times)})
         for chunk in frame.iter_slices(_CHUNK):
             self._append(chunk)
@@ -109,14 +109,27 @@ def _place_of(bound: Bound, sets: Array, value: Array) -> int:
     return bisect.bisect_left(range(len(sets)), bound, key=lambda at: (int(sets[at]), float(value[at])))
 
 
+def read_range(
+    plan: EvaluationPlan, paths: list[str], low: Bound, high: Bound
+) -> dict[RankSet, list[tuple[int, Counts]]]:
+    """The rank sets in order, each with its parts and the places of their paths."""
+    parts, shape = defaultdict[int, list[tuple[int, Counts]]](list), _shape(plan)
+    for at, entries in enumerate(storage.read_each(paths, lambda file: _entries_between(file, low, high))):
+        for number, counts in entries:
+            parts[number].append((at, counts))
+    found = {}
+    for number in sorted(parts):
+        *key, rank_set = map(int, np.unravel_index(number, shape))
+        found[RankSet(SummaryKey(*key), rank_set)] = parts[number]
+    return found
+
+
 def rank_range(plan: EvaluationPlan, paths: list[str], low: Bound, high: Bound) -> RankSums:
-    parts, shape = defaultdict[int, list[Counts]](list), _shape(plan)
-    for number, counts in itertools.chain(*storage.read_each(paths, lambda file: _entries_between(file, low, high))):
-        parts[number].append(counts)
     found: RankSums = {}
-    for number, own in sorted(parts.items()):
-        fold, segment, metric, rank_set = map(int, np.unravel_index(number, shape))
-        ordered = Counts(*map(np.concatenate, zip(*own, strict=True))).by_value()
-        spec = plan.specs[plan.metrics[metric].name]
-        found.setdefault(SummaryKey(fold, segment, metric), {})[rank_set] = rank(rank_set, ordered, spec)
+    for (key, rank_set), parts in read_range(plan, paths, low, high).items():
+        ordered, spec = (
+            Counts.concat(counts for _, counts in parts).by_value(),
+            plan.specs[plan.metrics[key.metric].name],
+        )
+        found.setdefault(key, {})[rank_set] = rank(rank_set, ordered, spec)
     return found

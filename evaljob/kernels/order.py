@@ -31,11 +31,13 @@ def order(groups: Array | None, values: Array, *, descending: bool = False, widt
     keys -= keys.min()
     value_bits = int(keys.max()).bit_length()
     spare = 64 - group_bits - value_bits
+    used = int(np.bitwise_or.reduce(keys))
+    idle = (used & -used).bit_length() - 1 if used else 64  # low bits that are 0 in all, as in a Float32
     keys = np.left_shift(keys, spare, out=keys) if spare >= 0 else np.right_shift(keys, -spare, out=keys)
     if groups is not None:
         keys |= np.left_shift(groups, 64 - group_bits, dtype=np.uint64, casting="unsafe")
     keys, rows = sort_packed(keys, width)
-    if spare >= (len(rows) - 1).bit_length():
+    if spare + idle >= (len(rows) - 1).bit_length():
         return rows
     # The keys lost low bits: where equal keys hide unequal values, order those rows by the values themselves.
     twins = np.flatnonzero(keys[1:] == keys[:-1])

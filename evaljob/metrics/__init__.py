@@ -1,7 +1,7 @@
 """Metrics as Polars expressions: the registry, and one file for each family. No I/O."""
 
 # isort: off
-from evaljob.metrics import ranking, errors, correlation, impressions, lists, exposure  # noqa: F401 (registers them, in this order)
+from evaljob.metrics import ranking, errors, correlation, impressions, classifiers, lists, exposure  # noqa: F401 (registers them, in this order)
 
 # isort: on
 from evaljob.metrics.registry import Direction, Metric, metric, parse, plain_name

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evaljob.metrics.registry import DEFINITIONS, Definition, parse
 from evaljob.metrics.schemas import TABLES
 
-_KINDS = {"mean": "mean over users", "pooled": "pooled over rows", "global": "over all lists, without tests"}
+_KINDS = {"mean": "mean over users", "pooled": "pooled over rows", "global": "one value for all users, without tests"}
 
 _INTRODUCTION = """# Metrics
 

@@ -5,12 +5,13 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import polars as pl
 
 from evaljob.errors import InputError, unknown
-from evaljob.metrics.schemas import COLUMN_NEEDS, FLAGS, LABELLED, TABLES, TableName
+from evaljob.metrics.schemas import BIN_GAP, COLUMN_NEEDS, FLAGS, LABELLED, OF_WHOLE_LOG, PRECISION, TABLES, TableName
 from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]
@@ -75,14 +76,15 @@ class Metric:
     threshold: float | None = None  # replaces that of the input
     covariate: str | None = None  # the column of [scores] that reduces its variance
     clip: float = math.inf  # the most that its option of that name lets a row weigh
+    bins: int = 0  # of ece
 
     @property
     def kind(self) -> Literal["mean", "pooled", "global"]:
-        if self.table == "exposure":
+        if self.table == "exposure" or self.columns & {PRECISION, BIN_GAP}:
             return "global"
         return "pooled" if any(term.scope == "pooled" for term in self.terms.values()) else "mean"
 
-    @property
+    @cached_property
     def columns(self) -> set[str]:
         expressions = (self.expression, *(term.expression for term in self.terms.values()))
         return {name for expression in expressions for name in expression.meta.root_names()} - set(self.terms)
@@ -91,6 +93,10 @@ class Metric:
     def is_of_rows(self) -> bool:
         """Of a log's rows, whatever their lists and their order."""
         return self.table != "scores" and TABLES[self.table].needs == ("log",)
+
+    @property
+    def is_of_whole_log(self) -> bool:
+        return not self.columns.isdisjoint(OF_WHOLE_LOG)
 
     @property
     def needs_items(self) -> bool:
@@ -191,11 +197,14 @@ def parse(text: str) -> Metric:
         found = Metric(
             *described, expression, terms_in(expression), k, definition.is_built_in, definition.bounds, threshold
         )
-        _check_expression(found)
+        if not (found.is_built_in and found.is_of_whole_log):
+            _check_expression(found)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The expression of the metric {stored} failed: {str(error).splitlines()[0]}") from error
     if found.table == "impressions" and threshold is not None and not found.columns & LABELLED:
         raise InputError(f"{name} reads the rating itself, so it takes no threshold. Set `rating` in [log].")
+    if BIN_GAP in found.columns:
+        return replace(found, bins=(definition.defaults | options)["bins"])
     return replace(found, clip=options.get("clip", math.inf)) if "weight" in found.columns else found
 
 
@@ -221,6 +230,8 @@ def _options(name: str, definition: Definition, text: str) -> dict[str, Any]:
 
 def _check_expression(found: Metric) -> None:
     """Refuse an expression that reads an unknown column, or whose value would depend on who shares a shard."""
+    if found.is_of_whole_log:
+        raise InputError(f"The metric {found.name} cannot build on roc_auc, pr_auc or ece. Ask for those by name.")
     table = TABLES[found.table]
     is_nested = any(terms_in(term.expression) for term in found.terms.values())
     if not is_nested and (odd := found.columns - {*table.columns, *table.user_columns}):

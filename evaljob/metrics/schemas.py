@@ -104,8 +104,11 @@ TABLES: dict[str, Schema] = {
 }
 
 FLAGS = frozenset({"seen", "in_latest", "in_earlier", "in_catalogue"})  # the Boolean columns
-SCORED = frozenset({"score", "probability", "weight", "won"})  # those of `impressions` that need a model's score
-LABELLED = frozenset({"positive", "positives", "won"})  # and those that depend on the threshold
+# Those of `impressions` that rest on all users' rows. No shard has them, so they are for the built-in metrics alone.
+PLACEMENT, PRECISION, BIN_GAP = "whole:placement", "whole:precision", "whole:bin_gap"
+OF_WHOLE_LOG = frozenset({PLACEMENT, PRECISION, BIN_GAP})
+SCORED = OF_WHOLE_LOG | {"score", "probability", "weight", "won"}  # those of `impressions` that need a model's score
+LABELLED = frozenset({"positive", "positives", "won", BIN_GAP})  # and those that depend on the threshold
 
 # The input behind a column; "catalogue" is [items], else [train] with [truth].
 COLUMN_NEEDS = {

@@ -15,6 +15,7 @@ from evaljob.config.splits import SplitPlan, plan_split
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import Training
 from evaljob.metrics import Metric
+from evaljob.metrics.schemas import PLACEMENT, PRECISION
 from evaljob.notices import Notice
 from evaljob.stats.summary import SummarySpec
 
@@ -114,6 +115,8 @@ class EvaluationPlan:
 
     def rows_are_units(self, family: Family) -> bool:
         """Whether its input has no users, so that each row stands for itself."""
+        if family.input == "log":
+            return "user_id" not in self.inputs["log"].columns
         return family.input == "predictions" and "item_id" not in self.inputs["predictions"].columns
 
     @cached_property
@@ -122,7 +125,8 @@ class EvaluationPlan:
         return [
             metric.name
             for metric in self.metrics
-            if metric.kind == "mean" or (metric.kind == "pooled" and not self.rows_are_units(self.family_of(metric)))
+            if metric.kind != "global" and not metric.is_of_whole_log
+            if metric.kind == "mean" or not self.rows_are_units(self.family_of(metric))
         ]
 
     @property
@@ -136,6 +140,21 @@ class EvaluationPlan:
         of_lists = (one for one in self.metrics if one.table in ("hits", "relevant", "list", "exposure"))
         has_items = "log" not in self.inputs or "item_id" in self.inputs["log"].columns
         return next(of_lists, None) if self.job.explain and has_items else None
+
+    @cached_property
+    def ranked_with(self) -> dict[int, int]:
+        """By the numbers of roc_auc and pr_auc, the one under which the scores are ranked: once for each threshold."""
+        found, first = {}, dict[float | None, int]()
+        for column in (PLACEMENT, PRECISION):
+            for number, metric in enumerate(self.metrics):
+                if column in metric.columns:
+                    found[number] = first.setdefault(metric.threshold, number)
+        return found
+
+    def threshold_of(self, metric: Metric) -> float | None:
+        """For a metric of a log."""
+        assert self.job.log is not None
+        return self.job.log.threshold if metric.threshold is None else metric.threshold
 
     def filters(self, input: str) -> bool:
         """Whether the `where` of [users] or [items] chooses among them."""

@@ -23,6 +23,7 @@ from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
 from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Source, Training, is_wide
 from evaljob.metrics import Metric
+from evaljob.metrics.schemas import BIN_GAP
 from evaljob.notices import Notice
 from evaljob.plan.evaluation import ABSENT, ACTIVITY, NULL, EvaluationPlan, Family, Segment
 from evaljob.plan.score_metrics import score_metrics, score_names, score_notices
@@ -87,7 +88,7 @@ def plan_evaluation(
             has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
             thresholds=_thresholds(job.inputs.get(input, Input()), metrics, one),
-            has_probabilities=any(metric.columns & {"probability", "weight"} for metric in metrics),
+            has_probabilities=any(metric.columns & {"probability", "weight", BIN_GAP} for metric in metrics),
             has_integer_lists=DECLARED[input].has_several_lists and all(map(_has_integer_lists, sources)),
         )
         inputs |= dict.fromkeys(DECLARED[input].stands_in_for if split_by else (), inputs[input])

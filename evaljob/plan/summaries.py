@@ -12,6 +12,7 @@ from evaljob.plan.evaluation import Family
 from evaljob.plan.score_metrics import decimals_of
 from evaljob.scoring.formulas import pooled_value
 from evaljob.stats import designs
+from evaljob.stats.placements import DELONG
 from evaljob.stats.summary import Formula, SummarySpec
 
 
@@ -37,8 +38,12 @@ def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, D
         metric.covariate is not None,
         bool(statistics.margins),
         family.input == "scores" and _units_are_seeds(job, datasets["scores"]),
-        Formula(functools.partial(pooled_value, metric), tuple(metric.terms)) if metric.kind == "pooled" else None,
+        _formula(metric) if metric.kind == "pooled" else None,
     )
+
+
+def _formula(metric: Metric) -> Formula:
+    return DELONG if metric.is_of_whole_log else Formula(functools.partial(pooled_value, metric), tuple(metric.terms))
 
 
 def _units_are_seeds(job: Job, scores: Dataset) -> bool:

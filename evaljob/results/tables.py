@@ -60,6 +60,7 @@ class Results:
     holdout: pl.DataFrame = field(metadata=_columns(text="model metric", real="folds holdout gap"))
     # item_id is Int64 where the ids are integers.
     items: pl.DataFrame = field(metadata=_columns(text="model item_id", whole="relevant", real="exposure hits"))
+    curves: pl.DataFrame = field(metadata=_columns(text="model kind", real="x y", whole="count"))
     per_user: pl.LazyFrame | pl.DataFrame
     manifest: dict[str, Any]
     path: str | None

@@ -35,6 +35,8 @@ class Checkpoint:
     number: int
     per_user: str
     value_counts: str
+    score_counts: str  # these two only for roc_auc and pr_auc
+    way_back: str
     marker: str
 
     def save(self, outcome: object) -> None:
@@ -46,16 +48,22 @@ class Checkpoint:
     def adopt(self, other: "Checkpoint") -> bool:
         """Take over another attempt's shard, unless that attempt removes it meanwhile or a power cut damaged it."""
         try:
-            if pickle.loads(storage.read(other.marker))[0] != other._sizes():
+            if pickle.loads(storage.read(other.marker))[0] != (sizes := other._sizes()):
                 return False
-            for name in ("per_user", "value_counts", "marker"):
-                storage.copy(getattr(other, name), getattr(self, name))
+            for theirs, ours, size in zip(other._files, self._files, sizes, strict=True):
+                if size is not None:
+                    storage.copy(theirs, ours)
+            storage.copy(other.marker, self.marker)
         except (OSError, EOFError, pickle.UnpicklingError):
             return False
         return True
 
+    @property
+    def _files(self) -> tuple[str, ...]:
+        return self.per_user, self.value_counts, self.score_counts, self.way_back
+
     def _sizes(self) -> list[int | None]:
-        return [entry.size if (entry := storage.stat(path)) else None for path in (self.per_user, self.value_counts)]
+        return [entry.size if (entry := storage.stat(path)) else None for path in self._files]
 
 
 class _Lease(msgspec.Struct):
@@ -91,10 +99,9 @@ class Workspace:
 
     def checkpoint(self, key: str, number: int) -> Checkpoint:
         """`key` stands for the job, its inputs and its shards."""
-        per_user = per_user_part(self.staging, number)
-        return Checkpoint(
-            number, per_user, f"{self.scratch}/value-counts-{number}", f"{self.scratch}/{key}-{number}.done"
-        )
+        counts, scores, back = (f"{self.scratch}/{name}-{number}" for name in ("value-counts", "scores", "way-back"))
+        marker = f"{self.scratch}/{key}-{number}.done"
+        return Checkpoint(number, per_user_part(self.staging, number), counts, scores, back, marker)
 
     def others(self) -> list["Workspace"]:
         found = (entry for root in {self.scratch_root, f"{self.output}/_work"} for entry in storage.entries(root))

@@ -34,10 +34,9 @@ def score_log(family: Family, context: Context) -> UserValues:
     if of_lists := [metric for metric in family.metrics if not metric.is_of_rows]:
         scored = _score_lists(of_lists, shown, scored.segments, context)
     rows = _without_excluded(shown, context, is_counted=not of_lists)
-    for threshold, metrics in by_threshold(
-        [one for one in family.metrics if one.table == "impressions"], log.threshold
-    ).items():
-        scored.values.update(rows.score(metrics, threshold))
+    for threshold, metrics in by_threshold((one for one in family.metrics if one.is_of_rows), log.threshold).items():
+        if summed := [metric for metric in metrics if not metric.is_of_whole_log]:
+            scored.values.update(rows.score(summed, threshold))
         if threshold is None and not of_lists and any(metric.columns & LABELLED for metric in metrics):
             count_grades(relevant_rows(rows.groups, None), context.audit.inputs["log"])
     served = None if log.models and shown.sets == 1 else pl.concat([shown.counts > 0] * len(shown.scores))

@@ -1,5 +1,6 @@
 """Rank sums from value counts. Consecutive ranges of values merge with `+`, the lower range first."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -34,6 +35,10 @@ class Counts(NamedTuple):
         """The same without the sort, each value on its own."""
         group = np.repeat(np.arange(len(rows), dtype=np.int16), rows.shape[1])
         return cls(group, rows.ravel(), np.ones(rows.size))._without_nan()
+
+    @classmethod
+    def concat(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _without_nan(self) -> Self:
         is_nan = np.isnan(self.value)

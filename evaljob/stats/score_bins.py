@@ -1,0 +1,30 @@
+"""A log's scores and weights in bins, whose sums add up over shards."""
+
+import numpy as np
+
+from evaljob.kernels.arrays import Array
+
+# The leading bits of a Float32 are a logarithmic scale, here with 32 bins to a doubling. Click rates need one.
+_SHIFT, _ENDS = 18, np.array([2.0**-24, 2.0**24], np.float32)
+_FIRST, _LAST = (_ENDS.view(np.int32) >> _SHIFT).tolist()
+
+
+def gaps(scores: Array, is_positive: Array, bins: int) -> Array:
+    """Σ (p − y) in bins of equal width, with the edges of scikit-learn's calibration_curve."""
+    scores = scores.astype(np.float64, copy=False)
+    return np.bincount(np.linspace(0, 1, bins + 1)[1:-1].searchsorted(scores), scores - is_positive, bins)
+
+
+def log_bins(values: Array, is_positive: Array) -> Array:
+    """[3, bin]: the rows, the positive rows and the sum of the values. The end bins take all that lies beyond."""
+    bins = (values.clip(*_ENDS).astype(np.float32, copy=False).view(np.int32) >> _SHIFT).astype(np.int64)
+    bins -= _FIRST
+    parts = (bins, None), (bins[is_positive], None), (bins, values)
+    return np.stack([np.bincount(at, weights, _LAST - _FIRST + 1) for at, weights in parts])
+
+
+def in_equal_groups(sums: Array, groups: int) -> Array:
+    """Neighbouring log_bins together, so that they hold about equally many rows."""
+    group = ((sums[0].cumsum() - sums[0] / 2) * groups // sums[0].sum()).astype(np.int64)
+    merged = np.stack([np.bincount(group, row) for row in sums])
+    return merged[:, merged[0] > 0]
