@@ -35,7 +35,7 @@ from evaljob.results.levels import levels_of
 from evaljob.results.manifest import InputFile, Manifest, MetricDescription, Shards, Tasks, run_key, versions
 from evaljob.results.publish import link_latest, publish
 from evaljob.results.tables import SCHEMAS, Results
-from evaljob.results.workspace import new_workspace, occupied
+from evaljob.results.workspace import Workspace, new_workspace, occupied
 from evaljob.splitting.counts import refuse_empty
 
 
@@ -77,7 +77,7 @@ class _Attempt:
                 if self.given is not None:  # from evaluate(), which stores nothing
                     return runs.results_of(tables, manifest, runs.scan_per_user(workspace.staging, manifest).collect())
                 if (run := self._unchanged_run()) is None:  # a twin may have finished first
-                    publish(workspace, tables, manifest, _report(tables, manifest, job) if job.report else None)
+                    publish(workspace, tables, manifest, _report(tables, manifest, workspace) if job.report else None)
                     run = workspace.published
                     log.info("Published %s", run)
         link_latest(job.output)
@@ -144,6 +144,7 @@ class _Attempt:
         return {name: table.with_columns(**stamps) for name, table in tables.items()}, manifest
 
 
-def _report(tables: dict[str, pl.DataFrame], manifest: Manifest, job: Job) -> str:
-    history = runs.history(job.output, skip_damaged=True)
-    return report.render(runs.results_of(tables, manifest, pl.LazyFrame()), history, "html")
+def _report(tables: dict[str, pl.DataFrame], manifest: Manifest, workspace: Workspace) -> str:
+    history = runs.history(workspace.output, skip_damaged=True)
+    per_user = runs.scan_per_user(workspace.staging, manifest)
+    return report.render(runs.results_of(tables, manifest, per_user, workspace.staging), history, "html")

@@ -1,6 +1,7 @@
 """One function for each command. Each imports what it needs, as start-up is the whole cost of a small job."""
 
 import contextlib
+import json
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -125,16 +126,49 @@ def report(arguments: Namespace) -> int:
     by_suffix: dict[str, Any] = {".md": "markdown", ".tex": "latex"}
     kind = arguments.format or by_suffix.get(Path(arguments.file or "").suffix, "html")
     output = absolute_path(arguments.output)
-    text = render(runs.open_run(runs.latest(output)), runs.history(output, skip_damaged=True), kind)
+    results, history = runs.open_run(runs.latest(output)), runs.history(output, skip_damaged=True)
+    if (options := _given(label=arguments.label, letters=arguments.letters or None)) and kind != "latex":
+        raise InputError(f"--{min(options)} is for LaTeX. Add --format latex.")
+    if arguments.figures:
+        from evaljob.report import figures, findings
+
+        files = figures.files(findings.Findings(results, history), arguments.figure_format)
+        for name, content in files.items():
+            _write(Path(arguments.figures, name), content, make_folder=True)
+        if not files:
+            log.warning("This run has no figures.")
+        if not (arguments.file or arguments.format):
+            return 0
+    text = render(results, history, kind, arguments.digits, **options)
     if file := arguments.file or ("report.html" if kind == "html" and sys.stdout.isatty() else None):
-        try:
-            Path(file).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write the report to {file}: {error.strerror}. Choose another path.") from None
-        log.info("Wrote %s", file)
+        _write(Path(file), text.encode())
     else:
         sys.stdout.write(text)
     return 0
+
+
+def explain(arguments: Namespace) -> int:
+    from evaljob.report import explanation, terminal, why
+    from evaljob.report.findings import Findings
+    from evaljob.results import runs
+
+    findings = Findings(runs.open_run(runs.latest(absolute_path(arguments.output))))
+    found = explanation.explain(findings, arguments.a, arguments.b, arguments.metric)
+    if arguments.format == "json":
+        print(json.dumps(msgspec.to_builtins(found), indent=2))
+    else:
+        terminal.show_blocks(f"{found.model_a} against {found.model_b} on {found.metric}", why.alone(findings, found))
+    return 0
+
+
+def _write(path: Path, content: bytes, *, make_folder: bool = False) -> None:
+    try:
+        if make_folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {path}: {error.strerror}. Choose another path.") from None
+    log.info("Wrote %s", path)
 
 
 def _checked_job(arguments: Namespace) -> Job:

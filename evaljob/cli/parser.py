@@ -97,6 +97,27 @@ def make_parser() -> ArgumentParser:
         "--format", choices=["html", "markdown", "latex"], help="default: by the name of FILE, else html"
     )
     _path(report, "-o", "where to write it (default: standard output; report.html for HTML in a terminal)", "--file")
+    report.add_argument("--digits", type=int, choices=range(13), metavar="N", help="decimals (default: by the values)")
+    report.add_argument("--label", help="for LaTeX: the table's label, such as tab:results")
+    report.add_argument(
+        "--letters", action="store_true", help="for LaTeX: mark each value with the models that it beats"
+    )
+    _path(
+        report,
+        "--figures",
+        "save the figures in this folder; then the report is written only with -o or --format",
+        metavar="DIR",
+    )
+    report.add_argument("--figure-format", choices=["pdf", "svg"], default="pdf")
+
+    explain = command(
+        "explain", "say where the difference between two models comes from", "results candidate production"
+    )
+    _path(explain, "output", "a job's output folder, or one run's folder")
+    explain.add_argument("a", metavar="A", help="a model")
+    explain.add_argument("b", metavar="B", help="the model to set it against")
+    explain.add_argument("-m", "--metric", help="default: the first that is a mean over users")
+    explain.add_argument("--format", choices=["text", "json"], default="text")
 
     submit = command("submit", "send the whole job, driver included, to Slurm", "job.toml --wait")
     _path(submit, "job", "the job file")

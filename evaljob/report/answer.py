@@ -1,8 +1,10 @@
 """The answer in plain words. Nothing here claims more than a stored test supports."""
 
+import polars as pl
+
 from evaljob.errors import counted
 from evaljob.report.findings import Comparison, Findings, Standing
-from evaljob.report.words import VERDICTS, listed, number, percent
+from evaljob.report.words import VERDICTS, listed, number, percent, span
 
 # From the leader's side, by the verdict about the other model.
 LEADER = {
@@ -12,18 +14,39 @@ LEADER = {
     "better": "Despite its value, the test finds {0} significantly worse than {1}.",
     "": "{0} was not tested against {1}.",
 }
+# By the verdict about the first model.
+AGAINST = {
+    **{verdict: f"{{0}} is {VERDICTS[verdict]} than {{1}}" for verdict in ("better", "worse", "higher", "lower")},
+    "equivalent": "{0} is equivalent, within the margin, to {1}",
+    "inconclusive": "{0} cannot be told apart from {1}",
+    "": "{0} was not tested against {1}",
+}
 ELSEWHERE = {
     "ahead": "{0} also has the best value on {1}.",
     "level": "{0} shares the best value on {1}.",
-    "beaten": "{0} is significantly worse than another model on {1}.",
-    "behind": "Another model has a better value on {1}, though that may be chance.",
-    "untested": "Another model, not tested against {0}, has a better value on {1}.",
+    "beaten": "{0} is significantly worse than {2} on {1}.",
+    "behind": "{2} has a better value on {1}, though that may be chance.",
+    "untested": "{2}, not tested against {0}, has a better value on {1}.",
 }
 
 
 def heading(findings: Findings) -> str:
     """The report's first line."""
-    return "Sample ratio mismatch: the arms cannot be compared" if mismatches(findings) else title(findings.headline)
+    if mismatches(findings):
+        return "Sample ratio mismatch: the arms cannot be compared"
+    failed = findings.results.gates.filter(~pl.col("passed")).height
+    answer = _baseline_title(findings) or title(findings.headline)
+    return f"{counted(failed, 'gate')} failed. {answer}" if failed else answer
+
+
+def _baseline_title(findings: Findings) -> str:
+    standing = findings.headline
+    if findings.pair is None or standing.baseline is None or findings.pair[0] not in standing.comparisons:
+        return ""
+    model, test = findings.pair[0], standing.comparisons[findings.pair[0]]
+    change = standing.change(model, standing.baseline)
+    size = f" ({percent(change.share)})" if change and not _defies_means(standing, test) else ""
+    return f"{AGAINST[test.verdict].format(model, 'the baseline')} on {standing.metric}{size}"
 
 
 def mismatches(findings: Findings) -> list[str]:
@@ -57,18 +80,63 @@ def title(standing: Standing) -> str:
 def paragraphs(findings: Findings) -> list[str]:
     """The paragraphs under the title."""
     standing = findings.headline
-    parts = [mismatches(findings), _lead(standing), _baseline(standing), _elsewhere(findings)]
-    return [" ".join(sentences) for sentences in parts if sentences]
+    is_answered = standing.baseline is not None and standing.comparisons and findings.pair
+    parts = [_baseline(findings), _rest(findings)] if is_answered else [_lead(findings)]
+    return [" ".join(sentences) for sentences in (*parts, _elsewhere(findings)) if sentences]
+
+
+def compared(findings: Findings, standing: Standing, model: str, other: str, title: str = "") -> str:
+    """The verdict on a pair, both values, and the change with its interval. `title` stands for the other's name."""
+    test, decimals = standing.against(other).get(model), standing.decimals
+    values = " against ".join(number(standing.scores[one].value, decimals) for one in (model, other))
+    text = f"{AGAINST[test.verdict if test else ''].format(model, title or other)} on {standing.metric}: {values}"
+    if test is None:
+        return f"{text}."
+    if (change := standing.change(model, other)) and change.low is not None:
+        size, bounds = percent(change.share), span(change.low, change.high, percent)
+    else:
+        size, bounds = (
+            number(test.difference, decimals, "+"),
+            span(test.ci_low, test.ci_high, lambda x: number(x, decimals, "+")),
+        )
+    text += f", a change of {size}" + (f" ({findings.confidence} interval {bounds})." if bounds else ".")
+    return text + " The test compares ranks, and goes against the means." * _defies_means(standing, test)
+
+
+def _defies_means(standing: Standing, test: Comparison) -> bool:
+    up = -1 if standing.direction == "lower" else 1
+    return {"better": up, "worse": -up, "higher": 1, "lower": -1}.get(test.verdict, 0) * (test.difference or 0) < 0
+
+
+def unbeaten_reference(findings: Findings) -> str:
+    """The models that do not beat the best reference; empty if all do."""
+    standing = findings.headline
+    if not findings.references or not standing.leaders:
+        return ""
+    best, order = findings.references[0], list(standing.values)
+    tests, behind, unclear = standing.against(best), list[str](), list[str]()
+    for model in (model for model in order if model not in findings.references):
+        verdict = tests[model].verdict if model in tests else ""
+        if verdict == "worse":
+            behind.append(model)
+        elif verdict != "better" and (
+            verdict or order.index(model) > order.index(best) or standing.values[model] == standing.values[best]
+        ):
+            unclear.append(model)
+    if not (models := sorted(behind + unclear, key=lambda model: model not in (findings.pair or ()))):
+        return ""
+    text = (
+        f"{listed(models)} {'do' if models[1:] else 'does'} not beat {best}, the best reference, on {standing.metric}."
+    )
+    if len(models) == 1:
+        return f"{text} {compared(findings, standing, models[0], best)}"
+    return f"{text} Significantly worse: {listed(behind) or 'none'}."
 
 
 def alerts(findings: Findings) -> str:
     """What a reader who stops after the answer must still know; empty if nothing."""
-    gates, audit = findings.results.gates, findings.results.audit
-    failed = gates.height - gates.filter("passed").height
-    sentences = [f"{failed} of {counted(gates.height, 'gate')} failed."] if failed else []
-    if warnings := audit.filter(level="warning").n_unique(["input", "rule"]):
-        sentences.append(f"The audit has {counted(warnings, 'warning')}.")
-    return " ".join(sentences)
+    warnings = findings.results.audit.filter(level="warning").n_unique(["input", "rule"])
+    return f"The audit has {counted(warnings, 'warning')}." if warnings else ""
 
 
 def _grouped(standing: Standing, model: str, comparisons: dict[str, Comparison]) -> dict[str, list[str]]:
@@ -80,8 +148,9 @@ def _grouped(standing: Standing, model: str, comparisons: dict[str, Comparison])
     return groups
 
 
-def _lead(standing: Standing) -> list[str]:
+def _lead(findings: Findings) -> list[str]:
     """The first model's value, its margin over the second, and what the tests make of it."""
+    standing = findings.headline
     values, metric, decimals = standing.values, standing.metric, standing.decimals
     absent = [model for model in standing.scores if model not in values]
     caveat = [f"There is no value for {listed(absent)}."] if absent and values else []
@@ -108,36 +177,59 @@ def _lead(standing: Standing) -> list[str]:
             everyone = len(models) == len(standing.scores) - 1 > 1
             rest = f"{'any' if verdict in ('inconclusive', '') else 'every'} other model"
             sentences.append(sentence.format(first, rest if everyone else listed(models)))
+    if findings.pair and findings.pair[0] in standing.against(findings.pair[1]):  # that comparison comes first
+        is_top = findings.pair == (first, second)
+        return [
+            compared(findings, standing, *findings.pair),
+            *[opening] * (not is_top),
+            *sentences * (len(values) > 2),
+            *caveat,
+        ]
     return [opening, *sentences, *caveat]
 
 
-def _baseline(standing: Standing) -> list[str]:
-    if standing.baseline is None or not standing.comparisons:
-        return []
-    groups = _grouped(standing, standing.baseline, standing.comparisons)
-    parts = [f"{words}: {listed(groups[verdict])}" for verdict, words in VERDICTS.items() if verdict in groups]
-    return [f"Against the baseline ({standing.baseline}), {'; '.join(parts)}."]
+def _baseline(findings: Findings) -> list[str]:
+    assert findings.pair is not None
+    model, baseline = findings.pair
+    return [compared(findings, findings.headline, model, baseline, f"the baseline ({baseline})")]
+
+
+def _rest(findings: Findings) -> list[str]:
+    """The other models against the baseline, and whether the best value was put to a test."""
+    standing = findings.headline
+    assert findings.pair is not None
+    model, baseline = findings.pair
+    groups, parts = _grouped(standing, baseline, standing.comparisons), []
+    for verdict, words in VERDICTS.items():
+        others = [(one, standing.change(one, baseline)) for one in groups.get(verdict, ()) if one != model]
+        if names := [f"{one} ({percent(change.share)})" if change else one for one, change in others]:
+            parts.append(f"{words}: {listed(names)}")
+    sentences = [f"Of the others against the baseline, {'; '.join(parts)}."] if parts else []
+    for leader in standing.leaders[:1]:
+        if untested := _grouped(standing, leader, standing.against(leader)).get(""):
+            sentences.append(f"{leader} has the best value, but was not tested against {listed(untested)}.")
+    absent = [one for one in standing.scores if one not in standing.values]
+    return sentences + [f"There is no value for {listed(absent)}."] * bool(absent)
 
 
 def _elsewhere(findings: Findings) -> list[str]:
-    """What the first model pays for its place on the other metrics."""
-    if len(findings.headline.leaders) != 1:
+    """What the model pays for its place, on the other metrics."""
+    if findings.pair is None or not findings.headline.leaders:
         return []
-    [leader] = findings.headline.leaders
-    metrics: dict[str, list[str]] = {}
+    model = findings.pair[0]
+    metrics: dict[tuple[str, str], list[str]] = {}
     for standing in findings.overall[1:]:
-        if standing.leaders and leader in standing.values:
-            metrics.setdefault(_place(standing, leader), []).append(standing.metric)
-    return [
-        sentence.format(leader, listed(metrics[place])) for place, sentence in ELSEWHERE.items() if place in metrics
-    ]
+        if standing.leaders and model in standing.values:
+            metrics.setdefault(_place(standing, model), []).append(standing.metric)
+    places = sorted(metrics, key=lambda place: list(ELSEWHERE).index(place[0]))
+    return [ELSEWHERE[place].format(model, listed(metrics[place, rival]), rival) for place, rival in places]
 
 
-def _place(standing: Standing, model: str) -> str:
-    """Where a model stands on one metric: a key of ELSEWHERE."""
+def _place(standing: Standing, model: str) -> tuple[str, str]:
+    """Where a model stands on one metric, as a key of ELSEWHERE, and who is ahead of it."""
     comparisons = standing.against(model)
-    if any(comparison.verdict == "better" for comparison in comparisons.values()):
-        return "beaten"
+    if winners := [other for other, comparison in comparisons.items() if comparison.verdict == "better"]:
+        return "beaten", listed(sorted(winners, key=lambda other: other != standing.baseline), 3)
     if model in standing.leaders:
-        return "ahead" if len(standing.leaders) == 1 else "level"
-    return "behind" if standing.leaders[0] in comparisons else "untested"
+        return "ahead" if len(standing.leaders) == 1 else "level", ""
+    return "behind" if standing.leaders[0] in comparisons else "untested", standing.leaders[0]

@@ -1,9 +1,12 @@
 """What a report is made of. outline.py lists the blocks, and each format lays them out."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evaljob.report.words import SHORT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Paragraph(NamedTuple):
@@ -71,7 +74,7 @@ class Matrix(NamedTuple):
 
 class Plot(NamedTuple):
     title: str
-    source: str
+    figure: "Figure"
     note: str
 
 

@@ -1,5 +1,6 @@
 """What a run found: who leads on each metric, and what the tests say of it. Every format starts here."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,9 @@ import msgspec
 import polars as pl
 
 from evaljob.config.model import Statistics
+from evaljob.config.references import parse_reference
+from evaljob.metrics.registry import DEFINITIONS
+from evaljob.metrics.usual_names import meaning_of
 from evaljob.report.words import decimals_for
 from evaljob.results.tables import Results
 
@@ -24,6 +28,18 @@ class Score(NamedTuple):
     n: int | None = None
     seed_std: float | None = None
 
+    @property
+    def reach(self) -> float | None:
+        return _reach(self.value, self.ci_low, self.ci_high)
+
+
+class Change(NamedTuple):
+    """A difference as a share of the other model's value."""
+
+    share: float
+    low: float | None = None
+    high: float | None = None
+
 
 class Comparison(NamedTuple):
     """One model against another, by the primary test."""
@@ -35,11 +51,17 @@ class Comparison(NamedTuple):
     ci_high: float | None
     p: float  # that the verdict rests on
     reason: str | None  # why a guard withheld the verdict
+    base: float | None  # the other model's value, on the users of the test
+
+    @property
+    def reach(self) -> float | None:
+        return _reach(self.difference, self.ci_low, self.ci_high)
 
     def mirrored(self) -> "Comparison":
         difference, low, high = (None if x is None else -x for x in (self.difference, self.ci_high, self.ci_low))
         verdict = OPPOSITE.get(self.verdict, self.verdict)
-        return self._replace(verdict=verdict, difference=difference, ci_low=low, ci_high=high)
+        base = None if self.base is None or difference is None else self.base - difference
+        return self._replace(verdict=verdict, difference=difference, ci_low=low, ci_high=high, base=base)
 
 
 @dataclass(frozen=True)
@@ -51,14 +73,21 @@ class Standing:
     baseline: str | None
     scores: dict[str, Score]  # best first, or highest first where neither is better; those without a value last
     pairs: pl.DataFrame
+    digits: int | None = None  # decimals, if the reader has chosen them
 
     @cached_property
     def values(self) -> dict[str, float]:
         return {model: score.value for model, score in self.scores.items() if score.value is not None}
 
+    @property
+    def is_accuracy(self) -> bool:
+        if definition := DEFINITIONS.get(self.metric.partition("(")[0].partition("@")[0]):
+            return definition.table not in ("list", "exposure")
+        return meaning_of(self.metric).is_offline
+
     @cached_property
     def decimals(self) -> int:
-        return decimals_for(self.values.values())
+        return decimals_for(self.values.values()) if self.digits is None else self.digits
 
     @cached_property
     def top(self) -> list[str]:
@@ -86,6 +115,27 @@ class Standing:
             found[a if b == model else b] = comparison if b == model else comparison.mirrored()
         return {other: found[other] for other in self.scores if other in found}
 
+    def change(self, model: str, other: str) -> Change | None:
+        """By Fieller's method, since the other's value is an estimate too. None unless that value is above zero."""
+        test = self.against(other).get(model)
+        if test is None or test.difference is None:
+            return None
+        gap, base = test.difference, test.base or self.values.get(other, 0)
+        if base <= 0:
+            return None
+        # The squares of the intervals' half-widths stand for variances, in the same proportion.
+        of_gap, of_model, of_base = ((one.reach or 0) ** 2 for one in (test, self.scores[model], self.scores[other]))
+        if not of_gap or base**2 <= of_base:
+            return Change(gap / base)
+        most = math.sqrt(of_gap * of_base)
+        covariance = min(max((of_model - of_base - of_gap) / 2, -most), most)
+        scale, middle = base**2 - of_base, gap * base - covariance
+        reach = math.sqrt(max(middle**2 - scale * (gap**2 - of_gap), 0))
+        low = (middle - reach) / scale
+        return Change(
+            gap / base, max(low, -1) if (self.scores[model].ci_low or 0) >= 0 else low, (middle + reach) / scale
+        )
+
     @cached_property
     def winner(self) -> str | None:
         """The model with the best value, if it beat every model that it was tested against."""
@@ -110,6 +160,7 @@ class Standing:
 class Findings:
     results: Results
     history: pl.DataFrame | None = None  # the summary of each date's newest run
+    digits: int | None = None
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -123,9 +174,33 @@ class Findings:
     def headline(self) -> Standing:
         return self.overall[0]
 
+    def standing(self, metric: str) -> Standing:
+        return next(standing for standing in self.overall if standing.metric == metric)
+
+    @property
+    def explains(self) -> bool:
+        return bool(self.results.manifest["job"].get("explain"))
+
     @property
     def models(self) -> list[str]:
         return list(self.headline.scores)
+
+    @cached_property
+    def references(self) -> list[str]:
+        """Those with a value of the headline metric, best first."""
+        names = {parse_reference(text).name for text in self.results.manifest["job"].get("references", ())}
+        return [model for model in self.headline.values if model in names]
+
+    @cached_property
+    def pair(self) -> tuple[str, str] | None:
+        """The model that the job asks about, and its rival: by the baseline, the gates, or else the best values."""
+        models = sorted(self.headline.values, key=lambda model: model in self.references)
+        gates = self.results.gates.filter(pl.col("model").is_in(models))
+        rivals = gates.filter(pl.col("condition").str.ends_with("_than"), pl.col("target").is_in(models))
+        pairs = [*rivals.select("model", "target").rows(), tuple(models[:2])]
+        if (baseline := self.headline.baseline) in models:
+            pairs = [(model, baseline) for model in (*gates["model"], *models)]
+        return next((pair for pair in pairs if len(set(pair)) == 2), None)
 
     @property
     def confidence(self) -> str:
@@ -141,9 +216,18 @@ class Findings:
 
     @cached_property
     def segments(self) -> list[str]:
-        """The groups of users, leaving out those within one fold."""
+        """The groups of users and the slices of items, leaving out those within one fold."""
         prefixes = tuple(f"{column}=" for column in self.results.manifest["job"]["segments"])
         return [name for name in self._parts if name.startswith(prefixes) or not name.startswith("fold=")]
+
+    @cached_property
+    def slices(self) -> list[str]:
+        prefixes = tuple(f"item.{column}=" for column in self.results.manifest["job"].get("slices", ()))
+        return [name for name in self.segments if name.startswith(prefixes)]
+
+    @property
+    def segments_title(self) -> str:
+        return "Segments and slices" if self.slices else "Segments"
 
     @cached_property
     def holdout(self) -> str:
@@ -174,7 +258,8 @@ class Findings:
         p = (pl.coalesce("p_guarded", "p_adjusted") * scanned).clip(upper_bound=1)
         is_chance = pl.col("verdict").is_in(list(OPPOSITE)) & (p >= self.statistics.alpha)
         verdict = pl.when(is_chance).then(pl.lit("inconclusive")).otherwise("verdict")
-        return self.results.pairwise.filter(IS_TESTED).with_columns(p=p, verdict=verdict)
+        base = (pl.col("difference") / pl.col("lift")).fill_nan(None)
+        return self.results.pairwise.filter(IS_TESTED).with_columns(p=p, verdict=verdict, base=base)
 
     def shortlist(self, most: int) -> list[str]:
         return self.headline.shortlist(most)
@@ -193,8 +278,14 @@ class Findings:
             # Without the baseline among a metric's models, all pairs were tested.
             baseline = self.statistics.baseline if (metric, self.statistics.baseline) in scores else None
             ranked = _ranked({model: scores.get((metric, model), Score()) for model in manifest["models"]}, direction)
-            standings.append(Standing(metric, direction, baseline, ranked, by_metric.get((metric,), untested)))
+            tests = by_metric.get((metric,), untested)
+            standings.append(Standing(metric, direction, baseline, ranked, tests, self.digits))
         return standings
+
+
+def _reach(point: float | None, low: float | None, high: float | None) -> float | None:
+    """Half an interval's width, by its longer side: a bound may have cut the other."""
+    return None if point is None or low is None or high is None else max(point - low, high - point)
 
 
 def _ranked(scores: dict[str, Score], direction: str) -> dict[str, Score]:

@@ -7,7 +7,7 @@ import polars as pl
 from evaljob.report import prose, words
 from evaljob.report.blocks import Bar, Cell, Column, Grid, Matrix, Section
 from evaljob.report.findings import Comparison, Findings, Standing
-from evaljob.report.words import MISSING, SIGNS, interval, left_out, notes, number, p_value, percent, whole
+from evaljob.report.words import MISSING, SIGNS, interval, left_out, notes, number, p_value, percent, span, whole
 
 MOST_IN_MATRIX = 20
 MEANINGS = {
@@ -27,7 +27,7 @@ RESIDUALS = {
 }
 
 
-def _column(name: str, texts: Iterable[str], is_label: bool = False) -> Column:
+def column(name: str, texts: Iterable[str], is_label: bool = False) -> Column:
     return Column(name, [Cell(text) for text in texts], is_label)
 
 
@@ -64,11 +64,11 @@ def ranking(findings: Findings, standing: Standing, models: Sequence[str], wide:
     scores, marks = [standing.scores[model] for model in models], [standing.mark(model) for model in models]
     bars = tuple(Bar(one.value, one.ci_low, one.ci_high, mark) for one, mark in zip(scores, marks, strict=True))
     values = Column("value", [_value(standing, model, decimals) for model in models], bars=bars)
-    columns, caution = [_column("model", models, True), values], ""
+    columns, caution = [column("model", models, True), values], ""
     if any(score.ci_low is not None for score in everyone):
-        columns.append(_column(f"{findings.confidence} interval", (interval(x.low, x.high, decimals) for x in bars)))
+        columns.append(column(f"{findings.confidence} interval", (interval(x.low, x.high, decimals) for x in bars)))
     if any(score.seed_std is not None for score in everyone):
-        columns.append(_column("seed std", (number(score.seed_std, decimals) for score in scores)))
+        columns.append(column("seed std", (number(score.seed_std, decimals) for score in scores)))
     if standing.comparisons:
         tests = [standing.comparisons.get(model) for model in models]
         spans = ((test.difference, test.ci_low, test.ci_high) if test else (None, None, None) for test in tests)
@@ -77,12 +77,17 @@ def ranking(findings: Findings, standing: Standing, models: Sequence[str], wide:
         columns.append(Column("difference", gaps, bars=bars, shows_zero=True))
         if wide:
             bounds = (interval(test.ci_low, test.ci_high, decimals, "+") if test else "" for test in tests)
-            columns.append(_column("its interval", bounds))
+            columns.append(column("its interval", bounds))
+            rival = standing.baseline or next(iter(standing.values))
+            changes = (
+                standing.change(model, rival) if test else None for model, test in zip(models, tests, strict=True)
+            )
+            columns.append(column("change", (percent(change.share) if change else "" for change in changes)))
             caution = "Intervals are not corrected for multiple tests."
-        columns.append(_column("adj. p", (p_value(test.p) if test else "" for test in tests)))
+        columns.append(column("adj. p", (p_value(test.p) if test else "" for test in tests)))
     counts = {score.n for score in everyone}
     if len(counts) > 1:
-        columns.append(_column("n", (whole(score.n) for score in scores)))
+        columns.append(column("n", (whole(score.n) for score in scores)))
     unit = " folds" if findings.is_over_folds else ""
     size = f"n = {whole(scores[0].n)}{unit}." if len(counts) == 1 and None not in counts else ""
     more = left_out(len(models), len(everyone), "models")
@@ -113,7 +118,7 @@ def leaderboard(findings: Findings, standings: list[Standing], most: int) -> Gri
     models = [model for model in findings.models if model in needed]
     columns = [Column(one.metric, [_value(one, model, one.decimals) for model in models]) for one in standings]
     note = notes(prose.directions(standings), _key(standings), left_out(len(models), len(findings.models), "models"))
-    return Grid([_column("model", models, True), *columns], note)
+    return Grid([column("model", models, True), *columns], note)
 
 
 def by_segment(
@@ -122,17 +127,51 @@ def by_segment(
     """For each metric, a row for each of the first `most` segments or folds."""
     metrics, sections = [standing.metric for standing in overall], []
     for rows in zip(*(findings.standings(segment, metrics) for segment in segments[:most]), strict=True):
-        first, columns = rows[0], [_column("segment", segments[:most], True)]
+        first, columns = rows[0], [column("segment", segments[:most], True)]
         if len(models) < len(findings.models):  # then a row's first model may have no column
             tops = (next(iter(row.values), MISSING) for row in rows)
-            columns.append(_column("highest" if first.direction == "neither" else "best", tops, True))
+            columns.append(column("highest" if first.direction == "neither" else "best", tops, True))
         unit = "folds" if findings.is_over_folds and segments != findings.folds else "n"
-        columns.append(_column(unit, map(_size, rows)))
+        columns.append(column(unit, map(_size, rows)))
         columns += [Column(model, [_value(row, model, first.decimals) for row in rows]) for model in models]
         more = left_out(len(models), len(findings.models), "models"), left_out(most, len(segments), "rows")
         note = notes(prose.directions([first]), _key(rows, "row"), *more)
         sections.append(Section(first.metric, [Grid(columns, note)]))
     return sections
+
+
+def forest(
+    findings: Findings, rows: dict[str, Standing], pair: tuple[str, str], most: int, wide: bool = True
+) -> Grid | None:
+    """One model less another in each segment or slice. Past `most` rows, those with the strongest evidence stay."""
+    model, other = pair
+    tests = {name: test for name, row in rows.items() if (test := row.against(other).get(model))}
+    kept = {
+        "all",
+        *sorted(tests, key=lambda name: (name != "all", tests[name].verdict != "worse", tests[name].p))[: most + 1],
+    }
+    if not tests.keys() - {"all"}:
+        return None
+    names, decimals = [name for name in tests if name in kept], rows["all"].decimals
+    shown, changes = [tests[name] for name in names], [rows[name].change(model, other) for name in names]
+    bars = tuple(Bar(test.difference, test.ci_low, test.ci_high, test.verdict) for test in shown)
+    gaps = [Cell(number(test.difference, decimals, "+"), test.verdict) for test in shown]
+    columns = [
+        column("segment", names, True),
+        Column("difference", gaps, bars=bars, shows_zero=True),
+        column(f"{findings.confidence} interval", (interval(bar.low, bar.high, decimals, "+") for bar in bars)),
+        column("change", (percent(change.share if change else None) for change in changes)),
+    ]
+    if wide:
+        columns.append(column("its interval", (span(x.low, x.high, percent) if x else "" for x in changes)))
+        columns += [column(one, (number(rows[name].scores[one].value, decimals) for name in names)) for one in pair]
+    columns.append(
+        column("folds" if findings.is_over_folds else "n", (whole(rows[name].scores[model].n) for name in names))
+    )
+    key = f"{model} less {other} on {rows['all'].metric}. Verdicts are corrected for all rows; intervals are not."
+    return Grid(
+        columns, notes(key, prose.directions([rows["all"]]), left_out(len(names), len(tests), "rows", "pairwise"))
+    )
 
 
 def _size(standing: Standing) -> str:
@@ -147,8 +186,8 @@ def _in_order(stored: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
 def holdout(findings: Findings, standing: Standing, models: Sequence[str]) -> Section:
     stored = findings.results.holdout.filter(metric=standing.metric)
     rows = _in_order(stored, models)
-    values = (_column(name, (number(x, standing.decimals) for x in rows[name])) for name in ("folds", "holdout"))
-    columns = [_column("model", rows["model"], True), *values, _column("gap", map(percent, rows["gap"]))]
+    values = (column(name, (number(x, standing.decimals) for x in rows[name])) for name in ("folds", "holdout"))
+    columns = [column("model", rows["model"], True), *values, column("gap", map(percent, rows["gap"]))]
     note = left_out(rows.height, stored.height, "models", "holdout")
     return Section(f"Holdout against folds: {standing.metric}", [Grid(columns, note)])
 
@@ -158,12 +197,12 @@ def omnibus(findings: Findings, metrics: Sequence[str]) -> Grid:
     tests = tests.sort(pl.col("metric").cast(pl.Enum(metrics)), ~pl.col("is_primary"), maintain_order=True)
     freedom = (", ".join(f"{round(df, 2):.12g}" for df in row if df is not None) for row in tests["df1", "df2"].rows())
     columns = [
-        _column("metric", tests["metric"], True),
-        _column("test", (name + " (primary)" * primary for name, primary in tests["test", "is_primary"].rows()), True),
-        _column("statistic", (number(x, 2) for x in tests["statistic"])),
-        _column("df", (text or MISSING for text in freedom)),
-        _column("p", map(p_value, tests["p_value"])),
-        _column("effect size", map(number, tests["effect_size"])),
+        column("metric", tests["metric"], True),
+        column("test", (name + " (primary)" * primary for name, primary in tests["test", "is_primary"].rows()), True),
+        column("statistic", (number(x, 2) for x in tests["statistic"])),
+        column("df", (text or MISSING for text in freedom)),
+        column("p", map(p_value, tests["p_value"])),
+        column("effect size", map(number, tests["effect_size"])),
     ]
     return Grid(columns)
 
@@ -171,9 +210,9 @@ def omnibus(findings: Findings, metrics: Sequence[str]) -> Grid:
 def residuals(findings: Findings) -> Grid:
     rows = _in_order(findings.results.residuals, findings.models)
     decimals = words.decimals_for(rows["std"].drop_nulls())
-    columns = [_column("model", rows["model"], True), _column("n", map(whole, rows["n"]))]
+    columns = [column("model", rows["model"], True), column("n", map(whole, rows["n"]))]
     for name, title in RESIDUALS.items():
-        columns.append(_column(title, (number(x, decimals, "" if name.startswith("std") else "+") for x in rows[name])))
+        columns.append(column(title, (number(x, decimals, "" if name.startswith("std") else "+") for x in rows[name])))
     note = (
         "A residual is actual - prediction, so a positive bias means predictions are too low. Tenths are of the "
         "predictions. Spread is the residuals' standard deviation; its trend is the correlation of their size with "

@@ -4,11 +4,12 @@ from typing import Literal
 
 from evaljob.report import answer, grids, prose
 from evaljob.report.blocks import Block, Line, Lines, Paragraph, Section, shown
-from evaljob.report.findings import Findings
+from evaljob.report.findings import Findings, Standing
 from evaljob.report.words import chunks, left_out, notes
 
-FEW_MODELS, FEW_METRICS = 20, 24  # in text
+FEW_MODELS, FEW_METRICS, FEW_SEGMENTS = 20, 24, 20  # in text
 MOST_MODELS, MOST_METRICS, MOST_DETAILED, MOST_SEGMENTS, COLUMNS = 100, 48, 12, 40, 7  # on the page
+FORESTS = 6  # models
 CORRECTED = (
     "Verdicts are corrected for the number of segments and, beyond the first metric, for the number of metrics too."
 )
@@ -16,21 +17,57 @@ CORRECTED = (
 
 def outline(findings: Findings, format: Literal["terminal", "markdown", "html"]) -> list[Block]:
     """All that follows the heading."""
-    is_page, gates, audit = format == "html", prose.gates(findings), prose.audit(findings)
-    opening = [*answer.paragraphs(findings), prose.segments(findings) if is_page else "", prose.holdout(findings)]
+    is_page, audit = format == "html", prose.audit(findings)
     warnings = [line for line in audit if line.label == "warning"]
     formulas = [Line(name, about["formula"]) for name, about in findings.results.manifest["metrics"].items()]
+    found, explanation = Lines([]), None
+    if findings.explains and findings.pair:
+        from evaljob.report import why  # which loads SciPy
+
+        found, explanation = why.in_report(findings, is_page)
     return shown(
         [
-            *map(Paragraph, opening),
-            Lines(gates + warnings) if is_page else Paragraph(answer.alerts(findings), "alert"),
-            *(_in_depth(findings) if is_page else _in_brief(findings, format == "terminal")),
+            *opening(findings, found),
+            Lines(warnings) if is_page else Paragraph(answer.alerts(findings), "alert"),
+            *(
+                _in_depth(findings, explanation)
+                if is_page
+                else [*_in_brief(findings, format == "terminal"), explanation]
+            ),
             _tests(findings, is_page),
             Section("Audit", [Paragraph("No rule fired.") if is_page and not audit else Lines(audit)]),
             Section("Inputs", [Lines(prose.inputs(findings), is_glossary=True)]),
             Section("Definitions", [Lines(formulas[:MOST_METRICS], is_glossary=True)]) if is_page else None,
         ]
     )
+
+
+def opening(findings: Findings, found: Lines | None = None) -> list[Block | None]:
+    """The answer, gravest first."""
+    first, *others = answer.paragraphs(findings) or [""]
+    return [
+        *map(Paragraph, answer.mismatches(findings)),
+        Lines(prose.gates(findings)),
+        Paragraph(first),
+        Paragraph(answer.unbeaten_reference(findings), "alert"),
+        found,
+        *map(Paragraph, [*others, prose.segments(findings), prose.holdout(findings)]),
+    ]
+
+
+def _forests(findings: Findings, standings: list[Standing], most: int, wide: bool = True) -> list[Section]:
+    """The pair on each of these metrics, then the other models against its rival on the first."""
+    if findings.pair is None or not findings.segments:
+        return []
+    (model, rival), metrics = findings.pair, [standing.metric for standing in standings]
+    names = ["all", *findings.segments]
+    by_metric = list(zip(*(findings.standings(name, metrics) for name in names), strict=True))
+    others = [one for one in findings.shortlist(FORESTS) if one not in findings.pair] if standings[1:] else []
+    sections = []
+    for one, rows in [*((model, rows) for rows in by_metric), *((other, by_metric[0]) for other in others)]:
+        if grid := grids.forest(findings, dict(zip(names, rows, strict=True)), (one, rival), most, wide):
+            sections.append(Section(f"{one} against {rival} on {rows[0].metric}", [grid]))
+    return sections
 
 
 def _in_brief(findings: Findings, is_terminal: bool) -> list[Block]:
@@ -40,20 +77,23 @@ def _in_brief(findings: Findings, is_terminal: bool) -> list[Block]:
     others = findings.overall[1 : None if is_terminal else FEW_METRICS]
     leaderboard = grids.leaderboard(findings, others, FEW_MODELS) if others else None
     return [
-        Section("Gates", [Lines(prose.gates(findings))]),
         Section(headline.metric, [ranking]),
         Section("Other metrics", [leaderboard, _metrics_left_out(findings, 1 + len(others))]),
         grids.holdout(findings, headline, few),
-        Section("Segments", [Paragraph(prose.segments(findings))]),
+        *(
+            Section(findings.segments_title, [*forest.blocks, Paragraph(prose.activity(findings), "note")])
+            for forest in _forests(findings, [headline], FEW_SEGMENTS, wide=not is_terminal)
+        ),
     ]
 
 
-def _in_depth(findings: Findings) -> list[Block]:
-    from evaljob.report.plots import canvas, curves, histograms  # Matplotlib is slow to load
+def _in_depth(findings: Findings, explanation: Section | None) -> list[Block | None]:
+    from evaljob.report.plots import canvas, curves, histograms, ranks, tradeoffs  # Matplotlib is slow to load
 
     standings, detailed = findings.overall[:MOST_METRICS], findings.overall[:MOST_DETAILED]
     few, undetailed = findings.shortlist(canvas.MOST_MODELS), _metrics_left_out(findings, MOST_DETAILED)
     with canvas.styled():
+        leading = [tradeoffs.goals(findings), ranks.critical_difference(findings)]
         plots = [histograms.scores(findings), curves.cutoffs(findings), curves.trend(findings)]
         ratings = [Section(model, [plot]) for model in few if (plot := histograms.ratings(findings, model))]
         fold_plot = curves.folds(findings)
@@ -67,13 +107,19 @@ def _in_depth(findings: Findings) -> list[Block]:
         _folded(grids.by_segment(findings, names, detailed, few, MOST_SEGMENTS))
         for names in (findings.segments, findings.folds)
     )
+    forests = _folded(_forests(findings, detailed, MOST_SEGMENTS))
+    values = Section(
+        "Every model's values", [Paragraph(CORRECTED, "note"), *segments, undetailed], "closed" if forests else "open"
+    )
     holdouts = _folded([grids.holdout(findings, standing, findings.shortlist(MOST_MODELS)) for standing in detailed])
     return [
         Section("Leaderboard", [*boards, _metrics_left_out(findings, MOST_METRICS)] if len(standings) > 1 else []),
+        Section(findings.segments_title, [Paragraph(prose.activity(findings), "note"), *forests, values]),
+        explanation,
+        *(Section(plot.title, [plot]) for plot in leading if plot),
         Section("Intervals and differences", [*_folded(details), undetailed]),
         *(Section(plot.title, [plot]) for plot in plots if plot),
         Section("Rating errors", [grids.residuals(findings), *ratings, unplotted]),
-        Section("Segments", [Paragraph(CORRECTED), *segments, undetailed] if segments else []),
         Section("Folds", [fold_plot, *folds, *holdouts, undetailed]),
     ]
 
@@ -83,7 +129,7 @@ def _tests(findings: Findings, is_page: bool) -> Section:
     if is_page:
         grid = grids.omnibus(findings, [standing.metric for standing in findings.overall[:MOST_METRICS]])
         more = _metrics_left_out(findings, MOST_METRICS, "omnibus")
-        blocks.append(Section("Omnibus tests", [grid, more], "open" if len(grid.columns[0].cells) <= 20 else "closed"))
+        blocks.append(Section("Omnibus tests", [grid, more], "closed"))
     return Section("Tests", blocks)
 
 

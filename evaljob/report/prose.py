@@ -9,28 +9,43 @@ from evaljob.errors import counted
 from evaljob.inputs.readings import Reading
 from evaljob.report.blocks import Line
 from evaljob.report.findings import OPPOSITE, Findings, Standing
-from evaljob.report.words import listed, p_value, percent, whole
+from evaljob.report.words import decimals_for, listed, notes, number, p_value, percent, whole
 
 CORRECTIONS = {"holm": "Holm", "bonferroni": "Bonferroni", "bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}
 RANK_TESTS = {"sign", "wilcoxon", "mann_whitney", "dunn"}
 # As demands: beside "fail", a bare "a not worse than b" reads as a finding.
 CONDITIONS = {
-    "not_worse_than": "must not be worse than",
-    "better_than": "must be better than",
-    "at_least": "must score at least",
-    "at_most": "must score at most",
-    "max_drop": "must not worsen by a share above",
+    "not_worse_than": "{model} must be no worse than {target} on {metric}",
+    "better_than": "{model} must beat {target} on {metric}",
+    "at_least": "{model} must score at least {target} on {metric}",
+    "at_most": "{model} must score at most {target} on {metric}",
+    "max_drop": "{model} may lose at most {target} of its last accepted {metric}",
 }
+ACTIVITY = (
+    "New users have no item in train. Light users have at most as many distinct items there as the median user of "
+    "train, and heavy users have more."
+)
 
 
 def gates(findings: Findings) -> list[Line]:
     """Each gate's outcome, failures first."""
     lines = []
     for gate in findings.results.gates.sort("passed", maintain_order=True).iter_rows(named=True):
+        if gate["condition"] == "max_drop":
+            gate["target"] = f"{100 * float(gate['target']):g}%"
+        rule = CONDITIONS[gate["condition"]].format(**gate)
         where = "" if gate["segment"] in ("all", None) else f" in {gate['segment']}"
-        rule = f"{gate['model']} {CONDITIONS[gate['condition']]} {gate['target']} on {gate['metric']}{where}"
-        lines.append(Line("pass" if gate["passed"] else "fail", f"{rule}. {gate['message'] or ''}".rstrip()))
+        values = ""
+        if gate["condition"].endswith("_than") and None not in (both := (gate["value"], gate["reference"])):
+            values = f"It scores {' against '.join(number(x, decimals_for(both)) for x in both)}."
+        lines.append(Line("pass" if gate["passed"] else "fail", notes(f"{rule}{where}.", values, gate["message"])))
     return lines
+
+
+def activity(findings: Findings) -> str:
+    """What its segments mean, unless they are the values of a column of [users]."""
+    job = findings.results.manifest["job"]
+    return ACTIVITY if "activity" in job["segments"] and (job.get("train") or job.get("events")) else ""
 
 
 def audit(findings: Findings, most: int = 6) -> list[Line]:
@@ -141,32 +156,31 @@ def directions(standings: list[Standing]) -> str:
 
 
 def segments(findings: Findings) -> str:
-    """Where the segments contradict the overall result; empty without segments."""
+    """The segments and slices in which the model loses, and to whom; empty without any."""
     if not findings.segments:
         return ""
-    standing = findings.headline
-    count = counted(len(findings.segments), "segment")
+    metric = findings.headline.metric
+    kinds = {"segment": len(findings.segments) - len(findings.slices), "slice": len(findings.slices)}
+    count = listed([counted(size, kind) for kind, size in kinds.items() if size])
     untested = f"The summary table holds {count}."
-    if not standing.leaders:
+    if findings.pair is None or not findings.headline.leaders:
         return untested
-    leader = standing.leaders[0]
-    tests = findings.tests.filter(
-        pl.col("segment").is_in(findings.segments),
-        (pl.col("model_a") == leader) | (pl.col("model_b") == leader),
-        metric=standing.metric,
-    )
+    model = findings.pair[0]
+    is_first, is_second = pl.col("model_a") == model, pl.col("model_b") == model
+    tests = findings.tests.filter(pl.col("segment").is_in(findings.segments), is_first | is_second, metric=metric)
     if tests.is_empty():
         return untested
-    lost = tests.filter(pl.col("verdict") == pl.when(model_a=leader).then(pl.lit("worse")).otherwise(pl.lit("better")))
-    rival = "another model" if standing.baseline in (None, leader) else "the baseline"
+    tests = tests.with_columns(rival=pl.when(is_first).then("model_b").otherwise("model_a"))
+    lost = tests.filter(pl.col("verdict") == pl.when(is_first).then(pl.lit("worse")).otherwise(pl.lit("better")))
     if lost.is_empty():
-        count = counted(tests["segment"].n_unique(), "tested segment")
-        return f"Across {count}, corrected for their number, none shows {leader} behind {rival} on {standing.metric}."
-    where = lost["segment"].unique(maintain_order=True).to_list()
-    return (
-        f"In {len(where):,} of {count}, {leader} is significantly worse than {rival} on {standing.metric}: "
-        f"{listed(where)}. This is corrected for the number of segments."
-    )
+        rivals = listed(tests["rival"].unique(maintain_order=True).to_list(), 3)
+        return (
+            f"Of {count}, corrected for their number, none shows {model} behind on {metric}, tested against {rivals}."
+        )
+    losses = lost.sort(pl.col("rival") != findings.pair[1], "p").group_by("rival", maintain_order=True).agg("segment")
+    places = [f"than {rival} on {metric} in {listed(where)}" for rival, where in losses.head(3).rows()]
+    more = f"; and than {counted(losses.height - 3, 'more model')}" * (losses.height > 3)
+    return f"{model} is significantly worse {'; '.join(places)}{more}. This is corrected for scanning {count}."
 
 
 def holdout(findings: Findings) -> str:

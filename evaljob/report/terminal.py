@@ -17,13 +17,18 @@ GAP = "  "
 WIDEST_TEXT = 100
 STYLES = {"note": "dim", "worse": "red", "fail": "bold red"}
 STYLES |= dict.fromkeys(("winner", "better", "pass"), "bold bright_blue")
-STYLES |= dict.fromkeys(("warning", "alert"), "bold yellow")
+STYLES |= dict.fromkeys(("warning", "alert", "finding"), "bold yellow")
 
 
 def show(results: Results) -> None:
-    console, findings = Console(), Findings(results)
-    lines = _wrapped(answer.heading(findings), min(console.width, WIDEST_TEXT), "bold")
-    lines += (line for block in outline(findings, "terminal") for line in _lines(block, console.width))
+    findings = Findings(results)
+    show_blocks(answer.heading(findings), outline(findings, "terminal"))
+
+
+def show_blocks(heading: str, blocks: list[Block]) -> None:
+    console = Console()
+    lines = _wrapped(heading, min(console.width, WIDEST_TEXT), "bold")
+    lines += (line for block in blocks for line in _lines(block, console.width))
     with console.capture() as capture:
         for line in lines:
             line.rstrip()

@@ -1,7 +1,7 @@
 """How numbers, lists and users' text are written in every format."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from typing import TypeVar
 
@@ -60,6 +60,10 @@ def interval(low: float | None, high: float | None, decimals: int, sign: str = "
     if low is None or high is None:
         return MISSING
     return f"[{number(low, decimals, sign)}, {number(high, decimals, sign)}]"
+
+
+def span(low: float | None, high: float | None, write: Callable[[float], str]) -> str:
+    return "" if low is None or high is None else f"{write(low)} to {write(high)}"
 
 
 def percent(share: float | None) -> str:

@@ -111,6 +111,14 @@ def scan_per_user(run: str, manifest: Manifest) -> pl.LazyFrame:
     return pl.scan_parquet(parts, glob=False, hive_partitioning=False)
 
 
+def per_user_parts(results: Results) -> list[pl.LazyFrame]:
+    """Each holds all models' rows of its users, in one fold."""
+    if results.path is None:
+        return [results.per_user.lazy()]
+    parts = [per_user_part(results.path, number) for number in range(sum(results.manifest["tasks"].values()))]
+    return [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+
+
 def per_user_part(run: str, number: int) -> str:
     return f"{run}/per_user/part-{number:05}.parquet"
 

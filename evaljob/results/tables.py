@@ -70,6 +70,12 @@ class Results:
         """Whether every gate passed."""
         return self.gates["passed"].all()
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from evaljob.report import findings, html  # which build on this module
+
+        return html.cell(findings.Findings(self))
+
 
 SCHEMAS = {table.name: pl.Schema(table.metadata) for table in fields(Results) if table.metadata}
 

@@ -133,7 +133,8 @@ def test_a_model_leads_only_when_it_beats_every_other(scored):
     results = scored({"ndcg": {"a": 0.3, "b": 0.5, "c": 0.4}})
     assert opening(results) == (
         "b leads on ndcg",
-        "b has the highest ndcg, 0.5000, against 0.4000 for c (+0.1000, +25.0%). "
+        "b is significantly better than c on ndcg: 0.5000 against 0.4000, a change of +25.0% "
+        "(95% interval +22.3% to +27.8%). "
         "b is significantly better than every other model.",
     )
     assert marks(results) == [("b", "winner"), ("c", "worse"), ("a", "worse")]
@@ -165,9 +166,9 @@ def test_with_a_baseline_the_runner_up_is_called_untested(scored):
     results = scored(means, 'statistics.baseline = "a"')
     title, text = opening(results)
     assert title == "b has the best ndcg and beats the baseline"
-    assert "b was not tested against c and d." in text
-    assert "significantly better: b and c; significantly worse: d." in text
-    assert "Another model, not tested against b, has a better value on recall." in text
+    assert "b has the best value, but was not tested against c and d." in text
+    assert "significantly better: c (+33.3%); significantly worse: d (-66.7%)." in text
+    assert "c, not tested against b, has a better value on recall." in text
     assert marks(results) == [("b", "better"), ("c", "better"), ("a", "baseline"), ("d", "worse")]
 
 
@@ -190,7 +191,7 @@ def test_the_audit_keeps_each_model_s_count(tmp_path):
 
 def test_the_leader_s_losses_on_other_metrics_are_told(scored):
     _, text = opening(scored({"ndcg": {"a": 0.5, "b": 0.3}, "recall": {"a": 0.3, "b": 0.5}}))
-    assert "a is significantly worse than another model on recall." in text
+    assert "a is significantly worse than b on recall." in text
 
 
 def test_a_rank_test_that_goes_against_the_means_is_told(tmp_path):
@@ -199,7 +200,8 @@ def test_a_rank_test_that_goes_against_the_means_is_told(tmp_path):
     results = run(tmp_path, 'statistics.pairwise = ["sign"]', scores=frame)
     title, text = opening(results)
     assert title == "No clear leader on ndcg"
-    assert "the test finds a significantly worse than b" in text
+    assert text.startswith("a is significantly worse than b")
+    assert "goes against the means" in text
     assert "does not compare means" in prose.method(Findings(results))
 
 
@@ -258,7 +260,7 @@ def test_a_segment_where_the_leader_loses_is_named(tmp_path):
     frame = frame.with_columns(pl.col("ndcg") - 0.4 * ((pl.col("model") == "a") & (pl.col("user_id") < 30)))
     users = pl.DataFrame({"user_id": range(USERS), "country": ["DE"] * 30 + ["FR"] * (USERS - 30)})
     results = run(tmp_path, 'segments = ["country"]', scores=frame, users=users)
-    assert "a is significantly worse than another model on ndcg: country=DE." in prose.segments(Findings(results))
+    assert "a is significantly worse than b on ndcg in country=DE." in prose.segments(Findings(results))
 
 
 def test_folds_are_set_against_the_holdout(tmp_path, shown):
@@ -304,7 +306,7 @@ def test_names_stay_text_in_the_terminal(awkward, shown):
     text = shown(awkward)
     assert "\x1b" not in text
     assert all(f"\n{printable(name)} " in text for name in AWKWARD)
-    assert "1 of 1 gate failed." in text
+    assert text.startswith("1 gate failed.")
     assert f"FAIL  {MARKUP} must score at least 0.9" in text
 
 
@@ -442,4 +444,10 @@ def test_the_page_opens_in_a_browser_without_a_network(job, request, tmp_path):
     command = [chromium, *flags, (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
     seen = html.unescape(re.search("<pre>(.*?)</pre>", dom, re.S)[1]).splitlines()
-    assert seen == [opening(results)[0], f"drawn {len(figures(page))}", "fetched 0", "injected 0", "overflow 0"]
+    assert seen == [
+        answer.heading(Findings(results)),
+        f"drawn {len(figures(page))}",
+        "fetched 0",
+        "injected 0",
+        "overflow 0",
+    ]

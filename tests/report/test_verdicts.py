@@ -46,7 +46,7 @@ def with_test(results, segment, metric, **columns):
 @pytest.mark.parametrize(("p", "is_said"), [(0.0024, True), (0.0026, False)])
 def test_twenty_segments_share_one_alpha(results, p, is_said):
     findings = Findings(with_test(results, "city=7", "ndcg@1", verdict="worse", p_guarded=p))
-    assert ("significantly worse than another model on ndcg@1: city=7" in prose.segments(findings)) == is_said
+    assert ("significantly worse than b on ndcg@1 in city=7" in prose.segments(findings)) == is_said
     [standing] = findings.standings("city=7", ["ndcg@1"])
     assert standing.mark("b") == ("better" if is_said else "inconclusive")
 
@@ -56,7 +56,7 @@ def test_the_eleven_other_metrics_share_one_alpha(results, p, is_said):
     changed = with_test(results, "all", "ndcg@5", verdict="worse", p_guarded=p)
     assert ("a is significantly worse" in " ".join(answer.paragraphs(Findings(changed)))) == is_said
     assert ("^{+}" in render(changed, pl.DataFrame(), "latex")) == is_said
-    assert ("better**" in render(changed, pl.DataFrame(), "markdown")) == is_said
+    assert ("better**" in render(changed, pl.DataFrame(), "markdown").partition("### Segments")[0]) == is_said
 
 
 def test_the_headline_keeps_its_own_alpha(results):

@@ -26,6 +26,7 @@ MOST_PANELS = 6
 STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",  # the browser draws the text, so any script works
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "evaljob",
     "font.size": 9,
     "axes.titlesize": 10,
@@ -85,7 +86,13 @@ def legend(figure: Figure, models: Sequence[str]) -> None:
         text.set_text(name)
 
 
+def drawn(figure: Figure, format: str) -> bytes:
+    """As "svg" or "pdf", the same bytes each time."""
+    buffer, stamps = io.BytesIO(), ("CreationDate",) if format == "pdf" else ("Date", "Creator", "Format", "Type")
+    with styled():
+        figure.savefig(buffer, format=format, metadata=dict.fromkeys(stamps))
+    return buffer.getvalue()
+
+
 def image(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f"data:image/svg+xml;base64,{base64.b64encode(drawn(figure, 'svg')).decode()}"

@@ -98,4 +98,4 @@ def _curves(
         label_axis(axes, here)
     canvas.legend(figure, models)
     bands = f"Bands are {findings.confidence} intervals of each value, not tests of the differences."
-    return Plot(title, canvas.image(figure), notes(bands, canvas.limits(findings, len(metrics))))
+    return Plot(title, figure, notes(bands, canvas.limits(findings, len(metrics))))

@@ -34,7 +34,7 @@ def scores(findings: Findings) -> Plot | None:
         note += " A metric pooled over rows is not the mean of these values."
     if findings.folds:
         note += " The folds count together, without any holdout."
-    return Plot("Per-user scores", canvas.image(figure), notes(note, canvas.limits(findings, len(metrics))))
+    return Plot("Per-user scores", figure, notes(note, canvas.limits(findings, len(metrics))))
 
 
 def _ridges(axes: Axes, bins: pl.DataFrame, models: list[str]) -> None:
@@ -100,7 +100,7 @@ def ratings(findings: Findings, model: str) -> Plot | None:
     spread.axhline(0, color=canvas.COLOURS[1], linewidth=1)
     spread.set(xlabel="prediction", ylabel="actual − prediction", title="Residuals against predictions")
     note = "Darker cells hold more rows, on a log scale. The orange line is a perfect prediction."
-    return Plot(model, canvas.image(figure), note)
+    return Plot(model, figure, note)
 
 
 def _heat(axes: Axes, bins: pl.DataFrame) -> None:
