@@ -63,9 +63,9 @@ def _searched(found: Explanation) -> Paragraph:
 def _findings(found: Explanation, decimals: int) -> Lines:
     lines = [Line("finding", _sentence(found, one, decimals)) for one in found.findings if one.kind != "item"]
     if items := [one for one in found.findings if one.kind == "item"]:
-        hits = [f"{one.name} ({one.value_a:,.0f} against {one.value_b:,.0f})" for one in items]
-        text = f"The hits of {found.model_a} and {found.model_b} differ more on some items than on the rest, above all"
-        lines.append(Line("finding", f"{text} {listed(hits[:3])}."))
+        hits = [f"item {one.name} ({one.value_a:,.0f} against {one.value_b:,.0f})" for one in items]
+        text = f"The hits of {found.model_a} and {found.model_b} differ more on some items than on the rest:"
+        lines.append(Line("finding", f"{text} {listed(hits, 4)}."))
     return Lines(lines)
 
 
@@ -74,12 +74,12 @@ def _sentence(found: Explanation, one: Finding, decimals: int) -> str:
         return percent((a - b) / b) if b > 0 else number(a - b, decimals, "+")
 
     is_segment = one.kind == "segment"
-    where = f"For the {one.n:,} users with" if is_segment else "On"
+    where = f"For the {one.n:,} users with" if is_segment else "In"
     text = (
-        f"{where} {one.name}, {found.model_a} has a {found.metric} of "
-        f"{number(one.value_a, decimals)} against {number(one.value_b, decimals)} for {found.model_b}: "
-        f"{change(one.value_a, one.value_b)}, while for the other {'users' if is_segment else 'slices'} it is "
-        f"{change(one.others_a, one.others_b)} ({p_value(one.p, label=True)})."
+        f"{where} {one.name}, {found.model_a} scores "
+        f"{number(one.value_a, decimals)} against {number(one.value_b, decimals)} for {found.model_b} "
+        f"on {found.metric}: {change(one.value_a, one.value_b)}. For the other {'users' if is_segment else 'slices'}, "
+        f"the change is {change(one.others_a, one.others_b)} ({p_value(one.p, label=True)})."
     )
     part, total = (number(x, decimals, "+") for x in (one.contribution, found.difference))
     return text + f" They contribute {part} to the difference of {total}." * is_segment

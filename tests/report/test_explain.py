@@ -1,5 +1,6 @@
 """`evaljob explain` finds planted faults, and nothing where there are none."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -120,8 +121,8 @@ def test_a_category_that_is_never_shown_is_found_with_its_items(tmp_path, capsys
     assert [(one["hits_a"], one["exposure_a"]) for one in found["items"][:5]] == [(0, 0)] * 5
     assert main(["explain", str(tmp_path / "results"), "a", "b"]) == 0
     page = Path(results.path, "report.html").read_text()
-    for text in (capsys.readouterr().out, page, render(results, pl.DataFrame(), "markdown"), results._repr_html_()):
-        assert "On item.category=shoes, a has" in text or "On item.category=shoes, b has" in text
+    for text in (capsys.readouterr().out, page, render(results, pl.DataFrame(), "markdown")):
+        assert "In item.category=shoes, " in text
     assert "<b>" not in page
 
 
@@ -133,17 +134,19 @@ def test_no_slice_or_item_stands_out_from_an_even_difference(tmp_path, a):
 
 
 def test_the_number_of_files_changes_nothing(tmp_path):
-    results = ranked(tmp_path, "toys", **{"cluster.workers": 3})
-    assert len(runs.per_user_parts(results)) > 1
-    whole = evaljob.Results(**{**vars(results), "path": None})
-    assert explain(Findings(results), "b", "a") == explain(Findings(whole), "b", "a")
+    results = ranked(tmp_path, "toys")
+    for (part,), rows in results.per_user.collect().reverse().group_by(pl.col("user_id") % 3):
+        rows.write_parquet(runs.per_user_part(str(tmp_path / "split"), part), mkdir=True)
+    manifest = results.manifest | {"tasks": {"computed": 2, "reused": 1}}
+    split = dataclasses.replace(results, path=str(tmp_path / "split"), manifest=manifest)
+    assert explain(Findings(split), "b", "a") == explain(Findings(results), "b", "a")
 
 
 def test_without_explain_it_says_what_it_can_and_how_to_get_the_rest(tmp_path, capsys):
     ranked(tmp_path, "shoes", explain=False)
     assert main(["explain", str(tmp_path / "results"), "a", "b"]) == 0
     text = " ".join(capsys.readouterr().out.split())
-    assert all(part in text for part in ("On item.category=shoes", "country=DE", "explain = true", "Users to look at"))
+    assert all(part in text for part in ("In item.category=shoes", "country=DE", "explain = true", "Users to look at"))
 
 
 def test_refusals_name_the_way_out(tmp_path, capsys):

@@ -18,7 +18,7 @@ def explain(findings: Findings, a: str, b: str, metric: str | None = None) -> Ex
     if (difference := segments.difference_of(sums)) is None:
         raise InputError(f"{a} and {b} have no users on whom their {standing.metric} can be compared.")
     by_slice = slices.slices_of(findings, standing.metric, pair)
-    by_item = items.side_by_side(findings.results.items.head(None if standing.is_accuracy else 0), pair)
+    by_item = items.side_by_side(findings.results.items.filter(standing.is_accuracy), pair)
 
     # The kinds share alpha equally, so that a million items do not drown out ten segments.
     counts = {"segment": segments.count(sums), "slice": len(by_slice), "item": by_item.height}
