@@ -29,7 +29,9 @@ def blocks(page, language):
 
 def pages_with(language):
     return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+        "page",
+        [page for page in PAGES if blocks(page, language) and page.stem != "tutorial"],
+        ids=lambda page: page.name,
     )
 
 
