@@ -31,7 +31,7 @@ def write_split(job: Job, date: datetime.date, folder: str, given: Given | None 
         if path and not storage.is_remote(path):
             refuse_unwritable(path, what)
     job = Job(output=job.output, events=job.events, split=job.split, cluster=job.cluster)
-    listings = list_inputs(job, Resolved((), ("events",), (), ()), date, given or {})
+    listings = list_inputs(job, Resolved((), ("events",), (), (), ()), date, given or {})
     try:
         return _attempt(listings, folder)
     except WrongFooter as error:

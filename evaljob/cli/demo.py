@@ -32,6 +32,7 @@ metrics = [
 exclude = ["seen"]
 references = ["popular", "random"]
 segments = ["country"]
+slices = ["popularity"]
 explain = true
 report = true
 
@@ -58,7 +59,7 @@ baseline = "als"
 
 [[gates]]
 metric = "ndcg@10"
-model = "two_tower"
+model = "sequential"
 better_than = "als"
 """
 
