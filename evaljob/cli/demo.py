@@ -108,7 +108,9 @@ def _events(items: Array, liking: Array, random: np.random.Generator) -> pl.Data
     days = random.uniform(0, TRAIN_DAYS - 0.1, items.shape)
     days[:, -5:] = random.uniform(TRAIN_DAYS, TRAIN_DAYS + TEST_DAYS - 0.1, (USERS, 5))
     pairs = pl.DataFrame({"item_id": items.ravel(), "liking": liking.ravel(), "day": days.ravel()})
-    steps = pl.DataFrame({"event": ["view", "cart", "purchase"], "least": [-np.inf, 3.0, 4.0], "delay": [0.0, 0.01, 0.02]})
+    steps = pl.DataFrame(
+        {"event": ["view", "cart", "purchase"], "least": [-np.inf, 3.0, 4.0], "delay": [0.0, 0.01, 0.02]}
+    )
     time = FIRST_DAY + pl.duration(seconds=(pl.col("day") + pl.col("delay")) * 86_400)
     return (
         pairs.with_columns(user_id=pl.int_range(pl.len()) // items.shape[1])

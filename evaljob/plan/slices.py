@@ -5,6 +5,7 @@ import polars as pl
 from evaljob import limits
 from evaljob.config import Job
 from evaljob.inputs import read, scanning
+from evaljob.inputs.declared import provides
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.sources import TAGS
 from evaljob.plan.evaluation import NULL, POPULARITY, UNLISTED, Segment
@@ -14,7 +15,9 @@ from evaljob.scoring.features import tags_of
 def slices_of(job: Job, datasets: dict[str, Dataset]) -> tuple[Segment, ...]:
     slices, count = [], 0
     for column in dict.fromkeys(job.slices):
-        values = POPULARITY if column == "popularity" and "train" in datasets else _values(datasets["items"], column)
+        values = (
+            POPULARITY if column == "popularity" and provides(datasets, "train") else _values(datasets["items"], column)
+        )
         limits.enforce("slices", count := count + len(values), f"Group the values of {column!r} in [items].")
         slices += [Segment(column, value, is_slice=True) for value in dict.fromkeys((*values, NULL, UNLISTED))]
     return tuple(slices)
