@@ -21,6 +21,7 @@ from evaljob.analysis.sample_ratio import check_sample_ratio
 from evaljob.analysis.summary import summary_rows
 from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.results.levels import Levels
+from evaljob.scoring.catalogue import Listed
 from evaljob.stats.summary import allowing_nan
 
 
@@ -30,7 +31,7 @@ def analyse(
     measured: Measurements,
     pairing: Pairing,
     ranks: RankSums,
-    catalogues: Sequence[pl.Series],
+    catalogues: Sequence[Listed],
     levels: Levels,
 ) -> dict[str, pl.DataFrame]:
     estimates = estimates_of(plan, measured, ranks, catalogues, pairing)

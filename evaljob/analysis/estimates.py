@@ -1,5 +1,6 @@
 """Each metric in each segment, ready to be described and tested: over users, and across folds."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from evaljob.analysis.exposure import over_all_lists
 from evaljob.analysis.measurements import Measurements, RankSums, SummaryKey
 from evaljob.analysis.pairing import Pairing
 from evaljob.analysis.whole_log import over_all_rows
+from evaljob.grouping import grouped
 from evaljob.kernels.arrays import Array
 from evaljob.kernels.seeded import seeded_numbers
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import EvaluationPlan, Family
+from evaljob.scoring.catalogue import Listed
+from evaljob.scoring.exposure import Scope
 from evaljob.stats import designs, verdicts
 from evaljob.stats.seeds import Seeds, mean_over_seeds, over_seeds
 from evaljob.stats.summary import Sample, rank, summarise
@@ -41,7 +45,7 @@ class Estimate:
 
 
 def estimates_of(
-    plan: EvaluationPlan, measured: Measurements, ranks: RankSums, catalogues: Sequence[pl.Series], pairing: Pairing
+    plan: EvaluationPlan, measured: Measurements, ranks: RankSums, catalogues: Sequence[Listed], pairing: Pairing
 ) -> list[Estimate]:
     """In the order of the tables: the means over folds first."""
     found = [*_over_users(plan, measured, ranks, pairing), *_over_all_lists(plan, measured, catalogues)]
@@ -71,11 +75,11 @@ def _over_users(plan: EvaluationPlan, measured: Measurements, ranks: RankSums, p
         yield Estimate(*_names(plan, key), (key,), values, columns, data if plan.has_users else None)
 
 
-def _over_all_lists(
-    plan: EvaluationPlan, measured: Measurements, catalogues: Sequence[pl.Series]
-) -> Iterator[Estimate]:
-    for (fold, k), exposure in measured.exposure.items():
-        metrics = {at: metric for at, metric in enumerate(plan.metrics) if metric.table == "exposure" and metric.k == k}
+def _over_all_lists(plan: EvaluationPlan, measured: Measurements, catalogues: Sequence[Listed]) -> Iterator[Estimate]:
+    numbered = ((at, one) for at, one in enumerate(plan.metrics) if one.table == "exposure")
+    alike = grouped(numbered, lambda pair: (Scope(pair[1].k, pair[1].of_all_users), pair[1].by))
+    for fold, (scope, by) in itertools.product(range(plan.fold_count), alike):
+        metrics, exposure = dict(alike[scope, by]), measured.exposure[fold, scope]
         family = plan.family_of(metrics[min(metrics)])
         users = np.zeros((len(plan.segments), len(family.trainings)))
         values = np.full((*users.shape, len(metrics)), np.nan)

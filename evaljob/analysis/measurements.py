@@ -7,7 +7,7 @@ import polars as pl
 
 from evaljob.kernels.arrays import Array
 from evaljob.scoring.audit import Audit
-from evaljob.scoring.exposure import Exposure
+from evaljob.scoring.exposure import Exposure, Scope
 from evaljob.splitting.counts import SplitCounts
 from evaljob.stats.histogram import Histogram
 from evaljob.stats.placements import Areas
@@ -58,7 +58,7 @@ class Measurements(Additive):
     splitters: Splitters
     summaries: dict[SummaryKey, Summary] = field(default_factory=dict)
     completeness: dict[SummaryKey, Completeness] = field(default_factory=dict)  # of the metrics that have gates
-    exposure: dict[tuple[int, int | None], Exposure] = field(default_factory=dict)  # by fold and cutoff
+    exposure: dict[tuple[int, Scope], Exposure] = field(default_factory=dict)  # by fold
     overlaps: dict[int, Overlap] = field(default_factory=dict)  # by fold
     splits: dict[str, SplitCounts] = field(default_factory=dict)  # by the name of the fold
     truth_digests: dict[int, int] = field(default_factory=dict)  # by fold

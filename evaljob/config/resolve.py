@@ -14,6 +14,7 @@ from evaljob.config.splits import check_split
 from evaljob.errors import InputError, unknown
 from evaljob.inputs.declared import DECLARED, provider_of, provides
 from evaljob.metrics import Metric, parse, plain_name
+from evaljob.metrics.schemas import OF_JUDGMENTS
 from evaljob.notices import Notice
 from evaljob.stats import designs
 
@@ -111,7 +112,7 @@ def _tagged_columns(job: Job, metrics: tuple[Metric, ...]) -> tuple[str, ...]:
     if columns and not job.items:
         table = "train" if columns[0] == "popularity" else "items"
         raise InputError(f"The slice {columns[0]!r} needs the table [{table}]. Add it, with its `path`.")
-    return tuple(dict.fromkeys(columns))
+    return tuple(dict.fromkeys([*columns, *(metric.by for metric in metrics if metric.by)]))
 
 
 def _check_tests(job: Job) -> None:
@@ -122,6 +123,14 @@ def _check_tests(job: Job) -> None:
 
 
 def _inputs_of(metric: Metric, job: Job) -> Iterable[str]:
+    if "divergence" in metric.columns and not metric.by:
+        raise InputError(f"{metric.name} needs a column of [items], as in miscalibration(by=category)@10.")
+    if "in_baseline" in metric.columns and job.statistics.baseline is None:
+        raise InputError(f"The metric {metric.name} needs a model to compare with. Set `baseline` in [statistics].")
+    if "in_baseline" in metric.columns and job.log and not job.log.models:
+        raise InputError(f"{metric.name} needs two models' orders of the same list. In [log], name them in `models`.")
+    if job.log and metric.columns & OF_JUDGMENTS:
+        raise InputError(f"{metric.name} is for truth with gaps, and a [log] judges every row. Use auc or ndcg.")
     for need in metric.needs:
         if job.log and need == "previous":
             raise InputError(f"The metric {metric.name} needs [recommendations] and [previous], not a [log].")
@@ -145,6 +154,8 @@ def find_metric(text: str, metrics: Iterable[Metric]) -> Metric:
     name = plain_name(text)
     if name not in by_name and all(metric.table != "scores" for metric in by_name.values()):
         name = parse(text).name
+        if name not in by_name:  # it may spell a column otherwise
+            name = next((known for known in by_name if plain_name(known) == plain_name(name)), name)
     if name not in by_name:
         raise InputError(
             f"A gate or setting names a metric that is not in `metrics`. {unknown('metric', text, by_name)}"

@@ -27,7 +27,7 @@ from evaljob.plan.partition import Partition, sample_users
 from evaljob.plan.shards import Sharding, ShardPlan
 from evaljob.results.manifest import digest
 from evaljob.results.workspace import Checkpoint, Workspace
-from evaljob.scoring.catalogue import Catalogue, ItemCounts, build_catalogue
+from evaljob.scoring.catalogue import Catalogue, ItemCounts, Listed, build_catalogue
 from evaljob.scoring.context import Context
 from evaljob.scoring.item_counts import count_items, needs_item_counts
 
@@ -81,7 +81,7 @@ def _catalogue(sharding: Sharding, items: list[Fragment], counts: ItemCounts | N
     return build_catalogue(sharding.plan, listed, counts, items[0].source.name if items else "")
 
 
-def _listed(catalogue: Catalogue) -> pl.Series:
+def _listed(catalogue: Catalogue) -> Listed:
     return catalogue.listed
 
 
@@ -117,7 +117,8 @@ def build(
         else graph.add(score_shard, sharding, assignment, shuffled(), catalogue(assignment.fold), checkpoint)
         for assignment, checkpoint in zip(work, checkpoints, strict=True)
     ]
-    folds = dict.fromkeys(one.fold for one in work) if "in_catalogue" in plan.columns else {}
+    is_wanted = "in_catalogue" in plan.columns or any(metric.by for metric in plan.metrics)
+    folds = dict.fromkeys(one.fold for one in work) if is_wanted else {}
     return graph, [graph.total(shards), *(graph.add(_listed, catalogue(fold)) for fold in folds)]
 
 

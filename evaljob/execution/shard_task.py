@@ -68,7 +68,7 @@ def _measure(
     counts.users += len(scored.users)
     counts.eligible.update({name: int(is_eligible.sum()) for name, is_eligible in scored.eligible.items()})
     into.truth_digests[fold] = scored.digest
-    into.exposure |= {(fold, k): exposure for k, exposure in scored.exposure.items()}
+    into.exposure |= {(fold, scope): exposure for scope, exposure in scored.exposure.items()}
     for (model, _), residuals in zip(family.trainings, scored.residuals * (fold in plan.averaged_folds), strict=False):
         into.residuals[model] = add(into.residuals.get(model), residuals)
     if (served := _served(family, scored)) is not None:
@@ -108,7 +108,9 @@ def _summarise(
     gated = {plan.metric(gate.metric).name for gate in plan.job.gates}
     for number, metric in ((at, one) for at, one in enumerate(plan.metrics) if one in family.metrics):
         if metric.name in gated and (metric.name in scored.values or 0 in segments):
-            found = _completeness(metric, scored, trainings, segments)
+            # Such a metric has a value also in a segment without evaluated users.
+            empty = dict.fromkeys(range(len(plan.segments) * metric.of_all_users), user_arrays.NOBODY)
+            found = _completeness(metric, scored, trainings, empty | segments)
             into.completeness |= {SummaryKey(fold, segment, number): one for segment, one in found.items()}
         if metric.name in scored.values:
             spec = plan.specs[metric.name]

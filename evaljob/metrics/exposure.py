@@ -1,15 +1,20 @@
-"""How a model spreads its recommendations, over all the evaluated users' lists."""
+"""How a model spreads its recommendations, over many users' lists."""
+
+from typing import Literal
 
 import polars as pl
 
 from evaljob.metrics.registry import POSITIVE, SHARE, metric
+
+# The options `by` and `users` choose the table's rows, and so leave the expressions alone.
+Users = Literal["evaluated", "all"]
 
 exposure = pl.col("exposure")
 of_catalogue = exposure.filter(pl.col("in_catalogue"))
 
 
 @metric("exposure", bounds=SHARE)
-def coverage() -> pl.Expr:
+def coverage(by: str = "", users: Users = "evaluated") -> pl.Expr:
     """The share of the catalogue that is recommended
 
     Items outside the catalogue do not count.
@@ -24,7 +29,7 @@ def user_coverage() -> pl.Expr:
 
 
 @metric("exposure", direction="lower", bounds=SHARE)
-def gini() -> pl.Expr:
+def gini(by: str = "", users: Users = "evaluated") -> pl.Expr:
     """The Gini index of exposure over the whole catalogue
 
     Items never recommended count. The divisor is n, so the most unequal spread gives 1 − 1/n.
@@ -34,7 +39,7 @@ def gini() -> pl.Expr:
 
 
 @metric("exposure", bounds=POSITIVE)
-def entropy() -> pl.Expr:
+def entropy(by: str = "", users: Users = "evaluated") -> pl.Expr:
     """The Shannon entropy of exposure, in bits
 
     Null if nothing is recommended.
@@ -43,7 +48,7 @@ def entropy() -> pl.Expr:
 
 
 @metric("exposure", cutoff="required", bounds=SHARE)
-def personalization() -> pl.Expr:
+def personalization(users: Users = "evaluated") -> pl.Expr:
     """1 − the mean overlap of two users' lists / k
 
     Over the users who have a list, so that serving nobody does not look personal. Null for fewer than two.

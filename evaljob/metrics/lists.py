@@ -80,3 +80,22 @@ def long_tail(head: float = HEAD) -> pl.Expr:
 def seen() -> pl.Expr:
     """The share of the list that is already in the user's train rows"""
     return total(pl.col("seen")) / listed
+
+
+@metric("list", direction="lower", bounds=POSITIVE)
+def miscalibration(by: str = "") -> pl.Expr:
+    """Σ p · ln(p / (0.99 q + 0.01 p)) over the values of a column of [items]
+
+    p is a value's share of the user's train items, and q of the list's. An item with several tags is shared out
+    equally among them, and one without any is left out. Null if the user has no such train item. Steck 2018.
+    """
+    return pl.col("divergence")
+
+
+@metric("list", direction="neither", bounds=SHARE)
+def overlap() -> pl.Expr:
+    """The share of the list that the baseline's top k holds too
+
+    Needs `baseline` in [statistics]. 0 where the baseline has no list.
+    """
+    return total(pl.col("in_baseline")) / listed

@@ -107,6 +107,37 @@ def rbp(p: float = 0.8) -> pl.Expr:
 
 
 @metric("hits", cutoff="required", bounds=SHARE)
+def err(max: int = 0) -> pl.Expr:
+    """The expected reciprocal of the position at which the user stops
+
+    A hit stops them with the chance (2^rating − 1) / 2^max. max=0 stands for the highest rating in truth, or 1 without
+    ratings; TREC's gdeval has max=4. Chapelle, Metzler, Zhang and Grinspan 2009.
+    """
+    if max < 0:
+        raise ValueError("max is the highest possible rating, and cannot be negative.")
+    return pl.col("cascade")
+
+
+@metric("hits", cutoff="none", bounds=SHARE)
+def bpref() -> pl.Expr:
+    """Σ over hits of (1 − min(R, the irrelevant items above it) / min(R, the user's irrelevant items)) / R
+
+    Irrelevant items are those that truth rates, but too low. As in trec_eval, a negative rating counts as none.
+    Buckley and Voorhees 2004.
+    """
+    return pl.col("preferred") / relevant
+
+
+@metric("hits", direction="neither", bounds=SHARE)
+def judged() -> pl.Expr:
+    """The share of the list that truth has a row for, relevant or not
+
+    A list shorter than k is divided by its own length, as in ir_measures. 0 without a list.
+    """
+    return pl.col("judged")
+
+
+@metric("hits", cutoff="required", bounds=SHARE)
 def serendipity() -> pl.Expr:
     """hits that the k most popular items lack / k
 

@@ -26,7 +26,8 @@ def _facts(name: str, definition: Definition) -> tuple[str, str]:
     """How to write the metric, and its direction, kind, inputs and options."""
     found = parse(name + "@10" * (definition.cutoff == "required"))
     options = [
-        f"{option}={'|'.join(definition.choices(option)) or default}" for option, default in definition.defaults.items()
+        f"{option}={'|'.join(definition.choices(option)) or ('COLUMN' if option == 'by' else default)}"
+        for option, default in definition.defaults.items()
     ]
     usage = name + (f"({', '.join(options)})" if options else "")
     usage += {"optional": "[@k]", "required": "@k", "none": ""}[definition.cutoff]
@@ -47,7 +48,7 @@ def as_markdown() -> str:
     def cells(*texts: str) -> str:
         return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
 
-    lines = [_INTRODUCTION, "An option's first value is its default.\n"]
+    lines = [_INTRODUCTION, "An option's first value is its default. [Slices](slices.md) explains `by` and `users`.\n"]
     lines += [cells("Metric", "Formula", "Direction, kind and inputs", "Edge cases and source"), "|---" * 4 + "|"]
     for table in TABLES:
         for name, definition in DEFINITIONS.items():

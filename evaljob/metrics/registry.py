@@ -11,7 +11,17 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import polars as pl
 
 from evaljob.errors import InputError, unknown
-from evaljob.metrics.schemas import BIN_GAP, COLUMN_NEEDS, FLAGS, LABELLED, OF_WHOLE_LOG, PRECISION, TABLES, TableName
+from evaljob.metrics.schemas import (
+    BIN_GAP,
+    COLUMN_NEEDS,
+    FLAGS,
+    LABELLED,
+    OF_JUDGMENTS,
+    OF_WHOLE_LOG,
+    PRECISION,
+    TABLES,
+    TableName,
+)
 from evaljob.metrics.terms import Term, shape_of, terms_in, total
 
 Direction = Literal["higher", "lower", "neither"]
@@ -21,6 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., pl.Expr])
 
 UNBOUNDED, SHARE, POSITIVE = (-math.inf, math.inf), (0.0, 1.0), (0.0, math.inf)
 _NAME = re.compile(r"(\w+)(?:\((.*)\))?(?:@(\d{1,9}))?")
+_BY = re.compile(r"(?is)[(,]\s*b\s*y\s*=([^,]*)[,)]")
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,9 @@ class Metric:
     threshold: float | None = None  # replaces that of the input
     covariate: str | None = None  # the column of [scores] that reduces its variance
     clip: float = math.inf  # the most that its option of that name lets a row weigh
+    by: str = ""  # the column of [items] that groups them
+    of_all_users: bool = False  # whether it counts the lists of users who are not evaluated too
+    top_grade: int = 0  # of the rating scale; 0 if truth is to tell
     bins: int = 0  # of ece
 
     @property
@@ -100,19 +114,19 @@ class Metric:
 
     @property
     def needs_items(self) -> bool:
-        return self.table in ("list", "exposure") or not self.columns.isdisjoint(COLUMN_NEEDS)
+        return self.table in ("list", "exposure") or not self.columns.isdisjoint({*COLUMN_NEEDS, "cascade"})
 
     @property
     def is_sliced(self) -> bool:
         """Whether `slices` repeat it."""
-        return self.table in ("hits", "relevant")
+        return self.table in ("hits", "relevant") and self.columns.isdisjoint(OF_JUDGMENTS)
 
     @property
     def needs(self) -> list[str]:
         if self.table == "scores":
             return ["scores"]
         extra = sorted({COLUMN_NEEDS[name] for name in self.columns if name in COLUMN_NEEDS})
-        return [*TABLES[self.table].needs, *extra]
+        return [*TABLES[self.table].needs, *extra, *["items"] * bool(self.by)]
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -176,13 +190,17 @@ def parse(text: str) -> Metric:
     if k == 0 or (k is None and definition.cutoff == "required"):
         raise InputError(f"The metric {text!r} needs a cutoff of at least 1, as in {name}@10.")
     options = _options(name, definition, match[2] or "")
+    if "by" in options and definition.is_built_in:  # a column's name stays as it is written
+        options["by"] = _BY.findall(text)[0].strip()
     threshold = options.pop("threshold", None) if definition.takes_threshold else None
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"The threshold of {name} is {threshold}. Give a finite number.")
     written = options if threshold is None else options | {"threshold": repr(threshold).removesuffix(".0")}
     if "clip" in options and definition.table == "impressions":
         written = written | {"clip": repr(options["clip"]).removesuffix(".0")}
-    changed = ",".join(f"{key}={value}".lower() for key, value in sorted(written.items()))
+    changed = ",".join(
+        f"{key}={value if key == 'by' else str(value).lower()}" for key, value in sorted(written.items())
+    )
     stored = name + (f"({changed})" if changed else "") + (f"@{k}" if k else "")
     try:
         expression = definition.function(**options)
@@ -205,6 +223,9 @@ def parse(text: str) -> Metric:
         raise InputError(f"{name} reads the rating itself, so it takes no threshold. Set `rating` in [log].")
     if BIN_GAP in found.columns:
         return replace(found, bins=(definition.defaults | options)["bins"])
+    if found.is_built_in:
+        by, users = options.get("by", ""), options.get("users")
+        found = replace(found, by=by, of_all_users=users == "all", top_grade=options.get("max", 0))
     return replace(found, clip=options.get("clip", math.inf)) if "weight" in found.columns else found
 
 

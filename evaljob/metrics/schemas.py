@@ -32,7 +32,13 @@ TABLES: dict[str, Schema] = {
             "first_hit": "The chance that the user's first hit is here",
             "unexpected_hit": "hit, leaving out the k most popular items",
         },
-        {"k": _K, "relevant": _RELEVANT},
+        {
+            "k": _K,
+            "relevant": _RELEVANT,
+            "judged": "The share of the items in the first k positions that truth has a row for; 0 without items",
+            "preferred": "The sum that bpref divides by R, over the whole list",
+            "cascade": "The value of err",
+        },
     ),
     "relevant": Schema(
         "One row for each relevant item. The items that the first k positions leave out are tied below them.",
@@ -53,8 +59,14 @@ TABLES: dict[str, Schema] = {
             "seen": "Whether the user had the item in train",
             "in_latest": "Whether the item is in the user's latest earlier top k; null without an earlier list",
             "in_earlier": "Whether the item is in any of the user's earlier top k; null without an earlier list",
+            "in_baseline": "1 if the baseline's top k holds the item, else 0; the mean over the baseline's seeds",
         },
-        {"k": _K, "listed": "The number of rows", "similarity": "Σ cosine similarity over the rows' unordered pairs"},
+        {
+            "k": _K,
+            "listed": "The number of rows",
+            "similarity": "Σ cosine similarity over the rows' unordered pairs",
+            "divergence": "The value of miscalibration, which alone can read it",
+        },
     ),
     "ratings": Schema(
         "One row for each truth row, whatever the threshold. Above means strictly higher, for the same user.",
@@ -109,11 +121,13 @@ PLACEMENT, PRECISION, BIN_GAP = "whole:placement", "whole:precision", "whole:bin
 OF_WHOLE_LOG = frozenset({PLACEMENT, PRECISION, BIN_GAP})
 SCORED = OF_WHOLE_LOG | {"score", "probability", "weight", "won"}  # those of `impressions` that need a model's score
 LABELLED = frozenset({"positive", "positives", "won", BIN_GAP})  # and those that depend on the threshold
+OF_JUDGMENTS = frozenset({"judged", "preferred"})  # those of `hits` that read truth's other rows too
 
 # The input behind a column; "catalogue" is [items], else [train] with [truth].
 COLUMN_NEEDS = {
     **dict.fromkeys(("item_users", "train_users", "popularity_rank", "train_items", "seen", "unexpected_hit"), "train"),
     **dict.fromkeys(("in_latest", "in_earlier"), "previous"),
     "similarity": "items",
+    "divergence": "train",
     "in_catalogue": "catalogue",
 }

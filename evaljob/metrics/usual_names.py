@@ -58,6 +58,7 @@ def meaning_of(name: str) -> Meaning:
     if (unsigned := re.sub(r"(?<![a-z])neg_", "", core)) != core and meaning_of(unsigned).direction == "lower":
         return Meaning("higher", is_offline=True)  # as scikit-learn negates errors
     ours = [(Meaning(one.direction, one.bounds, True), key.replace("_", "")) for key, one in DEFINITIONS.items()]
+    ours = [one for one in ours if one[1] != "err"]
     usual = [(meaning, "|".join(names.split())) for meaning, names in _NAMES.items()]
     # A name as it stands comes before one with words around it.
     for form in ("{0}", "{1}(?:{0}){2}"):

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import polars as pl
 
+from evaljob import limits
+from evaljob.grouping import grouped
 from evaljob.inputs.declared import DECLARED
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.indexes import take
@@ -12,6 +14,7 @@ from evaljob.metrics import Metric
 from evaljob.scoring.catalogue import Catalogue
 from evaljob.scoring.formulas import MetricValues, evaluate, totals
 from evaljob.scoring.hits import best_hits, hits_table, refuse_overflow
+from evaljob.scoring.judgments import cascade, of_judgments
 from evaljob.scoring.lists import Batch, Lists, lengths_of
 from evaljob.scoring.relevant import Relevant, relevant_tables
 
@@ -52,7 +55,13 @@ class Accuracy:
         for k, metrics in by_cutoff(self.metrics, "hits").items():
             ideals = {sums.name: take(sums, truth_index) for sums in self._ideals[k]}
             columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
-            values |= evaluate(metrics, hits_table(hits, self._items, columns, k))
+            wanted = {name for metric in metrics for name in metric.columns}
+            columns = columns.hstack(of_judgments(lists, hits, self.relevant, k, wanted))
+            for top_grade, alike in grouped(metrics, lambda metric: metric.top_grade).items():
+                if any("cascade" in metric.columns for metric in alike):
+                    scale = top_grade or self.catalogue.top_grade, k or limits.MOST["positions in a list"]
+                    columns = columns.with_columns(cascade=cascade(hits, self.relevant.gains, *scale, columns.height))
+                values |= evaluate(alike, hits_table(hits, self._items, columns, k))
         for k, metrics in by_cutoff(self.metrics, "relevant").items():
             if DECLARED[lists.batch.input].has_several_lists:  # each list is ranked among its own rows
                 hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)

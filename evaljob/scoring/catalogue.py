@@ -1,7 +1,7 @@
 """What is known of the items over all users: which exist, how popular they are, and their features."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -27,6 +27,14 @@ class ItemCounts(Additive):
     items: Sums  # by item_id: `item_users` in train, and `held`, which is 0 if only lists name it
     activity: Sums  # by `length`, a number of items: the train `users` who had so many
     recent: Sums | None = None  # by item_id and `day`: the train users who last had the item on that day
+    grades: tuple[float, ...] = ()  # each shard's highest rating
+
+
+class Listed(NamedTuple):
+    """The items of [items], or else of train and truth."""
+
+    ids: pl.Series
+    tags: dict[str, pl.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Catalogue:
     typical_activity: int = 0  # the median number of a train user's items
     pools: dict[str, pl.Series] = field(default_factory=dict)  # by reference: the items that it lists, in order
     tags: dict[str, pl.DataFrame] = field(default_factory=dict)  # by column of [items]: `item_id` and `tag`
+    top_grade: float = 1  # the highest rating in truth
     slices: pl.DataFrame = field(default_factory=pl.DataFrame)  # sorted: a row of `columns`, and a `segment` of it
 
     @classmethod
@@ -51,9 +60,8 @@ class Catalogue:
         return take(self.columns[name], index)
 
     @property
-    def listed(self) -> pl.Series:
-        """Those of [items], or else of train and truth."""
-        return self.ids.filter(self.columns["in_catalogue"].head(-1))
+    def listed(self) -> Listed:
+        return Listed(self.ids.filter(self.columns["in_catalogue"].head(-1)), self.tags)
 
 
 def build_catalogue(
@@ -86,7 +94,8 @@ def build_catalogue(
     in_train = items.filter(users > 0).select("item_id")
     pools = {one.name: _pool(one, in_train, counts) for one in plan.references.values() if one.kind != "repeat"}
     train_users, typical = _activity(counts.activity.frame)
-    return replace(catalogue, train_users=train_users, typical_activity=typical, pools=pools)
+    top_grade = max(0, *counts.grades) if counts.grades else 1
+    return replace(catalogue, train_users=train_users, typical_activity=typical, pools=pools, top_grade=top_grade)
 
 
 def _tags(listed: pl.DataFrame, files: str) -> dict[str, pl.DataFrame]:

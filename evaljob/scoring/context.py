@@ -1,5 +1,6 @@
 """What the steps share while they score one shard."""
 
+import copy
 import operator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -48,6 +49,12 @@ class Context:
 
     def read(self, input: str, trainings: range | None = None) -> Groups:
         return self.of_chosen_users(input, self.shard.read(input, trainings))
+
+    def unaudited(self) -> "Context":
+        """For a second look at the same rows, which the audit must not count again."""
+        twin = copy.copy(self)
+        twin.audit, twin.absent_users = Audit(), []
+        return twin
 
     def of_chosen_users(self, input: str, groups: Groups) -> Groups:
         """Those who pass [users] where."""

@@ -1,6 +1,7 @@
 """The counts behind the `exposure` table: how often each item is shown, by segment and training."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -10,6 +11,13 @@ from evaljob.scoring.lists import Batch, lengths_of
 from evaljob.stats.summary import Additive, Sums
 
 KEYS = ("segment", "training")
+
+
+class Scope(NamedTuple):
+    """Which rows of the lists are counted."""
+
+    k: int | None
+    of_all_users: bool
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,21 @@ from evaljob.metrics.schemas import COLUMN_NEEDS
 from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.catalogue import ItemCounts
 from evaljob.scoring.context import Context
+from evaljob.scoring.interactions import Interactions
 from evaljob.stats.summary import Sums
 
 
 def needs_item_counts(plan: EvaluationPlan) -> bool:
     wants_catalogue = _ranks_among_items(plan) or ("in_catalogue" in plan.columns and "items" not in plan.inputs)
-    wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in plan.columns - {"seen"})
+    wants_popularity = any(COLUMN_NEEDS.get(column) == "train" for column in plan.columns - {"seen", "divergence"})
     wants_popularity |= any(reference.kind != "repeat" for reference in plan.references.values())
     wants_popularity |= plan.slices_by_popularity
+    wants_catalogue |= _wants_top_grade(plan)
     return wants_catalogue or wants_popularity or ("train" in plan.inputs and "activity" in plan.job.segments)
+
+
+def _wants_top_grade(plan: EvaluationPlan) -> bool:
+    return any("cascade" in metric.columns and not metric.top_grade for metric in plan.metrics)
 
 
 def _ranks_among_items(plan: EvaluationPlan) -> bool:
@@ -33,7 +39,18 @@ def count_items(context: Context) -> ItemCounts:
         parts.append(items.with_columns(item_users=0, held=0))
     items = pl.concat(part.cast({"item_users": pl.Int64, "held": pl.Int64}) for part in parts)
     activity = lengths.value_counts(name="users").cast(pl.Int64)
-    return ItemCounts(Sums.of(items, ("item_id",)), Sums(activity, ("length",)), _recent(context))
+    return ItemCounts(Sums.of(items, ("item_id",)), Sums(activity, ("length",)), _recent(context), _grades(context))
+
+
+def _grades(context: Context) -> tuple[float, ...]:
+    """This shard's highest rating, if it is wanted."""
+    plan, input = context.plan, "log" if context.plan.job.log else "truth"
+    if not _wants_top_grade(plan):
+        return ()
+    groups = context.shard.read(input)
+    if plan.job.truth and plan.job.truth.repeats == "sum":
+        groups = Interactions.of(groups, by_list=plan.has_several_lists).once_each("sum", "").groups
+    return tuple(groups.column("rating").top_k(1)) if "rating" in groups else ()
 
 
 def _recent(context: Context) -> Sums | None:

@@ -6,16 +6,19 @@ from functools import cache
 
 import polars as pl
 
+from evaljob.grouping import grouped
 from evaljob.inputs.declared import DECLARED
 from evaljob.kernels.indexes import take
 from evaljob.metrics import Metric
 from evaljob.scoring.accuracy import Accuracy, by_cutoff
+from evaljob.scoring.baseline import Baseline
 from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
-from evaljob.scoring.exposure import Exposure, count_exposure
+from evaljob.scoring.exposure import Exposure, Scope, count_exposure
 from evaljob.scoring.formulas import MetricValues, evaluate
 from evaljob.scoring.items import count_items_shown
 from evaljob.scoring.lists import Lists, lengths_of
+from evaljob.scoring.mixes import Mixes
 from evaljob.scoring.relevant import Relevant
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.slices import Slices
@@ -36,13 +39,19 @@ class ListScorer:
     """Scores batch after batch. The metrics that describe lists are among those of the first level."""
 
     def __init__(
-        self, context: Context, levels: list[tuple[list[Metric], Relevant]], segments: list[pl.Series]
+        self,
+        context: Context,
+        levels: list[tuple[list[Metric], Relevant]],
+        segments: list[pl.Series],
+        baseline: Baseline,
     ) -> None:
-        self.segments = segments
+        self.segments, self.baseline = segments, baseline
         self.levels = [Accuracy(metrics, relevant, context.catalogue) for metrics, relevant in levels]
         self.metrics = [metric for metrics, _ in levels for metric in metrics]
         self.deepest = max((metric.k for metric in self.metrics if metric.k), default=None)
-        self.exposure: dict[int | None, Exposure] = {}  # by cutoff
+        self.exposure: dict[Scope, Exposure] = {}
+        self.scopes = {Scope(one.k, one.of_all_users) for one in self.metrics if one.table == "exposure"}
+        self.mixes = {by: Mixes(context, by) for by in {one.by for one in self.metrics if "divergence" in one.columns}}
         self.plan, sliced = context.plan, self.levels if context.plan.job.slices else []
         self.slices = {level: Slices(level) for level in sliced if any(one.is_sliced for one in level.metrics)}
         self.items: Sums | None = None
@@ -63,13 +72,19 @@ class ListScorer:
         is_kept = take(is_described, lists.ranking.groups.keys["list_index"])
         top = cache(lambda k: lists.without_ties.filter(is_kept).top(k))
         for k, metrics in by_cutoff(self.metrics, "list").items():
-            wanted = {name for metric in metrics for name in metric.columns}
-            values |= evaluate(metrics, list_table(lists, top(k), k, earlier, wanted))
-        for k in by_cutoff(self.metrics, "exposure"):
-            self.exposure[k] = add(self.exposure.get(k), count_exposure(batch, top(k), k, self.segments, is_described))
+            for by, alike in grouped(metrics, lambda metric: metric.by).items():
+                wanted = {name for metric in alike for name in metric.columns}
+                table = list_table(lists, top(k), k, wanted, earlier, self.baseline, self.mixes.get(by))
+                values |= evaluate(alike, table)
+        for scope in self.scopes:
+            if not scope.of_all_users or DECLARED[batch.input].has_several_lists:  # a log evaluates all its users
+                self.expose(scope, count_exposure(batch, top(scope.k), scope.k, self.segments, is_described))
         _audit_lists(lists, self.deepest)
         _audit_items(lists)
         return values
+
+    def expose(self, scope: Scope, exposure: Exposure) -> None:
+        self.exposure[scope] = add(self.exposure.get(scope), exposure)
 
     def completed(self, scored: UserValues) -> UserValues:
         """With all that was gathered over the batches."""

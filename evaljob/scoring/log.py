@@ -13,12 +13,13 @@ from evaljob.metrics import Metric
 from evaljob.metrics.schemas import LABELLED
 from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import by_cutoff, joined
+from evaljob.scoring.baseline import Baseline
 from evaljob.scoring.context import Context, any_of
 from evaljob.scoring.formulas import MetricValues, mean_by, only_where
 from evaljob.scoring.impressions import Impressions
 from evaljob.scoring.interactions import once_each
 from evaljob.scoring.list_scorer import ListScorer, by_threshold
-from evaljob.scoring.lists import Batch, rank_lists
+from evaljob.scoring.lists import Batch, Lists, rank_lists
 from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
@@ -79,12 +80,18 @@ def _score_lists(
     levels = _relevant(metrics, groups, take(users, lists["user_index"]), context, may_repeat=bool(repeated.height))
     rows = groups.rows.with_columns(_marks(relevant, groups.height, repeated) for _, relevant in levels)
 
-    scorer, found = ListScorer(context, levels, segments), []
-    for at, column in enumerate(shown.scores):
+    def lists_of(context: Context, at: int) -> Lists:
         batch = Batch(context, "log", users, lists.with_columns(training=pl.col("set") + at * shown.sets))
         batch.fire(Rule.LISTS_WITHOUT_RELEVANT, levels[0][1].counts == 0)
+        column = shown.scores[at]
         scored = Groups(groups.keys, rows if column == SCORE else rows.with_columns(score=rows[column]))
-        values = scorer.score(rank_lists(batch, scored, may_repeat=bool(repeated.height)), slots.is_not_null())
+        return rank_lists(batch, scored, may_repeat=bool(repeated.height))
+
+    own_column = (at for at, one in enumerate(shown.scores) if one == f"{SCORE}{context.plan.job.statistics.baseline}")
+    baseline = Baseline(metrics, (lists_of(context.unaudited(), at) for at in own_column))
+    scorer, found = ListScorer(context, levels, segments, baseline), []
+    for at in range(len(shown.scores)):
+        values = scorer.score(lists_of(context, at), slots.is_not_null())
         for own, relevant in levels:
             for alike in by_cutoff(own, "hits").values():
                 values |= only_where(relevant.counts > 0, {one.name: values[one.name] for one in alike}, otherwise=0)

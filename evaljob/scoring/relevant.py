@@ -14,10 +14,14 @@ from evaljob.scoring.audit import InputCounts
 from evaljob.scoring.formulas import MetricTable, of_list
 
 
-def relevant_rows(rated: Groups, threshold: float | None) -> Groups:
+def is_relevant(rated: Groups, threshold: float | None) -> pl.Series:
     if "rating" not in rated:
-        return rated
-    return rated.filter_rows(rated.column("rating") > 0 if threshold is None else rated.column("rating") >= threshold)
+        return pl.repeat(True, rated.height, eager=True)
+    return rated.column("rating") > 0 if threshold is None else rated.column("rating") >= threshold
+
+
+def relevant_rows(rated: Groups, threshold: float | None) -> Groups:
+    return rated.filter_rows(is_relevant(rated, threshold))
 
 
 def count_grades(relevant: Groups, counts: InputCounts) -> None:
@@ -34,6 +38,7 @@ class Relevant:
     groups: Groups  # with the key `truth_index`; an empty set has none
     size: int
     marks: str | None = None  # the column of a log's lists that has 1 + the row of `groups`, or 0
+    others: "Relevant | None" = None  # truth's other rows for the same sets, if a metric reads them
 
     @cached_property
     def sets(self) -> ItemSets:

@@ -7,13 +7,21 @@ import polars as pl
 
 from evaljob.kernels.indexes import index_in, spread, take
 from evaljob.kernels.ranking import Ranking
+from evaljob.scoring.baseline import Baseline
 from evaljob.scoring.earlier import Earlier
 from evaljob.scoring.formulas import MetricTable
 from evaljob.scoring.lists import Batch, Lists, lengths_of
+from evaljob.scoring.mixes import Mixes
 
 
 def list_table(
-    lists: Lists, top: Ranking, k: int | None, earlier: Earlier | None, wanted: Collection[str]
+    lists: Lists,
+    top: Ranking,
+    k: int | None,
+    wanted: Collection[str],
+    earlier: Earlier | None,
+    baseline: Baseline,
+    mixes: Mixes | None,
 ) -> MetricTable:
     """Only the `wanted` columns are made."""
     batch, groups = lists.batch, top.groups
@@ -40,11 +48,13 @@ def list_table(
         "seen": lambda: seen(batch, top),
         "in_latest": lambda: in_earlier(latest_only=True),
         "in_earlier": lambda: in_earlier(latest_only=False),
+        "in_baseline": lambda: baseline.holds(batch, groups, k),
     }
     rows = groups.frame("list_index").lazy()
     rows = rows.with_columns_seq(**{name: make() for name, make in of_rows.items() if name in wanted})
     columns = {"k": lists.cutoff(k), "listed": lengths_of(top, len(batch))}
     columns |= {"similarity": similarity()} if "similarity" in wanted else {}
+    columns |= {"divergence": mixes.divergence(batch, groups)} if mixes else {}
     return MetricTable(rows, pl.DataFrame(columns), columns["listed"] > 0)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob.kernels.indexes import grid, take
-from evaljob.scoring.exposure import Exposure
+from evaljob.scoring.exposure import Exposure, Scope
 from evaljob.scoring.formulas import MetricValues
 from evaljob.scoring.impressions import Impressions
 from evaljob.stats.residuals import Residuals
@@ -32,7 +32,7 @@ class UserValues:
     covered: pl.Series | None = None  # whether the model gave the user anything, where they are scored either way
     listed: pl.Series | None = None  # the length of the list
     eligible: dict[str, pl.Series] = field(default_factory=dict)  # by metric, its users, if thresholds differ
-    exposure: dict[int | None, Exposure] = field(default_factory=dict)  # by cutoff
+    exposure: dict[Scope, Exposure] = field(default_factory=dict)
     residuals: list[Residuals] = field(default_factory=list)  # for each training
     digest: int = 0  # of truth
     impressions: Impressions | None = None  # the rows of a log

@@ -11,6 +11,8 @@ from evaljob.kernels.arrays import Array
 from evaljob.stats.seeds import mean_over_seeds, over_seeds
 from evaljob.stats.summary import Additive, Sample, SummarySpec, of_users
 
+NOBODY: Array = np.empty(0, np.int64)
+
 
 def by_training(column: pl.Series, trainings: int) -> Array:
     """The column has a row for each user under the first training, then under the next."""

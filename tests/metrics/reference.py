@@ -328,3 +328,27 @@ def expected(world, metrics, threshold=None, among=None):
             weights = {user: sum(own.values()) for user, own in relevant.items()}
             summary[metric, model] = fmean(values.values(), list(weights.values()))
     return summary, per_user
+
+
+def bpref(order, ratings, relevant):
+    irrelevant = [item for item, rating in ratings.items() if rating >= 0 and item not in relevant]
+    above = [sum(one in irrelevant for one in order[:at]) for at, item in enumerate(order) if item in relevant]
+    return sum(1 - min(n, len(relevant)) / min(len(irrelevant), len(relevant)) if n else 1 for n in above) / len(
+        relevant
+    )
+
+
+def err(order, relevant, top):
+    stops = [(2 ** relevant.get(item, 0) - 1) / 2**top for item in order]
+    return sum(stop * math.prod(1 - one for one in stops[:at]) / (at + 1) for at, stop in enumerate(stops))
+
+
+def miscalibration(listed, had, tags):
+    def mix(items):
+        shares = Counter()
+        for item in items:
+            shares.update({tag: 1 / len(tags[item]) for tag in tags.get(item, ())})
+        return {tag: share / shares.total() for tag, share in shares.items()}
+
+    p, q = mix(had), mix(listed)
+    return sum(p[tag] * math.log(p[tag] / (0.99 * q.get(tag, 0) + 0.01 * p[tag])) for tag in p) if p else None

@@ -11,6 +11,10 @@ from metrics.worlds import (
     ACCURACY,
     EVERY_METRIC,
     EXPOSURE,
+    GROUPED,
+    JUDGMENTS,
+    MIXES,
+    OF_ALL_USERS,
     POPULARITY,
     SIMILARITY,
     audit_of,
@@ -37,7 +41,7 @@ def assert_as_reference(results, world, metrics, threshold):
 
 
 def test_every_metric_and_option_is_checked_against_the_reference():
-    checked = [reference.split(metric) for metric in EVERY_METRIC]
+    checked = [reference.split(metric) for metric in (*EVERY_METRIC, *JUDGMENTS, *MIXES, *GROUPED, *OF_ALL_USERS)]
     built_in = {name: definition for name, definition in DEFINITIONS.items() if definition.is_built_in}
     built_in = {name: one for name, one in built_in.items() if TABLES[one.table].needs != ("log",)}  # test_rankers.py
     assert {name for name, _, _ in checked} == set(built_in)

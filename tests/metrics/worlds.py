@@ -26,6 +26,10 @@ TEMPORAL = at("temporal_diversity temporal_novelty", 3, None)
 POPULARITY = [*at("popularity novelty long_tail seen", 3, None), "long_tail(head=0.5)@3"]
 EXPOSURE = [*at("coverage gini entropy", 3, None), *at("user_coverage personalization", 3)]
 RATINGS = at("mse rmse mae r2 rmsle mape user_rmse user_mae kendall spearman tau_ap tau_ap_b", None)
+JUDGMENTS = ["bpref", "judged@3", "judged", "err@3", "err@9", "err(max=7)@3"]
+MIXES = [*at("miscalibration(by=Seller) overlap", 3, None)]
+GROUPED = at("coverage(by=Seller) gini(by=Seller) entropy(by=Seller)", 3)
+OF_ALL_USERS = at("coverage(users=all) gini(users=all) entropy(users=all) personalization(users=all)", 3)
 EVERY_METRIC = [*ACCURACY, *SIMILARITY, *TEMPORAL, *POPULARITY, *EXPOSURE, *RATINGS]
 
 
