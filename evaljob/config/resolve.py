@@ -27,7 +27,7 @@ class Resolved:
     inputs: tuple[str, ...]  # the inputs to read
     plugin_sources: tuple[str, ...]
     notices: tuple[Notice, ...]
-    tagged: tuple[str, ...]  # the columns of [items] that group them
+    tagged: tuple[str, ...] = ()  # the columns of [items] that group them
 
 
 def resolve(job: Job) -> Resolved:

@@ -34,7 +34,9 @@ def of_judgments(
     judged = _by_list(_with_sizes(pl.concat([hits, misses])), shown, count)
     columns = [(judged / lengths_of(lists.ranking.top(k), count).clip(1)).alias("judged")]
     if "preferred" in wanted:
-        is_irrelevant = others.groups.column("rating") >= 0 if "rating" in others.groups else pl.Series(dtype=bool)
+        is_irrelevant = (
+            others.groups.column("rating") >= 0 if "rating" in others.groups else pl.Series(dtype=pl.Boolean)
+        )
         irrelevant = counts_of(others.groups.column("truth_index").filter(is_irrelevant), relevant.size)
         counts = (take(one, truth_index) for one in (relevant.counts, irrelevant))
         columns += [_preferred(hits, misses.filter(take(is_irrelevant, misses["match"])), *counts)]

@@ -5,7 +5,7 @@ logs       spark, events and impressions: jobs that start from production logs, 
 peers      four published libraries, each installed under .tools/
 families   each family of metrics, and `compare`, beside scikit-learn, SciPy or RecTools
 growth     time and memory at ten times the users
-cluster    ten segments, worker processes, and one worker against two
+cluster    ten segments, ten slices, worker processes, and one worker against two
 memory     the peak with a quarter of the default cluster.memory
 shapes     time for each row, on inputs of many shapes and formats
 billions   two billion rows, once
@@ -26,6 +26,7 @@ import calibration
 import polars as pl
 from families import FAMILIES
 from make_logs import SHAPES as LOGS
+from make_workload import ITEMS
 from make_workload import SHAPES as WORKLOADS
 from measure import PEER_PACKAGES, evaljob, medians, peer_python, script
 from shapes import SHAPES
@@ -137,14 +138,18 @@ class Suites:
         users = pl.scan_parquet(folder / "truth").select("user_id").unique().sort("user_id")
         users.with_columns(group=pl.col("user_id").hash() % 10).sink_parquet(folder / "users.parquet")
         segments = evaljob(folder, 'segments=["group"]', f"users.path={folder / 'users.parquet'}")
+        items = pl.select(item_id=pl.int_range(ITEMS)).with_columns(category=pl.col("item_id").hash() % 10)
+        items.write_parquet(folder / "items.parquet")
+        slices = evaljob(folder, 'slices=["category"]', f"items.path={folder / 'items.parquet'}")
         large, _ = self.workload("ranked", 2.5)
         cores = sorted(os.sched_getaffinity(0))
         one, two = (evaljob(large, "cluster.kind=processes", f"cluster.workers={n}", cores=cores[:n]) for n in (1, 2))
-        plain, segmented, one, two, threads = medians(
-            self.repeats, evaljob(folder), segments, one, two, evaljob(large, cores=cores[:2])
+        plain, segmented, sliced, one, two, threads = medians(
+            self.repeats, evaljob(folder), segments, slices, one, two, evaljob(large, cores=cores[:2])
         )
         for name, against, first, second in (
             ("ten segments", "none", segmented, plain),
+            ("ten slices", "none", sliced, plain),
             ("two processes", "two threads", two, threads),
             ("one process on one core", "two on two", one, two),
         ):

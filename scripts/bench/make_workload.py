@@ -26,12 +26,13 @@ SHAPES = {  # users, models, list length
 METRICS = ("precision", "recall", "hit_rate", "mrr", "map", "ndcg")
 ROWS_PER_FILE = 2_500_000
 MOST_RELEVANT = 50
+ITEMS = 200_003
 
 
 def candidates(rng: np.random.Generator, users: int, width: int) -> np.ndarray:
     """Distinct items for each user, skewed towards the popular ones."""
     gaps = 1 + (rng.exponential(1, (users, width)) * np.geomspace(1, 1200, width)).astype(np.int64)
-    return rng.permuted(gaps.cumsum(axis=1), axis=1) * 7919 % 200_003
+    return rng.permuted(gaps.cumsum(axis=1), axis=1) * 7919 % ITEMS
 
 
 def write(columns: dict[str, np.ndarray], path: Path, *, text_ids: bool) -> None:
