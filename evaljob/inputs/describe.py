@@ -58,6 +58,8 @@ def describe(
     if nulls := [label for label, value in labels.items() if value is None and label != "seed"]:
         raise InputError(f"{name} lies in the partition of rows whose {nulls[0]} is null. Leave it out with `where`.")
     is_named = kind.has_models and not job_input.is_wide and (origin is None or "model" not in {*found, *labels})
+    if kind.has_several_lists and "list_id" in found and "date" not in job_input.spec.columns:
+        labels |= {"date": keys.get("date")}  # it tells lists apart if the list_id turns out to name rows
     labels |= {"model": model} if is_named else {}
     labels |= {"fold": fold} if fold is not None and "fold" in kind.columns else {}
     found = {ours: theirs for ours, theirs in found.items() if ours not in labels}

@@ -37,6 +37,13 @@ class Fragment:
         """Polars decodes only these rows of the file."""
         return self.source.scan().slice(self.offset, self.rows)
 
+    def with_source(self, source: Source) -> Self:
+        """The same rows under another choice of columns. Bounds stay only for those that are the same."""
+        ranges = {
+            name: ends for name, ends in self.ranges.items() if source.columns.get(name) == self.source.columns[name]
+        }
+        return replace(self, source=source, ranges=ranges)
+
     def part(self, start: int, stop: int) -> Self:
         rows, weight = stop - start, self.weight * (stop - start) // self.rows
         return replace(self, offset=self.offset + start, rows=rows, weight=weight, first_row=self.first_row + start)

@@ -85,7 +85,7 @@ class Dataset:
 
     def with_sources(self, change: Callable[[Source], Source]) -> "Dataset":
         sources = {source: change(source) for source in self.sources}
-        fragments = [replace(fragment, source=sources[fragment.source]) for fragment in self.fragments]
+        fragments = [fragment.with_source(sources[fragment.source]) for fragment in self.fragments]
         return replace(self, sources=list(sources.values()), fragments=fragments)
 
     @property

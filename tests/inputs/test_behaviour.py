@@ -68,6 +68,23 @@ def test_a_reading_beyond_doubt_is_taken(tmp_path, case, suffix):
     assert answer(job | {table: write(tmp_path / f"a.{suffix}", job[table])}) == pytest.approx([expected])
 
 
+@pytest.mark.parametrize("form", ["sessions", "dates", "folders"])
+def test_beside_ids_of_rows_the_lists_are_still_told_apart(tmp_path, form):
+    rows = searches("n", impression_id=ROW)[0]["log"]
+    rows = rows.with_columns(pl.col("clicked") & (pl.col("n") == 0), n=pl.format("2026-01-0{}", pl.col("n") + 1))
+    if form == "folders":
+        rows.rename({"n": "date"}).write_parquet(tmp_path, partition_by="date")
+        for path in tmp_path.glob("*/*"):
+            pl.read_parquet(path, hive_partitioning=False).drop("date", strict=False).write_parquet(path)
+    assert answer(
+        log(
+            str(tmp_path)
+            if form == "folders"
+            else rows.rename({"n": {"sessions": "session_id", "dates": "date"}[form]})
+        )
+    ) == [0.25]
+
+
 def test_a_request_whose_rows_lie_in_different_files_is_a_list(tmp_path):
     rows = searches("impression_id")[0]["log"].with_columns(pl.col("clicked") & (pl.col("impression_id") == 0))
     for at, part in enumerate(rows.partition_by("score")):
