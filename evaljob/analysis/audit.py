@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from evaljob.analysis.logs import log_notices
 from evaljob.analysis.measurements import Measurements
 from evaljob.analysis.pairing import Pairing
 from evaljob.analysis.rows import Blocks
@@ -31,6 +32,7 @@ def audit_rows(
         *(split_notices(plan.split, measured.splits) if plan.split else ()),
         *_overlap_with_train(measured.audit, is_split=plan.split is not None),
         *(rule.notice(input, model, fired[rule, input, model]) for rule, input, model in order),
+        *log_notices(plan, measured),
         *_undefined_values(plan, measured, pairing),
         *_not_applied(plan, pairing),
     ):

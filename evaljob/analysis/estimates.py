@@ -70,7 +70,16 @@ def _over_users(plan: EvaluationPlan, measured: Measurements, ranks: RankSums, p
         spec, means = plan.specs[plan.metrics[key.metric].name], (summary.trainings or summary.everyone).mean
         values = spec.formula(means) if spec.formula else means[:, 0]
         seeds = Seeds.of(values, spec.seeds)
-        data = TestInput(summary, ranks.get(key, {}), spec, pairing.kind, spec.formula, paired, seeds)
+        data = TestInput(
+            summary,
+            ranks.get(key, {}),
+            spec,
+            pairing.kind,
+            spec.formula,
+            paired,
+            seeds,
+            weights=measured.weights.get(key),
+        )
         columns = verdicts.describe(data, plan.job.statistics.alpha)
         yield Estimate(*_names(plan, key), (key,), values, columns, data if plan.has_users else None)
 

@@ -15,6 +15,7 @@ from evaljob.stats.ranks import Ranks
 from evaljob.stats.residuals import Residuals
 from evaljob.stats.summary import Additive, Summary, Sums
 from evaljob.stats.user_arrays import Completeness, Overlap
+from evaljob.stats.weights import Weights
 
 
 class SummaryKey(NamedTuple):
@@ -59,6 +60,7 @@ class Measurements(Additive):
     summaries: dict[SummaryKey, Summary] = field(default_factory=dict)
     completeness: dict[SummaryKey, Completeness] = field(default_factory=dict)  # of the metrics that have gates
     exposure: dict[tuple[int, Scope], Exposure] = field(default_factory=dict)  # by fold
+    weights: dict[SummaryKey, Weights] = field(default_factory=dict)  # of the metrics that read them
     overlaps: dict[int, Overlap] = field(default_factory=dict)  # by fold
     splits: dict[str, SplitCounts] = field(default_factory=dict)  # by the name of the fold
     truth_digests: dict[int, int] = field(default_factory=dict)  # by fold

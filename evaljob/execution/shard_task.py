@@ -25,6 +25,7 @@ from evaljob.scoring.user_values import UserValues
 from evaljob.stats import user_arrays
 from evaljob.stats.summary import Sample, add, allowing_nan, histogram_of, summarise
 from evaljob.stats.user_arrays import Completeness, Overlap, by_training
+from evaljob.stats.weights import Weights
 
 SCORERS = {
     "recommendations": score_recommendations,
@@ -119,6 +120,8 @@ def _summarise(
                 key = SummaryKey(fold, segment, number)
                 into.summaries[key], to_rank = summarise(sample.take(users), spec)
                 writer.add(key, to_rank)
+                if metric.name in scored.weights:
+                    into.weights[key] = Weights.of(scored.weights[metric.name], trainings, family.seeds, users)
             yield metric.name, sample
 
 

@@ -69,7 +69,7 @@ class InputKind:
 
 DECLARED = {
     "truth": InputKind(
-        ("user_id", "item_id", "rating", "timestamp", "list_id", "fold"),
+        ("user_id", "item_id", "rating", "timestamp", "list_id", "fold", "propensity"),
         requires=("user_id", "item_id"),
         aliases={"rating": f"label rel | score {_GRADES}"},
         trec="qrels",

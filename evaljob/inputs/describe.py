@@ -11,7 +11,7 @@ from evaljob.inputs.columns.choice import Choice, choose_columns
 from evaljob.inputs.columns.names import NONE, plain
 from evaljob.inputs.filters import columns_in, compile_filter, compile_value
 from evaljob.inputs.scores.columns import score_columns
-from evaljob.inputs.sources import IN_LISTS, LABELS, TAGS, JobInput, Source, scan_with_keys
+from evaljob.inputs.sources import FURTHER, IN_LISTS, LABELS, TAGS, JobInput, Source, scan_with_keys
 from evaljob.notices import Notice
 
 _DELIMITED = ("csv", "tsv")
@@ -88,6 +88,8 @@ def describe(
 def columns_in_sql(job_input: JobInput) -> list[str]:
     """Those that `where` and `rating` name."""
     settings = {"where": job_input.where, "rating": job_input.rating}
+    if job_input.rating and job_input.rating.isidentifier():  # loading the parser would take half a second
+        return [job_input.rating, *(columns_in(job_input.where) if job_input.where else ())]
     return [column for key, sql in settings.items() if sql is not None for column in columns_in(sql, key)]
 
 
@@ -124,7 +126,7 @@ def _type_of(ours: str, choice: Choice) -> pl.DataType:
         dtype = (elements.struct.field(choice.fields[ours]) if ours in choice.fields else elements).dtype
     while ours.startswith(TAGS) and isinstance(dtype, pl.List | pl.Array):
         dtype = pl.Series(dtype=dtype).explode().dtype
-    if ours != "features" and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
+    if not ours.startswith(("features", FURTHER)) and (dtype.is_nested() or dtype in (pl.Object, pl.Duration)):
         raise InputError(
             f"{choice.name}: column {choice.found[ours]!r} holds values of type {dtype}. Store plain numbers or text "
             "there, or name another column in `columns`."

@@ -14,7 +14,7 @@ from evaljob.inputs.columns.names import is_text
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.fragments import Fragment, joined
 from evaljob.inputs.scanning import Span, bundles, rows_of
-from evaljob.inputs.sources import LABELS, PADDING, SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE, Training
+from evaljob.inputs.sources import FURTHER, LABELS, PADDING, SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE, Training
 from evaljob.kernels.groups import Groups, is_scattered
 
 # 1 on the first item of a list column's row: two such rows of one user show in their ranks, but not in their scores.
@@ -43,6 +43,7 @@ class InputPlan:
     thresholds: tuple[float, ...] = ()
     has_probabilities: bool = False  # whether a log's scores must be
     has_integer_lists: bool = False  # whether list_id stays a number; as text, millions of them are slow
+    further: dict[str, pl.DataType] = field(default_factory=dict)  # the types of the columns for plug-ins
 
     @functools.cached_property
     def models(self) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ class InputPlan:
         labels = {label: pl.Int32 if label in ("training", "fold") else pl.String for label in self.labels}
         labels |= {"list_id": pl.Int64} if self.has_integer_lists else {}
         rows: dict[str, Any] = {
-            name: pl.String if name.startswith(SEGMENT) else pl.Float64
+            name: pl.String if name.startswith(SEGMENT) else self.further.get(name, pl.Float64)
             for name in self.columns
             if name not in ("user_id", SCORE_BESIDE_RANK, *LABELS)
         }
@@ -172,7 +173,7 @@ def _read(fragment: Fragment, plan: InputPlan, span: Span) -> Groups:
     if "list_id" in frame and not source.kind.has_several_lists:  # it only shows that a user has several
         frame = frame.with_columns(as_label(frame["list_id"]).fill_null(""))
     check = Checker(source, span == (None, None) and fragment.is_whole_file)
-    optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE)
+    optional = ("seed", "timestamp", "features", "prediction", SCORE_BESIDE_RANK, SEGMENT, TAGS, VALUE, FURTHER)
     check.without_nulls(frame, [name for name in frame.columns if not name.startswith(optional)])
     if regroup := has_users and is_scattered(frame["user_id"]):
         frame = pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])  # one copy at a time
@@ -234,6 +235,10 @@ def _typed(check: Checker, fragment: Fragment, frame: pl.DataFrame, name: str, p
         return check.probabilities(frame, name)
     if name == "score" or name.startswith(SCORE):
         return check.scores(frame, name)
+    if plan.further.get(name) == pl.Float64:
+        return check.numbers(frame, name, finite=False, nan=True)
+    if name in plan.further:
+        return frame[name].cast(plan.further[name])
     if name == "propensity":
         return check.propensities(frame)
     if name == SCORE_BESIDE_RANK:

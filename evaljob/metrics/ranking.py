@@ -89,6 +89,16 @@ def ndcg(gain: Gain = "linear") -> pl.Expr:
     return total(_discounted(gain)) / ideal(_discounted(gain))
 
 
+@metric("hits", bounds=POSITIVE)
+def ips_dcg(gain: Gain = "linear") -> pl.Expr:
+    """dcg, with each gain divided by its `propensity`
+
+    That is the chance that the item was seen where it was logged, so clicks stand in for all that is relevant.
+    Joachims, Swaminathan and Schnabel 2017.
+    """
+    return total(_discounted(gain) / pl.col("propensity"))
+
+
 @metric("hits", bounds=SHARE)
 def r_precision() -> pl.Expr:
     """hits in the first R positions / R"""

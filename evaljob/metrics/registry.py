@@ -104,6 +104,13 @@ class Metric:
         return {name for expression in expressions for name in expression.meta.root_names()} - set(self.terms)
 
     @property
+    def further(self) -> set[str]:
+        """The columns that are not its table's, and so are read from truth or the log as they are."""
+        if self.table not in TABLES or self.kind == "global":
+            return set()
+        return self.columns - {*TABLES[self.table].columns, *TABLES[self.table].user_columns} - OF_WHOLE_LOG
+
+    @property
     def is_of_rows(self) -> bool:
         """Of a log's rows, whatever their lists and their order."""
         return self.table != "scores" and TABLES[self.table].needs == ("log",)
@@ -255,9 +262,9 @@ def _check_expression(found: Metric) -> None:
         raise InputError(f"The metric {found.name} cannot build on roc_auc, pr_auc or ece. Ask for those by name.")
     table = TABLES[found.table]
     is_nested = any(terms_in(term.expression) for term in found.terms.values())
-    if not is_nested and (odd := found.columns - {*table.columns, *table.user_columns}):
-        raise unknown(f"column in the metric {found.name}:", min(odd), [*table.columns, *table.user_columns])
     outer = set(found.expression.meta.root_names()) - set(found.terms)
+    if odd := outer - {*table.columns, *table.user_columns}:
+        raise unknown(f"column in the metric {found.name}:", min(odd), [*table.columns, *table.user_columns])
     scopes = {term.scope for term in found.terms.values()}
     if found.kind == "global":
         is_valid = shape_of(found.expression) == "aggregate" and not scopes

@@ -31,6 +31,7 @@ TABLES: dict[str, Schema] = {
             "hits_so_far": "Given a hit here, the hits up to and including it",
             "first_hit": "The chance that the user's first hit is here",
             "unexpected_hit": "hit, leaving out the k most popular items",
+            "propensity": "The item's chance of having been seen, from truth or the log; not times hit",
         },
         {
             "k": _K,

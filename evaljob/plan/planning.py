@@ -21,7 +21,7 @@ from evaljob.inputs.profile import behaviour, grades, positions
 from evaljob.inputs.profile.ids import id_type
 from evaljob.inputs.profile.record import InputProfile
 from evaljob.inputs.read import InputPlan
-from evaljob.inputs.sources import LABELS, SCORE_BESIDE_RANK, SEGMENT, Source, Training, is_wide
+from evaljob.inputs.sources import FURTHER, LABELS, SCORE_BESIDE_RANK, SEGMENT, Source, Training, is_wide
 from evaljob.metrics import Metric
 from evaljob.metrics.schemas import BIN_GAP
 from evaljob.notices import Notice
@@ -90,6 +90,7 @@ def plan_evaluation(
             thresholds=_thresholds(job.inputs.get(input, Input()), metrics, one),
             has_probabilities=any(metric.columns & {"probability", "weight", BIN_GAP} for metric in metrics),
             has_integer_lists=DECLARED[input].has_several_lists and all(map(_has_integer_lists, sources)),
+            further=dict(_further_types(one)),
         )
         inputs |= dict.fromkeys(DECLARED[input].stands_in_for if split_by else (), inputs[input])
     specs = {one.name: summary_spec(job, one, family, datasets) for family in families for one in family.metrics}
@@ -131,6 +132,14 @@ def _thresholds(spec: Input, metrics: tuple[Metric, ...], dataset: Dataset) -> t
             f'In [{dataset.sources[0].input}], name yours: rating = "your column".'
         )
     return tuple(sorted({one for one in (spec.threshold, *(metric.threshold for metric in own)) if one is not None}))
+
+
+def _further_types(dataset: Dataset) -> Iterable[tuple[str, pl.DataType]]:
+    for name, dtype in dataset.sources[0].types.items() if dataset.sources else ():
+        if name in dataset.profile.further_words:
+            yield name, pl.String()
+        elif name.startswith(FURTHER):
+            yield name, pl.Float64() if dtype.is_numeric() or dtype in (pl.String, pl.Null) else dtype
 
 
 def _has_integer_lists(source: Source) -> bool:

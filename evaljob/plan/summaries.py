@@ -39,11 +39,16 @@ def summary_spec(job: Job, metric: Metric, family: Family, datasets: dict[str, D
         bool(statistics.margins),
         family.input == "scores" and _units_are_seeds(job, datasets["scores"]),
         _formula(metric) if metric.kind == "pooled" else None,
+        is_normalised=all("weight" in term.expression.meta.root_names() for term in metric.terms.values()),
     )
 
 
 def _formula(metric: Metric) -> Formula:
-    return DELONG if metric.is_of_whole_log else Formula(functools.partial(pooled_value, metric), tuple(metric.terms))
+    if metric.is_of_whole_log:
+        return DELONG
+    # One row has no r2 or normalized_entropy, and the same snips under every model.
+    compares_terms = metric.table == "impressions" or "centred_actual" in metric.columns
+    return Formula(functools.partial(pooled_value, metric), tuple(metric.terms), compares_terms)
 
 
 def _units_are_seeds(job: Job, scores: Dataset) -> bool:

@@ -13,6 +13,7 @@ from evaljob.kernels.indexes import take
 from evaljob.metrics import Metric
 from evaljob.scoring.catalogue import Catalogue
 from evaljob.scoring.formulas import MetricValues, evaluate, totals
+from evaljob.scoring.further import further_columns, stored_columns
 from evaljob.scoring.hits import best_hits, hits_table, refuse_overflow
 from evaljob.scoring.judgments import cascade, of_judgments
 from evaljob.scoring.lists import Batch, Lists, lengths_of
@@ -57,11 +58,13 @@ class Accuracy:
             columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
             wanted = {name for metric in metrics for name in metric.columns}
             columns = columns.hstack(of_judgments(lists, hits, self.relevant, k, wanted))
-            for top_grade, alike in grouped(metrics, lambda metric: metric.top_grade).items():
+            for (top_grade, *further), alike in grouped(
+                metrics, lambda one: (one.top_grade, *stored_columns(one))
+            ).items():
                 if any("cascade" in metric.columns for metric in alike):
                     scale = top_grade or self.catalogue.top_grade, k or limits.MOST["positions in a list"]
                     columns = columns.with_columns(cascade=cascade(hits, self.relevant.gains, *scale, columns.height))
-                values |= evaluate(alike, hits_table(hits, self._items, columns, k))
+                values |= evaluate(alike, hits_table(hits, self._items, columns, k, further))
         for k, metrics in by_cutoff(self.metrics, "relevant").items():
             if DECLARED[lists.batch.input].has_several_lists:  # each list is ranked among its own rows
                 hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
@@ -69,13 +72,22 @@ class Accuracy:
             else:
                 shown, catalogue = lists.last.clip(0, k), pl.lit(_items_left(lists.batch))
             columns = pl.DataFrame({"truth_index": truth_index, "shown": shown}).with_columns(catalogue=catalogue)
-            values |= joined([evaluate(metrics, table) for table in relevant_tables(self.relevant, hits, columns)])
+            tables = relevant_tables(self.relevant, hits, columns, self._further)
+            values |= joined([evaluate(metrics, table) for table in tables])
         return values
+
+    @cached_property
+    def _further(self) -> list[pl.Series]:
+        accurate = (metric for metric in self.metrics if metric.table in ("hits", "relevant"))
+        return further_columns(accurate, self.relevant.groups)
 
     @cached_property
     def _items(self) -> pl.DataFrame:
         """What the metrics read of each relevant item."""
-        items, wanted = self.relevant.gains.to_frame(), {name for metric in self.metrics for name in metric.columns}
+        items, wanted = (
+            pl.DataFrame([self.relevant.gains, *self._further]),
+            {name for metric in self.metrics for name in metric.columns},
+        )
         if "exponential_gain" in wanted:
             refuse_overflow(items["gain"])
         if "unexpected_hit" in wanted:
@@ -92,5 +104,5 @@ class Accuracy:
             if terms := {name: term for one in metrics for name, term in one.terms.items() if term.scope == "ideal"}:
                 best = best_hits(self.relevant) if best is None else best
                 lists = counts.to_frame("relevant").with_columns(k=k or counts)
-                found[k] = totals(terms, hits_table(best, self._items, lists, k))
+                found[k] = totals(terms, hits_table(best, self._items, lists, k, [one.name for one in self._further]))
         return found

@@ -28,6 +28,7 @@ class InputCounts(Additive):
     seen_items: Counter[str] = field(default_factory=Counter)  # those of them that the user had in train
     rows: Counter[str] = field(default_factory=Counter)
     nulls: Counter[tuple[str, str]] = field(default_factory=Counter)  # by model and column
+    labels: Counter[tuple[str, float | None, bool]] = field(default_factory=Counter)  # by model, threshold and kind
 
 
 @dataclass

@@ -6,12 +6,15 @@ from functools import cached_property
 
 import polars as pl
 
+from evaljob.grouping import grouped
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import spread, sums_by
 from evaljob.kernels.ranking import Ranking
-from evaljob.metrics import Metric
+from evaljob.metrics import Metric, Term
 from evaljob.scoring.accuracy import joined
-from evaljob.scoring.formulas import MetricTable, MetricValues, evaluate, of_list
+from evaljob.scoring.formulas import MetricTable, MetricValues, evaluate, of_list, totals
+from evaljob.scoring.further import further_columns
+from evaljob.stats.weights import weight_terms
 
 
 @dataclass(frozen=True)
@@ -60,22 +63,27 @@ class Impressions:
         positive = self.positive(threshold).cast(pl.Float64)
         positives = sums_by(positive.to_frame(), self.slots, self.size).to_series()
         users = pl.DataFrame({"rows": self.counts, "positives": positives})
-        rows = self.groups.rows.with_columns(positive, list_index=self.slots)
+        rows = self.groups.rows.with_columns(*further_columns(metrics, self.groups), positive, list_index=self.slots)
         ordering = [metric for metric in metrics if "won" in metric.columns]
         others = [metric for metric in metrics if metric not in ordering]
         found = []
         for column in self.scores:
-            score, table = pl.col(column).cast(pl.Float64), rows.lazy()
-            if column in rows:
-                table = table.with_columns_seq(score=score, probability=score)
-            if column in rows and "propensity" in rows:
-                table = table.with_columns_seq(weight=score / pl.col("propensity"))
+            table = _scored(rows, column)
             found.append(evaluate(others, MetricTable(table, users, self.counts > 0)) if others else {})
             if ordering:
                 table = table.with_columns_seq(won=self._won(column, positive, self.counts - positives))
                 is_mixed = (positives > 0) & (positives < self.counts)
                 found[-1] |= evaluate(ordering, MetricTable(table, users, is_mixed))
         return joined(found)
+
+    def weights(self, metrics: Sequence[Metric]) -> dict[str, pl.DataFrame]:
+        """For each metric that reads them, the sums by which they are judged."""
+        rows, found = self.groups.rows.with_columns(list_index=self.slots), {}
+        for clip, own in grouped((one for one in metrics if "weight" in one.columns), lambda one: one.clip).items():
+            terms = {name: Term("total", term) for name, term in weight_terms(clip).items()}
+            tables = (MetricTable(_scored(rows, column), self.counts.to_frame("rows")) for column in self.scores)
+            found |= dict.fromkeys((one.name for one in own), pl.concat(totals(terms, table) for table in tables))
+        return found
 
     @cached_property
     def _by_slot(self) -> Groups:
@@ -95,3 +103,10 @@ class Impressions:
         hits_above = above.mean().over("list_index", "position") if "tie_size" in hits else above
         lost = (position - 1 + (tie - 1) / 2 - hits_above) / of_list(negatives)
         return spread(hits.select(1 - lost).to_series(), hits["match"], len(positive))
+
+
+def _scored(rows: pl.DataFrame, column: str) -> pl.LazyFrame:
+    """With what follows from a column of scores, if the job reads any."""
+    score = pl.col(column).cast(pl.Float64)
+    weight = {"weight": score / pl.col("propensity")} if "propensity" in rows else {}
+    return rows.lazy().with_columns_seq(score=score, probability=score, **weight) if column in rows else rows.lazy()

@@ -9,6 +9,7 @@ import polars as pl
 from evaljob.config.model import Repeats
 from evaljob.errors import InputError, counted
 from evaljob.inputs import times
+from evaljob.inputs.sources import FURTHER
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import distinct, index_in, rows_in, spread, take
 from evaljob.kernels.match import ItemSets
@@ -59,8 +60,12 @@ class Interactions:
 
 
 def once_each(groups: Groups, repeats: Repeats, files: str) -> Groups:
-    """One row for each item of a group. Without a timestamp, the latest rating is the highest."""
-    if "rating" not in groups and repeats != "sum":
+    """One row for each item of a group. Without a timestamp, the latest rating is the highest.
+
+    Further columns settle what is left, so that the order of the rows does not.
+    """
+    further = [name for name in groups.source.columns if name.startswith(("propensity", FURTHER))]
+    if "rating" not in groups and repeats != "sum" and not further:
         return without_repeats(groups)
     if "rating" not in groups:
         groups = replace(groups, source=groups.source.with_columns(rating=1.0))
@@ -68,9 +73,11 @@ def once_each(groups: Groups, repeats: Repeats, files: str) -> Groups:
     if rows.is_empty():
         return groups
     if repeats == "latest" and "timestamp" in groups:
-        rows = rows.hstack(_time_keys(rows, files)).sort("epoch", "instant", "rating", descending=True, nulls_last=True)
+        rows = rows.hstack(_time_keys(rows, files)).sort(
+            "epoch", "instant", "rating", *further, descending=True, nulls_last=True
+        )
     else:
-        rows = rows.sort("rating", descending=True)
+        rows = rows.sort("rating", *further, descending=True, nulls_last=True)
     if repeats == "sum":  # added in order of size, so that the order of the rows changes no digit
         groups = groups.with_values(rows["row"], rows.select(pl.col("rating").sum().round(12).over(pair)).to_series())
     return groups.without(rows.filter(~pair.is_first_distinct())["row"])

@@ -16,6 +16,7 @@ from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
 from evaljob.scoring.exposure import Exposure, Scope, count_exposure
 from evaljob.scoring.formulas import MetricValues, evaluate
+from evaljob.scoring.further import further_columns
 from evaljob.scoring.items import count_items_shown
 from evaljob.scoring.lists import Lists, lengths_of
 from evaljob.scoring.mixes import Mixes
@@ -75,7 +76,8 @@ class ListScorer:
             for by, alike in grouped(metrics, lambda metric: metric.by).items():
                 wanted = {name for metric in alike for name in metric.columns}
                 table = list_table(lists, top(k), k, wanted, earlier, self.baseline, self.mixes.get(by))
-                values |= evaluate(alike, table)
+                rows = table.rows.with_columns_seq(further_columns(alike, top(k).groups))
+                values |= evaluate(alike, replace(table, rows=rows))
         for scope in self.scopes:
             if not scope.of_all_users or DECLARED[batch.input].has_several_lists:  # a log evaluates all its users
                 self.expose(scope, count_exposure(batch, top(scope.k), scope.k, self.segments, is_described))

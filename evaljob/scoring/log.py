@@ -7,7 +7,7 @@ import polars as pl
 
 from evaljob.inputs.sources import SCORE
 from evaljob.kernels.groups import Groups
-from evaljob.kernels.indexes import distinct, index_in, number_pairs, spread, take
+from evaljob.kernels.indexes import distinct, index_in, number_pairs, spread, sums_by, take
 from evaljob.kernels.repeats import repeated_pairs
 from evaljob.metrics import Metric
 from evaljob.metrics.schemas import LABELLED
@@ -38,10 +38,21 @@ def score_log(family: Family, context: Context) -> UserValues:
     for threshold, metrics in by_threshold((one for one in family.metrics if one.is_of_rows), log.threshold).items():
         if summed := [metric for metric in metrics if not metric.is_of_whole_log]:
             scored.values.update(rows.score(summed, threshold))
-        if threshold is None and not of_lists and any(metric.columns & LABELLED for metric in metrics):
-            count_grades(relevant_rows(rows.groups, None), context.audit.inputs["log"])
+        if any(metric.columns & LABELLED for metric in metrics):
+            _count_labels(rows, threshold, context)
     served = None if log.models and shown.sets == 1 else pl.concat([shown.counts > 0] * len(shown.scores))
-    return replace(scored, served=served, impressions=rows)
+    return replace(scored, served=served, weights=rows.weights(family.metrics), impressions=rows)
+
+
+def _count_labels(rows: Impressions, threshold: float | None, context: Context) -> None:
+    counts, positive = context.audit.inputs["log"], rows.positive(threshold)
+    if threshold is None:
+        count_grades(rows.groups.filter_rows(positive), counts)
+    positives = sums_by(positive.to_frame(), rows.slots, rows.size).to_series()
+    for training, model in enumerate(context.plan.inputs["log"].models):
+        own = slice(start := training % rows.sets * len(rows.users), start + len(rows.users))
+        counts.labels[model, threshold, True] += int(positives[own].sum())
+        counts.labels[model, threshold, False] += int((rows.counts - positives)[own].sum())
 
 
 def _read(family: Family, context: Context) -> Impressions:

@@ -15,6 +15,7 @@ from evaljob.plan.evaluation import Family
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.context import Context
 from evaljob.scoring.formulas import MetricTable, evaluate, finite
+from evaljob.scoring.further import further_columns
 from evaljob.scoring.interactions import Interactions
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
@@ -37,9 +38,10 @@ def score_predictions(family: Family, context: Context) -> UserValues:
     list_index = groups.with_keys(list_index=pl.int_range(len(users), eager=True)).column("list_index")
     ordering = concordance.Concordance(groups) if plan.columns & concordance.COLUMNS else None
     values, residuals, centred = [], [], pl.col("actual") - plan.typical_rating
+    further = further_columns(family.metrics, groups)
     for prediction in predictions:
         rows = pl.DataFrame([actual, prediction])
-        rows = (ordering.columns(rows) if ordering else rows).hstack([list_index])
+        rows = (ordering.columns(rows) if ordering else rows).hstack([list_index, *further])
         values.append(
             evaluate(family.metrics, MetricTable(rows.lazy().with_columns_seq(centred_actual=centred), lists))
         )

@@ -67,7 +67,9 @@ class Relevant:
         return ranking.hits(self.sets, take(truth_index, ranking.groups.keys["list_index"]))
 
 
-def relevant_tables(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame) -> Iterator[MetricTable]:
+def relevant_tables(
+    relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame, further: list[pl.Series]
+) -> Iterator[MetricTable]:
     """A model at a time, as every list has all its relevant items as rows.
 
     `lists` has `truth_index`, the number of positions `shown`, and the number of items to rank among, `catalogue`.
@@ -75,10 +77,10 @@ def relevant_tables(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame)
     for start in range(0, lists.height or 1, relevant.size or 1):
         index = pl.col("list_index")
         own = hits.filter(index.is_between(start, start + relevant.size, "left")).with_columns(index - start)
-        yield _table(relevant, own, lists.slice(start, relevant.size))
+        yield _table(relevant, own, lists.slice(start, relevant.size), further)
 
 
-def _table(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame) -> MetricTable:
+def _table(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame, further: list[pl.Series]) -> MetricTable:
     count, first = (take(column, lists["truth_index"]) for column in (relevant.counts, relevant.first_rows))
     position, size = pl.col("position"), pl.col("tie_size") if "tie_size" in hits else pl.lit(1)
     shown = (of_list(lists["shown"]) - position + 1).clip(0, size)  # of the places of an item's tie
@@ -99,7 +101,9 @@ def _table(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame) -> Metri
         .select(list_index=pl.int_range(pl.len()), match=pl.int_ranges("first", "end"))
         .explode("match", empty_as_null=False)
         .select(
-            "list_index", gain=pl.lit(relevant.gains).gather("match"), position=chance * place + (1 - chance) * below
+            "list_index",
+            *(pl.lit(one).gather("match").alias(one.name) for one in (relevant.gains, *further)),
+            position=chance * place + (1 - chance) * below,
         )
     )
     has_order = (count > 0) & (lists["catalogue"] > 1)

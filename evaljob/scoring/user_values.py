@@ -35,6 +35,7 @@ class UserValues:
     exposure: dict[Scope, Exposure] = field(default_factory=dict)
     residuals: list[Residuals] = field(default_factory=list)  # for each training
     digest: int = 0  # of truth
+    weights: dict[str, pl.DataFrame] = field(default_factory=dict)  # by metric, the sums of its `weight_terms`
     impressions: Impressions | None = None  # the rows of a log
     slices: list[SliceValues] = field(default_factory=list)  # for each threshold
     items: Sums | None = None  # by training and item_id: the counts of the `items` table

@@ -66,7 +66,8 @@ def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weigh
     differing = np.where(variance == 0, 0, np.minimum(differing, n))
     tied = 1 - differing / n
     weight = tied**2 * 0.5 ** ((differing / half_weight) ** 2)
-    square = weight * span**2 + (1 - weight) * variance * n / np.maximum(differing, 1)
+    seen = variance * n / np.maximum(differing, 1)
+    square = np.where(np.isnan(span) & (seen > 0), seen, weight * span**2 + (1 - weight) * seen)
     unseen: Array = PSEUDO_USERS * tied * np.maximum(1 - differing / ENOUGH, 0) * square / n**2
     return unseen
 
@@ -112,6 +113,10 @@ def _for_unequal_weights(data: TestInput, models: Array, n: Array) -> tuple[Arra
 def _uncertainty(data: TestInput, models: Array, n: Array, sampled: Array, unseen: Array) -> Uncertainty:
     factor, df = _for_unequal_weights(data, models, np.atleast_2d(n))
     seeds = of_seeds = np.zeros(models.shape)
+    if data.weights is not None:
+        factor = factor * data.weights.variance_factor[models].max(axis=0)
+        bias = data.weights.squared_bias(models, is_normalised=data.spec.is_normalised)
+        unseen = unseen + bias / len(np.atleast_2d(unseen))
     if data.seeds is not None:
         seeds = data.seeds.n[models]
         # A rival with a single seed is taken to vary as this model does.
@@ -137,7 +142,7 @@ def of_pairs(data: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> U
         sampled, unseen = _over_folds(n[0], pairs.gap_variance, span, within)
         return _uncertainty(data, pairs.models, n[0], sampled, unseen)
     # Near the largest possible difference, it is the users who fall short of it that are rare.
-    differing = np.minimum(pairs.higher + pairs.lower, 2 * n[0] * (1 - np.abs(pairs.difference) / (high - low)))
+    differing = np.minimum(pairs.differing, 2 * n[0] * (1 - np.abs(pairs.difference) / (high - low)))
     differing = n[0] if data.spec.units_are_seeds else differing
     only_first = np.array([[1], [0]])
     sampled = only_first * pairs.gap_variance / n

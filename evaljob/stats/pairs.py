@@ -21,6 +21,7 @@ class Pairs(NamedTuple):
     gap_variance: Array  # of one user's contribution to the difference; NaN for separate groups, as are the next
     higher: Array  # the users for whom a has the higher value
     lower: Array
+    differing: Array  # both of those, or more where users have no value of their own to compare
 
     @property
     def users(self) -> Array:
@@ -67,13 +68,17 @@ def _shared(data: TestInput, models: Array) -> Pairs:
             moments, exact = moments + incomplete.pairs, add(exact, incomplete.differences)
         sides, joint = _estimates(data, moments.first(terms), models), moments[a, b]
     higher, lower = summary.above[a, b], summary.above[b, a]
+    differing = higher + lower
+    if summary.unequal is not None:  # the term in which the fewest differ, if any do
+        unequal = summary.unequal[:, a, b]
+        differing = np.fmax(differing, np.fmin.reduce(np.where(unequal > 0, unequal, np.nan)))
     if exact is None:
         difference, variance = pooled_gap(sides[0], sides[1], joint)
     else:  # differences that all round to 0 are none, however steady they are
         difference, variance = exact[a, b].mean[:, 0], exact[a, b].covariance[:, 0, 0]
         difference, variance = (part * (higher + lower > 0) + 0.0 for part in (difference, variance))
     gaps = without_noise(difference, variance, np.abs(sides.value).max(axis=0))
-    return Pairs(models, sides.n, sides.value, sides.variance, np.ones(len(a), bool), *gaps, higher, lower)
+    return Pairs(models, sides.n, sides.value, sides.variance, np.ones(len(a), bool), *gaps, higher, lower, differing)
 
 
 def _separate(data: TestInput, models: Array) -> Pairs:
@@ -82,6 +87,4 @@ def _separate(data: TestInput, models: Array) -> Pairs:
     moments = add(summary.alone[np.indices((data.spec.models,) * 2)[0]], summary.apart)
     sides = cuped(moments[models, models[::-1]]) if data.spec.has_covariate else _estimates(data, moments, models)
     gaps = without_noise(sides.centred[0] - sides.centred[1], undefined, np.abs(sides.value).max(axis=0))
-    return Pairs(
-        models, sides.n, sides.value, sides.variance, np.zeros(len(undefined), bool), *gaps, undefined, undefined
-    )
+    return Pairs(models, sides.n, sides.value, sides.variance, np.zeros(len(undefined), bool), *gaps, *[undefined] * 3)

@@ -67,6 +67,7 @@ class Formula:
 
     on_frame: Callable[[pl.DataFrame], pl.Series]
     terms: tuple[str, ...]
+    compares_terms: bool = False  # for one whose value for a single user says little, or is often undefined
 
     def __call__(self, sums: Array) -> Array:
         return self.on_frame(pl.DataFrame(dict(zip(self.terms, sums.T, strict=True)))).to_numpy()
@@ -88,6 +89,7 @@ class SummarySpec:
     has_margin: bool = False
     units_are_seeds: bool = False  # one score for each training: a mean over users already, so no value is rare
     formula: Formula | None = None  # of a pooled metric
+    is_normalised: bool = False  # whether it divides by a sum of weights, as snips does
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class Summary(Additive):
     apart: Moments | None = None  # [a, b]: of a, the users whom it and others served, but not b
     trainings: Moments | None = None  # as `everyone`, for each seed of each model
     cubes: Array | None = None  # [a, b]: the sum of (a − b)³, if there is a margin
+    unequal: Array | None = None  # [term, a, b]: the users whose sums differ, if the formula asks
 
 
 @dataclass(frozen=True)
@@ -217,8 +220,14 @@ def summarise(sample: Sample, spec: SummarySpec) -> tuple[Summary, dict[int, Cou
         apart,
         None if sample.trainings is None else _defined(sample.trainings),
         cubed_differences(sample.values) if spec.has_margin and is_ranked else None,
+        _count_unequal(sample.variables, pairs, spec) if spec.formula and spec.formula.compares_terms else None,
     )
     return summary, {number: counts for number, counts in to_rank.items() if len(counts.value)}
+
+
+def _count_unequal(sums: Array, pairs: tuple[Pair, ...], spec: SummarySpec) -> Array:
+    above = np.array([within_user.count_above(term, pairs, spec.decimals) for term in sums.swapaxes(0, 1)])
+    return np.asarray(above + above.swapaxes(1, 2))
 
 
 def summarise_complete(sample: Sample, comparable: Array, spec: SummarySpec) -> Complete:

@@ -25,6 +25,7 @@ from evaljob.stats.summary import (
     SummarySpec,
     summarise_complete,
 )
+from evaljob.stats.weights import Weights
 
 _NOISE = 1e-14  # a spread under this share of the values is rounding error
 
@@ -127,6 +128,13 @@ class TestInput:
     paired: Array | None = None  # [a, b]: whether the two share their users, where `kind` does not hold for all
     seeds: Seeds | None = None
     folds: tuple["TestInput", ...] = ()  # over each fold's users, if the units here are the folds
+    weights: Weights | None = None  # of ips and snips
+
+    @cached_property
+    def is_unsafe(self) -> Array:
+        """For each model, whether its weights forbid any verdict."""
+        parts = (one.weights.are_unsafe for one in (self, *self.folds) if one.weights)
+        return functools.reduce(operator.or_, parts, np.zeros(self.spec.models, bool))
 
     @property
     def is_paired(self) -> bool:

@@ -70,6 +70,7 @@ class Differences:
     def __init__(self, data: TestInput, pairs: Pairs) -> None:
         self.data, self.pairs = data, pairs
         self.plain, self.error = pairwise.default_t(data, pairs), guard.of_pairs(data, pairs)
+        self.is_unsafe = data.is_unsafe[pairs.models].any(axis=0)
 
     def interval(self, alpha: float, least_reach: Array | float = 0) -> tuple[Array, Array]:
         low, high = self.data.spec.bounds
@@ -81,7 +82,7 @@ class Differences:
     def least_p(self) -> Array:
         """The chance that all the users who differ favour the same model, if they toss coins."""
         has_users = self.pairs.is_paired & (self.data.kind != "folds") & (not self.data.spec.units_are_seeds)
-        return np.where(has_users, np.minimum(2.0 ** (1 - self.pairs.higher - self.pairs.lower), 1), 0)
+        return np.where(has_users & ~self.is_unsafe, np.minimum(2.0 ** (1 - self.pairs.differing), 1), self.is_unsafe)
 
     @cached_property
     def p(self) -> Array:
@@ -107,7 +108,7 @@ class Differences:
         # Johnson's correction: rare differences that are skewed to this side leave more room on it.
         error = self.error_at_margins
         room = np.fmax(side * self.skew, 0) * np.sqrt(error.sampled.sum(axis=0))
-        return error.p_above(self.size_of(margin) - side * pairs.difference - room, more)
+        return np.where(self.is_unsafe, 1, error.p_above(self.size_of(margin) - side * pairs.difference - room, more))
 
     @property
     def skew(self) -> Array:
@@ -141,6 +142,9 @@ class Differences:
         """Why the guard would withhold a verdict."""
         error, pairs = self.error, self.pairs
         causes = {
+            "The weights make the estimate unsafe; the audit says why.": self.is_unsafe,
+            "Too few rows carry most of the weight, or too much of it is clipped, to tell.": self.data.weights
+            is not None,
             "The seeds are too few, or vary too much, to tell.": error.seeds.sum(axis=0) > error.unseen.sum(axis=0),
             "The folds share training data, and are too few to tell.": self.data.kind == "folds",
             "Too few users differ between the models to tell.": pairs.is_paired,

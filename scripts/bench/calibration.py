@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import populations as of
-from packing import cuped, lists, log, named_scores, predictions, ratios, scores
+from packing import clipped, cuped, ips, lists, log, named_scores, predictions, ratios, scores, snips
 from simulation import Cell, Scan, generator
 
 
@@ -20,6 +20,10 @@ def loss(population, pack=scores, margin="the loss", must_cover=True):
 def power(population, pack=scores, is_ordinary=True):
     return Cell("power", population, pack, is_ordinary=is_ordinary)
 
+
+# Rows, σ, the rate of rewards, and how much they lean to the heaviest rows.
+WEIGHTS = ((1000, 1, 0.02, 0), (2000, 1.5, 0.2, 1), (2000, 3, 0.2, -0.5), (10_000, 2, 0.02, 0), (10_000, 2, 0.2, 1))
+ESTIMATORS = {"ips": ips, "snips": snips, "clipped": clipped}
 
 # Each row of the table, and its cells.
 GRID = {
@@ -61,6 +65,16 @@ GRID = {
         **{test: null(of.clicks((100, 2000), 0.01), test=test) for test in ("student_t", "mann_whitney", "dunn")},
         "seeds": null(of.seeds((3, 3), 0.03), test="wilcoxon"),
     },
+    "`ips`, `snips` and a clip of 10: log-normal weights (σ 1 to 3), 1,000 to 10,000 rows": {
+        (name, n, sigma, rate, taste): null(of.weighted(n, sigma, rate, taste=taste, estimator=name), pack)
+        for name, pack in ESTIMATORS.items()
+        for n, sigma, rate, taste in WEIGHTS
+    },
+    "`ips` and `snips`: 3% or 20% of the policy is on an item that is hardly ever logged": {
+        (name, share): null(of.unlogged(2000, share, 0.2, hidden, estimator=name), ESTIMATORS[name])
+        for name in ("ips", "snips")
+        for share, hidden in ((0.03, 1), (0.2, 0.5), (0.2, 0))
+    },
     "A sentence that scans 20 segments": {"": Scan("segments", 20)},
     "A sentence that scans 12 metrics": {"": Scan("metrics", 12)},
     "Hit rate 0.5% against 1%, 20 to 5,000 users": {
@@ -93,6 +107,11 @@ GRID = {
         "ratio": loss(of.click_ratios((2000, 100), 0.01, -0.2), ratios),
         "CUPED": loss(of.returning((2000, 100), -0.1, 0.1), cuped),
     },
+    "`ips` and `snips` with heavy weights, and a loss of 10%": {
+        **{("ips", sigma): loss(of.weighted(2000, sigma, 0.2, -0.1), ips) for sigma in (1, 2.5)},
+        **{("snips", sigma): loss(of.weighted(2000, sigma, 0.2, -0.1, -0.5, "snips"), snips) for sigma in (1, 2.5)},
+        "unlogged": loss(of.unlogged(2000, 0.1, 0.2, 0, -0.1, "snips"), snips),
+    },
     "Paired hits, 2,000 users, a tenth differing": {"": power(of.hits(2000, 0.315, 0.3, differing=0.1), lists)},
     "Paired graded scores, 2,000 users, a tenth differing a little": {"": power(of.graded(2000, 0.014), named_scores)},
     "Arms of 2,000, click rate 10%": {"": power(of.clicks((2000, 2000), 0.122, 0.1), log)},
@@ -105,6 +124,10 @@ GRID = {
     },
     "Sparse: hit rate 3% against 1%, 500 users": {"": power(of.hits(500, 0.03, 0.01), lists, is_ordinary=False)},
     "Sparse: spend, arms of 5,000": {"": power(of.spend((5000, 5000), 0.7), is_ordinary=False)},
+    "`ips`, 5,000 rows, mild weights (σ 0.5)": {"": power(of.weighted(5000, 0.5, 0.1, 0.06), ips, is_ordinary=False)},
+    "`snips`, 5,000 rows, σ 1": {
+        "": power(of.weighted(5000, 1, 0.1, 0.14, estimator="snips"), snips, is_ordinary=False)
+    },
     "Five seeds each, with little noise": {"": power(of.seeds((5, 5), 0.005, 0.035), is_ordinary=False)},
 }
 

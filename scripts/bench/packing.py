@@ -60,6 +60,24 @@ def log(jobs, design):
     return _in_segments(job, "hit_rate@1", log=rows, statistics={"shares": shares})
 
 
+def ips(jobs, design, metric="ips"):
+    """Each user has one row. The scores are scaled so that no chance is above 1."""
+    a, b = (np.concatenate([job[at]["weight"] for job in jobs]) for at in (0, 1))
+    propensity = 1 / np.maximum(np.maximum(a, b), 1) / 2
+    rows = {"user_id": np.arange(len(a)), "rating": np.concatenate([job[0]["reward"] for job in jobs])}
+    rows |= {"propensity": propensity, "candidate": a * propensity, "baseline": b * propensity}
+    job = np.repeat(np.arange(len(jobs)), len(a) // len(jobs))
+    return _in_segments(job, metric, log={"path": pl.DataFrame(rows), "models": list(MODELS)})
+
+
+def snips(jobs, design):
+    return ips(jobs, design, "snips")
+
+
+def clipped(jobs, design):
+    return ips(jobs, design, "ips(clip=10)")
+
+
 def predictions(jobs, design):
     users, parts = len(jobs[0][0]["value"]), []
     user = np.concatenate([job[0]["user"] + at * users for at, job in enumerate(jobs)])

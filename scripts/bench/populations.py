@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 
 class Population(NamedTuple):
@@ -138,6 +139,57 @@ def returning(sizes, lift=0.0, buyers=1.0):
         ]
 
     return Population(draw, (buyers * (1 + lift), buyers), "arms", is_rate=False)
+
+
+def weighted(rows, sigma, rate, lift=0.0, taste=0.0, estimator="ips"):
+    """The baseline logged the rows, and the candidate's weights are log-normal.
+
+    With `taste`, rewards lie on its heavy rows (above 0) or on its light ones; its true rate stays the same.
+    """
+
+    def draw(rng):
+        z = rng.normal(size=rows)
+        chance = rate * (1 + taste * _even(z, sigma) + lift * _rising(z, sigma))
+        return _estimated(np.exp(sigma * z - sigma**2 / 2), rng.random(rows) < chance, estimator)
+
+    return Population(draw, (rate * (1 + lift), rate), is_rate=False)
+
+
+def _rising(z, sigma):
+    """Its mean is 0 under the log and 1 under the candidate."""
+    return ((z > 0) - 0.5) / (stats.norm.cdf(sigma) - 0.5)
+
+
+def _even(z, sigma):
+    """Its mean is 0 under both; it is highest on the candidate's heaviest rows."""
+    tail = (z > sigma) - stats.norm.sf(sigma)
+    return tail - (0.5 - stats.norm.sf(sigma)) * _rising(z, sigma)
+
+
+def unlogged(rows, share, rate, hidden_rate, lift=0.0, estimator="ips"):
+    """The candidate gives `share` to an item that the log shows once in twice as many rows as it has."""
+    chance = 0.5 / rows
+
+    def draw(rng):
+        is_hidden, is_liked = rng.random(rows) < chance, rng.random(rows) < 0.5
+        # Its other rows make up for that item, by leaning to those that are liked half as much again.
+        lean = ((rate * (1 + lift) - share * hidden_rate) / (1 - share) / rate - 1) * 2
+        weight = np.where(is_hidden, share / chance, (1 - share) * (1 + lean * (2 * is_liked - 1)))
+        return _estimated(
+            weight, rng.random(rows) < np.where(is_hidden, hidden_rate, rate * (0.5 + is_liked)), estimator
+        )
+
+    return Population(draw, (rate * (1 + lift), rate), is_rate=False)
+
+
+def _estimated(weight, reward, estimator):
+    values = {
+        "ips": weight * reward,
+        "clipped": weight.clip(0, 10) * reward,
+        "snips": _linearised(weight * reward, weight),
+    }
+    models = (values[estimator], weight), (1.0 * reward, np.ones(len(weight)))
+    return [{"value": value, "weight": own, "reward": 1.0 * reward} for value, own in models]
 
 
 def _linearised(tops, bottoms):

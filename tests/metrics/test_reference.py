@@ -44,6 +44,7 @@ def test_every_metric_and_option_is_checked_against_the_reference():
     checked = [reference.split(metric) for metric in (*EVERY_METRIC, *JUDGMENTS, *MIXES, *GROUPED, *OF_ALL_USERS)]
     built_in = {name: definition for name, definition in DEFINITIONS.items() if definition.is_built_in}
     built_in = {name: one for name, one in built_in.items() if TABLES[one.table].needs != ("log",)}  # test_rankers.py
+    del built_in["ips_dcg"]  # test_policies.py
     assert {name for name, _, _ in checked} == set(built_in)
     assert {(name, option) for name, options, _ in checked for option in options} == {
         (name, option) for name, definition in built_in.items() for option in definition.defaults

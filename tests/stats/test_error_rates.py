@@ -5,7 +5,7 @@ import dataclasses
 import populations as of
 import pytest
 from calibration import loss, null, power
-from packing import cuped, lists, log, named_scores, predictions, ratios
+from packing import clipped, cuped, ips, lists, log, named_scores, predictions, ratios, snips
 from polars.testing import assert_frame_equal
 from simulation import Scan, generator
 
@@ -17,6 +17,9 @@ CELLS = {
     "unequal arms": null(of.clicks((100, 2000), 0.01), log),
     "skewed spend": null(of.spend((200, 3800))),
     "noisy seeds": null(of.seeds((2, 5), 0.03)),
+    "heavy weights": null(of.weighted(1000, 2.5, 0.2), ips),
+    "clipped weights": null(of.weighted(1000, 2, 0.2, estimator="clipped"), clipped),
+    "an unlogged item": loss(of.unlogged(500, 0.1, 0.2, 0, -0.1, "snips"), snips),
     "a rare loss": loss(of.hits(100, 0.29, 0.3, differing=0.01), lists),
     "no margin": loss(of.hits(200, 0.285, 0.3, differing=0.03), lists, None),
     "ordinary data": power(of.hits(2000, 0.315, 0.3, differing=0.1), lists),

@@ -6,6 +6,7 @@ from evaljob.analysis.estimates import Estimate
 from evaljob.analysis.gates.comparisons import compare
 from evaljob.analysis.gates.completeness import shortfall_against, shortfall_of
 from evaljob.analysis.gates.limits import check_bound, check_drop
+from evaljob.analysis.logs import why_unsafe
 from evaljob.analysis.measurements import Measurements
 from evaljob.analysis.pairing import Pairing
 from evaljob.analysis.rows import Blocks
@@ -48,8 +49,18 @@ def gates_rows(
                 passed, message = (
                     (False, shortfall) if shortfall else check_bound(values[gate.model], condition, target)
                 )
+            if estimate and not absent and (unsafe := _unsafe_weights(estimate, named, measured)):
+                passed, message = False, unsafe
             if mismatch and {*named} & {*mismatch.arms}:
                 passed, message = False, mismatch.notice.message
             names = {"segment": gate.segment, "metric": metric.name, "model": gate.model, "condition": condition}
             numbers = {"target": str(target), "value": values.get(gate.model), "reference": reference}
             yield {**names, **numbers, "passed": passed, "message": message}
+
+
+def _unsafe_weights(estimate: Estimate, named: list[str], measured: Measurements) -> str | None:
+    for weights in (measured.weights[key] for key in estimate.keys if key in measured.weights):
+        for model in named:
+            if weights.are_unsafe[at := estimate.family.models.index(model)]:
+                return f"{model}: {why_unsafe(weights, at)}"
+    return None

@@ -10,8 +10,8 @@ from evaljob.config.references import parse_reference
 from evaljob.errors import InputError, examples, setting, unknown
 from evaljob.inputs.columns.names import NONE, SCORE_LIKE, could_be, in_sql, is_known, mapping, match, plain
 from evaljob.inputs.declared import provides
-from evaljob.inputs.sources import SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, JobInput
-from evaljob.metrics.schemas import SCORED
+from evaljob.inputs.sources import FURTHER, SCORE, SCORE_BESIDE_RANK, SEGMENT, TAGS, JobInput
+from evaljob.metrics.schemas import SCORED, TABLES
 from evaljob.notices import Notice
 
 _ARMS = {"arm", "variant", "treatment", "abgroup", "testgroup", "experimentgroup", "experimentarm"}
@@ -102,8 +102,8 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
         choice.require(column)
     if is_timed:
         _time(choice)
-    if "propensity" in wanted and needs["propensity"]:
-        choice.require("propensity")
+    if "propensity" in wanted:
+        _for_metrics(choice, is_weighted=bool(needs["propensity"]))
     if kind.has_several_lists:
         _log(choice)
     else:
@@ -246,6 +246,19 @@ def _lists(choice: Choice, given_fields: dict[str, str]) -> None:
 def _list_ids(choice: Choice) -> None:
     if ("score" not in choice.found or "items" in choice.found) and not choice.is_given("list_id"):
         choice.drop("list_id")  # the ranks or rows of a user's two lists clash, and are refused without it
+
+
+def _for_metrics(choice: Choice, *, is_weighted: bool) -> None:
+    """The columns of truth or a log that are read only if a metric names them."""
+    if is_weighted:
+        choice.require("propensity")
+    else:
+        choice.drop("propensity")
+    for metric, name in ((one, name) for one in choice.job_input.metrics for name in sorted(one.further)):
+        if name not in choice.schema:
+            known = [*TABLES[metric.table].columns, *TABLES[metric.table].user_columns, *choice.schema]
+            raise InputError(f"{choice.name}: {unknown(f'column in the metric {metric.name}:', name, known)}")
+        choice.found[FURTHER + name] = name
 
 
 def _log(choice: Choice) -> None:

@@ -8,12 +8,12 @@ import polars as pl
 from evaljob import limits
 from evaljob.errors import InputError
 from evaljob.inputs import read, scanning
-from evaljob.inputs.columns.names import in_sql
-from evaljob.inputs.columns.values import Checker
+from evaljob.inputs.columns.names import in_sql, is_text
+from evaljob.inputs.columns.values import Checker, spelt_numbers
 from evaljob.inputs.fragments import Fragment
 from evaljob.inputs.profile import grades, ids, positions
 from evaljob.inputs.profile.record import InputProfile
-from evaljob.inputs.sources import SEGMENT, VALUE, Training
+from evaljob.inputs.sources import FURTHER, SEGMENT, VALUE, Training
 
 
 class Doubts(NamedTuple):
@@ -42,6 +42,8 @@ def gather(fragments: list[Fragment], doubts: Doubts) -> dict[str, InputProfile]
                 profile.segments.setdefault(column.removeprefix(SEGMENT), set()).update(_distinct(fragment, column))
             elif column.startswith(VALUE):
                 profile.extremes.setdefault(column, set()).update(_extremes(fragment, column))
+            elif column.startswith(FURTHER) and _holds_words(fragment, column):
+                profile.further_words.add(column)
         _add_trainings(profile, fragment)
         enforce_limits(source.input, profile)
         if source.input in doubts.first_rank and "rank" in source.columns:
@@ -94,6 +96,14 @@ def _add_trainings(profile: InputProfile, fragment: Fragment) -> None:
             profile.seed_folds.add((training, fold))
         if source.types.get("items") != pl.Null:  # lists that are all empty have neither ranks nor scores
             (profile.scored if "score" in source.columns else profile.ranked).add(training)
+
+
+def _holds_words(fragment: Fragment, column: str) -> bool:
+    """In delimited text, where only the values tell."""
+    if not (is_text(fragment.source.types[column]) and fragment.source.is_untyped):
+        return is_text(fragment.source.types[column])
+    text = scanning.collect(fragment, scanning.scan(fragment, [column]).unique()).to_series()
+    return spelt_numbers(text, nan=True).count() < text.count()
 
 
 def _extremes(fragment: Fragment, column: str) -> set[float]:

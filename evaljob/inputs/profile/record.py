@@ -27,6 +27,7 @@ class InputProfile:
     spare_zeros: set[str] = field(default_factory=set)  # those that hold a number of 0 or less
     spare_nulls: set[str] = field(default_factory=set)
     spare_not_ones: set[str] = field(default_factory=set)  # those that hold a number other than 1
+    further_words: set[str] = field(default_factory=set)  # the columns for plug-ins that hold text
     text_ids: set[str] = field(default_factory=set)  # the id columns with a value that is no integer
     lookalikes: set[tuple[str, str, str]] = field(default_factory=set)  # an id column, a file, and ids such as '007'
 
