@@ -76,7 +76,7 @@ DECLARED = {
         has_evaluated_users=True,
     ),
     "events": InputKind(
-        ("user_id", "item_id", "rating", "timestamp", "list_id"),
+        ("user_id", "item_id", "rating", "timestamp", "list_id", "propensity"),
         requires=("user_id", "item_id"),
         aliases={"rating": f"label rel | score {_GRADES}", "timestamp": "| event_timestamp"},
         stands_in_for=("truth", "train"),
