@@ -30,7 +30,7 @@ def blocks(page, language):
 def pages_with(language):
     return pytest.mark.parametrize(
         "page",
-        [page for page in PAGES if blocks(page, language) and page.stem != "tutorial"],
+        [page for page in PAGES if blocks(page, language) and page.stem not in ("tutorial", "rankers")],
         ids=lambda page: page.name,
     )
 
@@ -113,6 +113,25 @@ def test_example_jobs_run_on_the_demo(name, demo):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_guide_to_a_rankers_nightly_job_runs(tmp_path, monkeypatch, capsys):
+    page, names = ROOT / "docs/rankers.md", {}
+    (writing, calling), (nightly, policies) = blocks(page, "python"), blocks(page, "toml")
+    monkeypatch.chdir(tmp_path)
+    exec(writing, names)
+    assert tomllib.loads(nightly) == tomllib.loads((ROOT / "configs/ranker.toml").read_text())
+    Path("ranker.toml").write_text(nightly)
+    assert [main(shlex.split(line)[1:]) for line in blocks(page, "sh")[0].splitlines()] == [0, 0, 0]
+    assert Path("results/latest/report.html").exists()
+    capsys.readouterr()
+    exec(calling, names)
+    assert capsys.readouterr().out.count("better") == 2
+
+    for file in Path("impressions").rglob("*.parquet"):
+        pl.read_parquet(file).with_columns(propensity="production").write_parquet(file)
+    Path("policies.toml").write_text(policies)
+    assert main(["run", "policies.toml", "--set", "output=policies"]) == 0
 
 
 def test_the_readme_lists_every_page():

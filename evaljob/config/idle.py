@@ -20,7 +20,7 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
         and all(metric.threshold is not None for metric in lists)
     ):
         yield without_effect(input, "threshold", "every metric has its own, or scores all ratings")
-    if job.ties != Job().ties and not lists:
+    if job.ties != Job().ties and all(metric.is_of_rows for metric in lists):
         yield without_effect("job", "ties", "no metric ranks a list")
     if job.explain and not (lists or job.segments):
         yield without_effect("job", "explain", "the job has neither lists nor segments")

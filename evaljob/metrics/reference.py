@@ -14,9 +14,11 @@ _INTRODUCTION = """# Metrics
 Write a metric as `name`, `name@k` or `name(option=value)@k`, in any letter case. It is stored in lower case, without
 spaces or default options. Without `@k` it takes the whole list, and k is that list's last position. The
 accuracy metrics, from `precision` to `mpr`, also take `threshold=`, which replaces the input's: `map(threshold=2)`.
+So do those of a [log's rows](rankers.md), but for `ips` and `snips`.
 
 R is the number of a user's relevant items, and hits are those in the first k positions. y is a rating, ŷ its
-prediction, and N the number of a user's ratings. The catalogue is `[items]`, else the items of `[train]` and
+prediction, and N the number of a user's ratings. On a log's rows, y is 1 if the row is relevant, and p is the score.
+The catalogue is `[items]`, else the items of `[train]` and
 `[truth]`. A `[log]` stands in for truth and recommendations. The [rules](rules.md) cover ties, repeats and missing
 lists, and [your own metrics](plugins.md) use the same decorator as these.
 """

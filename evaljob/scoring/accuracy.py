@@ -67,7 +67,8 @@ class Accuracy:
                 values |= evaluate(alike, hits_table(hits, self._items, columns, k, further))
         for k, metrics in by_cutoff(self.metrics, "relevant").items():
             if DECLARED[lists.batch.input].has_several_lists:  # each list is ranked among its own rows
-                hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
+                if lists.ranking.is_ranked or not self.relevant.marks:
+                    hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
                 shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
             else:
                 shown, catalogue = lists.last.clip(0, k), pl.lit(_items_left(lists.batch))
