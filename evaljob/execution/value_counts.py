@@ -24,6 +24,7 @@ from evaljob.stats.summary import KINDS, rank
 
 Bound = tuple[int, float]  # a rank set, and a value
 
+_BOUND = pl.Schema({"set": pl.Int64, "value": pl.Float64})
 _CHUNK = 1 << 17  # entries
 
 
@@ -62,7 +63,7 @@ class Writer:
             self._append(chunk)
             self.extents.append((chunk["set"][0], chunk["value"][0], chunk["set"][-1], chunk["value"][-1]))
         picked = np.arange((self._first - self.splitters.entries) % self._stride, len(sets), self._stride)
-        self.splitters.bounds.append(pl.DataFrame({"set": sets[picked].astype(np.int64), "value": value[picked]}))
+        self.splitters.bounds.append(pl.DataFrame([sets[picked], value[picked]], _BOUND, orient="col"))
         self.splitters.entries += len(sets)
         self._pending, self._size = {}, 0
 

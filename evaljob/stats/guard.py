@@ -8,12 +8,14 @@ import numpy as np
 from evaljob.kernels.arrays import Array
 from evaljob.stats import tails
 from evaljob.stats.pairs import Pairs, pairs_of
+from evaljob.stats.placements import CLASS_TERMS, DELONG
 from evaljob.stats.test_input import TestInput, ratio
 
 PSEUDO_USERS = 5
 ENOUGH = 500  # differing users, from which on there are no pseudo-users
 # So many differing users halve the weight of the metric's range. A claim that rules out a loss keeps it for longer.
 HALF_WEIGHT, HALF_WEIGHT_AT_MARGINS = 10, 40
+HALF_WEIGHT_OF_AUC = 16  # near 1, placements have a long tail
 SKEW_FADES = 40  # an arm that expects so many users' worth of the largest deviation has a near-normal mean
 FEW_EFFECTIVE = 50  # users of a pooled metric, below which their unequal weights matter
 POWER = 0.8
@@ -86,7 +88,7 @@ def differing_users(data: TestInput) -> Array:
         return own.n
     tied = data.summary.extremes.counts.max(axis=0)
     # Values that crowd against a bound are as good as tied. Then twice Kish's effective number is the smaller count.
-    room = np.minimum(own.value - low, high - own.value) if data.formula is None else np.inf
+    room = np.minimum(own.value - low, high - own.value) if data.formula in (None, DELONG) else np.inf
     differing: Array = np.fmin(own.n - tied * (tied > 1), 2 * own.n / (1 + own.variance / room**2))
     return differing
 
@@ -97,13 +99,34 @@ def _over_folds(n: Array, variance: Array, span: Array, within: list[Uncertainty
     return variance * (1 / n + 1 / (n - 1)), np.where(unseen > 0, unseen, _unseen(n, variance, n, span))
 
 
+def _inequality(data: TestInput) -> Array:
+    """For each model of a pooled metric, its users for each effective one."""
+    terms = data.summary.everyone
+    spreads = np.einsum("mii->mi", terms.covariance) / terms.mean**2
+    # The users' weight is the term that varies least, such as their number of rows. roc_auc needs both its classes.
+    inequality: Array = 1 + (
+        spreads[:, CLASS_TERMS].max(axis=1) if data.formula == DELONG else np.fmin.reduce(spreads, axis=1)
+    )
+    return inequality
+
+
+def _unseen_users(
+    data: TestInput, models: Array, n: Array, variance: Array, differing: Array, half_weight: int = HALF_WEIGHT
+) -> Array:
+    """roc_auc rests on the users of its rarer class, and few of those may all have missed the badly placed rows."""
+    if data.formula == DELONG:
+        inequality = _inequality(data)[models]
+        n, variance = n / inequality, variance / inequality
+        differing = np.minimum(differing, n * np.minimum(n / FEW_EFFECTIVE, 1) ** 0.25)
+        half_weight = max(half_weight, HALF_WEIGHT_OF_AUC)
+    return _unseen(n, variance, differing, _span(data, models), half_weight)
+
+
 def _for_unequal_weights(data: TestInput, models: Array, n: Array) -> tuple[Array, Array]:
     """A factor on the variance, and its degrees of freedom, where a few heavy users carry a pooled metric."""
     if data.formula is None:
         return np.ones(n.shape), n - 1
-    terms = data.summary.everyone
-    # The users' weight is the term that varies least, such as their number of rows.
-    inequality = 1 + np.fmin.reduce(np.einsum("mii->mi", terms.covariance) / terms.mean**2, axis=1)[models]
+    inequality = _inequality(data)[models]
     effective = np.maximum(n / inequality, 1.5)  # Kish's
     is_few = (effective < FEW_EFFECTIVE) & (n > 1)
     factor = np.where(is_few, effective / (effective - 1) * (n - 1) / n, 1)
@@ -130,7 +153,7 @@ def of_models(data: TestInput) -> Uncertainty:
     if data.kind == "folds":
         sampled, unseen = _over_folds(n, variance, _span(data, models), [of_models(one) for one in data.folds])
     else:
-        sampled, unseen = variance / n, _unseen(n, variance, differing_users(data), _span(data, models))
+        sampled, unseen = variance / n, _unseen_users(data, models, n, variance, differing_users(data))
     return _uncertainty(data, models, n, sampled, unseen)
 
 
@@ -146,10 +169,10 @@ def of_pairs(data: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> U
     differing = n[0] if data.spec.units_are_seeds else differing
     only_first = np.array([[1], [0]])
     sampled = only_first * pairs.gap_variance / n
-    unseen = only_first * _unseen(n[0], pairs.gap_variance, differing, span, half_weight)
+    unseen = only_first * _unseen_users(data, pairs.models, n[0], pairs.gap_variance, differing, half_weight)
     if not pairs.is_paired.all():
         sampled = np.where(pairs.is_paired, sampled, _of_arms(data, pairs))
-        of_arms = _unseen(n, pairs.variance, differing_users(data)[pairs.models], span, half_weight)
+        of_arms = _unseen_users(data, pairs.models, n, pairs.variance, differing_users(data)[pairs.models], half_weight)
         unseen = np.where(pairs.is_paired, unseen, of_arms)
     return _uncertainty(data, pairs.models, n, sampled, unseen)
 

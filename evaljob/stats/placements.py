@@ -25,6 +25,7 @@ def _linearised(sums: pl.DataFrame) -> pl.Series:
 # Of the rarer class, the sum of its placements; of the other, that of their excess over the AUC. So over all users
 # this is the AUC, and the delta method on it gives DeLong's variance with users as clusters (Obuchowski 1997).
 DELONG = Formula(_linearised, ("rare_placements", "rare", "common_excess", "common"))
+CLASS_TERMS = [1, 3]  # those that count rows
 
 
 def ascending(users: Array, is_positive: Array, scores: Array) -> tuple[Counts, pl.DataFrame]:
@@ -40,7 +41,7 @@ def ascending(users: Array, is_positive: Array, scores: Array) -> tuple[Counts, 
     opens = with_previous(np.not_equal, scores, slice(0)) | with_previous(np.not_equal, classes, slice(0))
     opens[:1] = True
     starts = np.flatnonzero(opens)
-    counts = Counts(classes.take(starts), scores.take(starts).astype(np.float64), lengths_of(starts, len(rows)))
+    counts = Counts(classes.take(starts), scores.take(starts), lengths_of(starts, len(rows)))
     return counts, pl.DataFrame({"cell": cells, "opens": opens})
 
 

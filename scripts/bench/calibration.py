@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import populations as of
-from packing import clipped, cuped, ips, lists, log, named_scores, predictions, ratios, scores, snips
+from packing import clipped, cuped, impressions, ips, lists, log, named_scores, predictions, ratios, scores, snips
 from simulation import Cell, Scan, generator
 
 
@@ -60,6 +60,11 @@ GRID = {
     },
     "3 or 5 folds": {count: null(of.folds(count)) for count in (3, 5)},
     "`rmse`, 5 to 500 users": {n: null(of.errors(n), predictions) for n in (5, 30, 500)},
+    "`roc_auc`, users as strong clusters, about 3 to 300 clicks": {
+        (sizes, rate, shift): null(of.rankers(sizes, rate, shift=shift), impressions)
+        for sizes, rate in (((50,), 0.01), ((150,), 0.02), ((300,), 0.04), ((450,), 0.1), ((100, 600), 0.02))
+        for shift in (1, 3)
+    },
     "Other primary tests, on sparse hits, unequal arms and seeds": {
         **{test: null(of.hits(300, 0.01), lists, test) for test in ("sign", "wilcoxon", "tukey")},
         **{test: null(of.clicks((100, 2000), 0.01), test=test) for test in ("student_t", "mann_whitney", "dunn")},

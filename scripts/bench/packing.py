@@ -78,6 +78,19 @@ def clipped(jobs, design):
     return ips(jobs, design, "ips(clip=10)")
 
 
+def impressions(jobs, design):
+    """A ranker's log. Arms have users of their own."""
+    sizes, parts = [len(model["value"]) for model in jobs[0]], []
+    is_arms = design == "arms"
+    users = sum(sizes) if is_arms else sizes[0]
+    for at, model in enumerate(MODELS):
+        user = np.concatenate([job[at]["user"] + number * users for number, job in enumerate(jobs)])
+        rows = {name: np.concatenate([job[at][name] for job in jobs]) for name in ("rating", "score")}
+        parts.append(pl.DataFrame({"model": model, "user_id": user + is_arms * at * sizes[0], **rows}))
+    shares = {"shares": {model: size / users for model, size in zip(MODELS, sizes, strict=True)}} if is_arms else {}
+    return _in_segments(np.repeat(np.arange(len(jobs)), users), "roc_auc", log=pl.concat(parts), statistics=shares)
+
+
 def predictions(jobs, design):
     users, parts = len(jobs[0][0]["value"]), []
     user = np.concatenate([job[0]["user"] + at * users for at, job in enumerate(jobs)])

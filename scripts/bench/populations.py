@@ -192,6 +192,34 @@ def _estimated(weight, reward, estimator):
     return [{"value": value, "weight": own, "reward": 1.0 * reward} for value, own in models]
 
 
+def rankers(sizes, rate, gain=0.0, shift=1.5):
+    """Scores for roc_auc, of one group of users or two arms. A user's rows share their click rate and their errors."""
+
+    def clicked(rng, users):
+        user = np.repeat(np.arange(users), rng.geometric(0.15, users))
+        y = rng.random(len(user)) < rate * rng.gamma(0.5, 2, users)[user]
+        return (user, y) if y.any() else clicked(rng, users)
+
+    def draw(rng):
+        groups, models = [clicked(rng, users) for users in sizes], []
+        for (user, y), lead in zip((groups[0], groups[-1]), (shift + gain, shift), strict=True):
+            level, skill = rng.normal(0, [[0.7], [1]], (2, user[-1] + 1))[:, user]
+            score = level + y * (lead + skill) + rng.normal(0, 0.7, len(user))
+            models.append({"value": _delong(user, y, score), "user": user, "rating": y, "score": score})
+        return models
+
+    means = tuple(stats.norm.cdf(lead / np.sqrt(4 * 0.7**2 + 1)) for lead in (shift + gain, shift))
+    return Population(draw, means, "arms" if len(sizes) > 1 else "paired")
+
+
+def _delong(user, y, score):
+    """Values whose mean is the AUC, and whose variance is DeLong's with users as clusters. Scores have no ties."""
+    above = 1 - np.sort(score[y]).searchsorted(score) / y.sum()
+    below = np.sort(score[~y]).searchsorted(score) / (~y).sum()
+    auc = below[y].mean()
+    return auc + (user[-1] + 1) * np.bincount(user, np.where(y, (below - auc) / y.sum(), (above - auc) / (~y).sum()))
+
+
 def _linearised(tops, bottoms):
     """Values whose mean and variance are those of the ratio of sums, by the delta method."""
     ratio = tops.sum() / bottoms.sum()
