@@ -40,6 +40,7 @@ class InputPlan:
     marks_lists: bool = False  # whether rows with scores get IS_FIRST_ITEM
     has_scores_beside_ranks: bool = False  # whether rows with ranks get SCORE_BESIDE_RANK
     is_padded: bool = False
+    rows_are_units: bool = False  # it has neither users nor lists
     thresholds: tuple[float, ...] = ()
     has_probabilities: bool = False  # whether a log's scores must be
     has_integer_lists: bool = False  # whether list_id stays a number; as text, millions of them are slow

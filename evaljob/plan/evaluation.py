@@ -115,9 +115,7 @@ class EvaluationPlan:
 
     def rows_are_units(self, family: Family) -> bool:
         """Whether its input has no users, so that each row stands for itself."""
-        if family.input == "log":
-            return "user_id" not in self.inputs["log"].columns
-        return family.input == "predictions" and "item_id" not in self.inputs["predictions"].columns
+        return self.inputs[family.input].rows_are_units
 
     @cached_property
     def per_user_metrics(self) -> list[str]:

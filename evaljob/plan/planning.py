@@ -13,7 +13,7 @@ from evaljob.config.resolve import find_metric
 from evaljob.config.splits import plan_split
 from evaljob.errors import InputError, examples, unknown
 from evaljob.inputs import read, scanning, times
-from evaljob.inputs.columns.names import mapping
+from evaljob.inputs.columns.names import mapping, plain
 from evaljob.inputs.columns.values import Checker
 from evaljob.inputs.declared import DECLARED, provider_of, provides
 from evaljob.inputs.listing import Dataset, fragments_of
@@ -87,6 +87,7 @@ def plan_evaluation(
             marks_lists=any(source.has("items") and source.has("score") for source in sources),
             has_scores_beside_ranks=one.has(SCORE_BESIDE_RANK),
             is_padded=bool(padding),
+            rows_are_units=any(_rows_are_units(job, source) for source in sources),
             thresholds=_thresholds(job.inputs.get(input, Input()), metrics, one),
             has_probabilities=any(metric.columns & {"probability", "weight", BIN_GAP} for metric in metrics),
             has_integer_lists=DECLARED[input].has_several_lists and all(map(_has_integer_lists, sources)),
@@ -144,6 +145,14 @@ def _further_types(dataset: Dataset) -> Iterable[tuple[str, pl.DataType]]:
 
 def _has_integer_lists(source: Source) -> bool:
     return source.types.get("list_id") in (pl.Int64, pl.Int32, pl.UInt32)
+
+
+def _rows_are_units(job: Job, source: Source) -> bool:
+    """A row_id has by now taken the place of user_id."""
+    if source.input == "log" and job.log:
+        row_id = job.log.columns.get("row_id", "row_id")
+        return plain(source.columns.get("user_id", row_id)) == plain(row_id)
+    return source.input == "predictions" and not source.has("item_id")
 
 
 def _labels(dataset: Dataset, *, is_wide: bool) -> tuple[str, ...]:

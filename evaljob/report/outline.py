@@ -88,13 +88,18 @@ def _in_brief(findings: Findings, is_terminal: bool) -> list[Block]:
 
 
 def _in_depth(findings: Findings, explanation: Section | None) -> list[Block | None]:
-    from evaljob.report.plots import canvas, curves, histograms, ranks, tradeoffs  # Matplotlib is slow to load
+    from evaljob.report.plots import canvas, curves, histograms, rankers, ranks, tradeoffs  # Matplotlib is slow to load
 
     standings, detailed = findings.overall[:MOST_METRICS], findings.overall[:MOST_DETAILED]
     few, undetailed = findings.shortlist(canvas.MOST_MODELS), _metrics_left_out(findings, MOST_DETAILED)
     with canvas.styled():
         leading = [tradeoffs.goals(findings), ranks.critical_difference(findings)]
-        plots = [histograms.scores(findings), curves.cutoffs(findings), curves.trend(findings)]
+        plots = [
+            rankers.scores(findings),
+            histograms.scores(findings),
+            curves.cutoffs(findings),
+            curves.trend(findings),
+        ]
         ratings = [Section(model, [plot]) for model in few if (plot := histograms.ratings(findings, model))]
         fold_plot = curves.folds(findings)
     boards = [grids.leaderboard(findings, some, MOST_MODELS) for some in chunks(standings, COLUMNS)]

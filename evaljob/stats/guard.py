@@ -116,7 +116,7 @@ def _unseen_users(
     """roc_auc rests on the users of its rarer class, and few of those may all have missed the badly placed rows."""
     if data.formula == DELONG:
         inequality = _inequality(data)[models]
-        n, variance = n / inequality, variance / inequality
+        n, variance = n / inequality, variance.round(12) / inequality  # a constant score leaves rounding error
         differing = np.minimum(differing, n * np.minimum(n / FEW_EFFECTIVE, 1) ** 0.25)
         half_weight = max(half_weight, HALF_WEIGHT_OF_AUC)
     return _unseen(n, variance, differing, _span(data, models), half_weight)

@@ -12,6 +12,9 @@ from sklearn.calibration import calibration_curve
 import evaljob
 from evaljob.config.load import build
 from evaljob.execution import placements
+from evaljob.report import render
+from evaljob.report.findings import Findings
+from evaljob.report.plots import rankers
 
 METRICS = ["roc_auc", "pr_auc", "ece", "ece(bins=3)"]
 SMALL = {"kind": "threads", "cores": 1, "memory": "60kB"}
@@ -114,8 +117,9 @@ def test_arms_are_tested_apart():
     assert half_width(results.pairwise) == pytest.approx(reach(*(jackknife(arm, "score") for arm in arms)), rel=0.03)
 
 
-def test_on_rows_it_is_delongs_test_and_stores_no_rows():
-    log = log_of(rows=2000).drop("user_id")
+@pytest.mark.parametrize("ids", [{}, {"row_id": pl.int_range(pl.len())}])
+def test_on_rows_it_is_delongs_test_and_stores_no_rows(ids):
+    log = log_of(rows=2000).drop("user_id").with_columns(**ids)
     results, y = evaluate(log, ["roc_auc", "log_loss"], cluster=SMALL), log["rating"].to_numpy() == 1
     a, b = ((np.sign(p[y, None] - p[~y]) + 1) / 2 for p in (log["a"].to_numpy(), log["b"].to_numpy()))
     variance = sum((a - b).mean(axis).var(ddof=1) / a.shape[1 - axis] for axis in (0, 1))
@@ -168,6 +172,29 @@ def test_a_few_positives_that_lead_prove_little():
     results = evaluate(log, ["roc_auc"])
     assert results.summary.filter(model="a")["ci_low"].item() < 0.7
     assert results.pairwise["verdict"].item() == "inconclusive"
+
+
+def test_a_constant_score_has_an_interval():
+    value, low, high = (
+        evaluate(log_of().with_columns(a=0.3), ["roc_auc"]).summary.select("value", "ci_low", "ci_high").row(0)
+    )
+    assert low + 0.005 < value == 0.5 < high - 0.005
+
+
+def test_single_rows_keep_only_their_means_per_user():
+    prices = pl.DataFrame({"row_id": [1, 2], "actual": [100, 300], "prediction": [110, 270]})
+    assert evaljob.evaluate(predictions=prices, metrics=["rmse"]).per_user.shape == (0, 2)
+    stored = evaljob.evaluate(predictions=prices, metrics=["rmse", "user_mae"]).per_user
+    assert stored.drop("model").rows() == [(1, 10), (2, 30)]
+
+
+def test_the_page_draws_the_curves():
+    log = log_of().with_columns(propensity=0.25)
+    results = evaluate(log, ["roc_auc", "brier", "snips"], cluster=SMALL)
+    weights = results.curves.filter(kind="weights", model="a")
+    assert weights["y"].to_list() == pytest.approx([(log["a"] * 4 >= x - 1e-9).mean() for x in weights["x"]])
+    assert [len(axes.lines) for axes in rankers.scores(Findings(results)).figure.axes] == [3, 2, 3, 2]
+    assert "Curves of the scores" in render(results, results.summary, "html")
 
 
 def test_curves_are_scikit_learns():

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter
 
 from evaljob.report.blocks import Plot
 from evaljob.report.findings import Findings
@@ -57,7 +58,7 @@ def scores(findings: Findings) -> Plot | None:
         _scale(axes, kind)
     canvas.legend(figure, models)
     texts = (PANELS[kind].note for kind in kinds)
-    return Plot("Curves of the scores", canvas.image(figure), notes(*texts, canvas.limits(findings, 0)))
+    return Plot("Curves of the scores", figure, notes(*texts, canvas.limits(findings, 0)))
 
 
 def _scale(axes: Axes, kind: str) -> None:
@@ -65,6 +66,7 @@ def _scale(axes: Axes, kind: str) -> None:
         axes.set_xscale("symlog", linthresh=1)
         axes.set(yscale="log", xlim=(0, 1.3 * max(axes.dataLim.xmax, 1)))
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set(major_formatter=lambda share, _: f"{100 * share:g}%", minor_formatter=NullFormatter())
         return
     axes.set(xlim=(0, None), ylim=(0, None))
     if kind != "precision_recall":
