@@ -1,7 +1,5 @@
 """The `curves` table, from which a log's figures are drawn. It is of all users, in all folds but the holdout."""
 
-import numpy as np
-
 from evaljob.analysis.measurements import Measurements, RankSet, SummaryKey
 from evaljob.analysis.rows import Blocks
 from evaljob.plan.evaluation import EvaluationPlan
@@ -27,7 +25,7 @@ def _roc_and_precision(plan: EvaluationPlan, measured: Measurements, trainings: 
     if areas := [*filter(None, map(measured.placed.of_both_classes, sets))]:
         sums = total(areas)
         rates = sums.false_positive_rates / len(areas)
-        yield {"kind": "roc", "x": np.r_[0, rates, 1], "y": np.r_[0, RECALLS, 1]}
+        yield {"kind": "roc", "x": [0, *rates, 1], "y": [0, *RECALLS, 1]}
         yield {"kind": "precision_recall", "x": RECALLS, "y": sums.precisions / len(areas)}
 
 

@@ -5,7 +5,6 @@ classes, and then, knowing what lies above it, to place its entries. Each writes
 every shard, and the shards add them up by user.
 """
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -42,7 +41,7 @@ def place_all(
     shared, files = (graph.share(plan), graph.share(paths)), [f"{scratch}/placements-{at}" for at in range(len(ranges))]
     higher: dict[RankSet, Array] = {}
     for ends, own, file in reversed(list(zip(ranges, counted, files, strict=True))):
-        known = {one: np.stack([higher.get(one, np.zeros(2, np.int64)), sizes[one]]) for one in own}
+        known = {one: (higher.get(one, 0 * sizes[one]), sizes[one]) for one in own}
         parts.append(graph.add(_place, *shared, *ends, graph.share(known), file))
         higher |= {one: add(higher.get(one), size) for one, size in own.items()}
     placed = Placed(sizes, graph.compute(backend, "Ranking scores", [graph.total(parts)])[0])
@@ -55,22 +54,28 @@ def place_all(
 
 def _count(plan: EvaluationPlan, paths: list[str], low: Bound, high: Bound) -> dict[RankSet, Array]:
     found = value_counts.read_range(plan, paths, low, high)
-    return {one: sum(placements.class_sizes(counts) for _, counts in parts) for one, parts in found.items()}
+    return {one: total(placements.class_sizes(counts) for _, counts in parts) for one, parts in found.items()}
 
 
 def _place(
-    plan: EvaluationPlan, paths: list[str], low: Bound, high: Bound, known: dict[RankSet, Array], path: str
+    plan: EvaluationPlan,
+    paths: list[str],
+    low: Bound,
+    high: Bound,
+    known: dict[RankSet, tuple[Array, Array]],
+    path: str,
 ) -> dict[RankSet, Areas]:
     """`known` has the class sizes above this range, and those of the whole rank set."""
-    areas, of_shards = {}, [[np.empty(0)] for _ in paths]
+    areas, of_shards = {}, [pl.Series("placement", dtype=pl.Float64) for _ in paths]
     for one, parts in value_counts.read_range(plan, paths, low, high).items():
-        placed, areas[one] = placements.place(Counts.concat(counts for _, counts in parts), *known[one])
-        ends = np.cumsum([len(counts.value) for _, counts in parts])
-        for (shard, _), own in zip(parts, np.split(placed, ends), strict=False):
-            of_shards[shard] += [own] * (plan.metrics[one.key.metric].kind == "pooled")
+        found, areas[one] = placements.place(Counts.concat(counts for _, counts in parts), *known[one])
+        placed, start = pl.Series(found), 0
+        for shard, counts in parts if plan.metrics[one.key.metric].kind == "pooled" else ():
+            of_shards[shard].append(placed.slice(start, len(counts.value)))
+            start += len(counts.value)
     with chunks.writing(path) as append:
-        for arrays in of_shards:
-            append(pl.DataFrame({"placement": np.concatenate(arrays)}))
+        for column in of_shards:
+            append(column.rechunk().to_frame())
     return areas
 
 
@@ -91,11 +96,13 @@ def _summarise(
     entries = stacked([pl.DataFrame(schema={"placement": pl.Float64}), *(part for part in parts if part.height)])
     for key, users, (served, *ways_back) in sorted(blocks, key=lambda block: block[0]):
         spec, sets = plan.specs[plan.metrics[key.metric].name], [RankSet(key, at) for at in range(trainings)]
-        sums, rare = np.empty((trainings, 4, users)), int(np.argmin(sum(placed.sizes.get(one, 0) for one in sets)))
+        sizes, sums = total(map(placed.sizes.get, sets)), []
+        rare = 1 if sizes is None else int(sizes.argmin())
         for one, way_back in zip(sets, ways_back, strict=True):
             count = int(way_back["opens"].sum()) if way_back.height else 0
-            own, auc = entries["placement"].slice(start, count), placed.areas[one].roc_auc if count else np.nan
-            sums[one.number], start = placements.user_sums(way_back, own.to_numpy(), users, auc, rare), start + count
+            own, auc = entries["placement"].slice(start, count), placed.areas[one].roc_auc if count else 0
+            sums.append(placements.user_sums(way_back, own.to_numpy(), users, auc, rare))
+            start += count
         is_served = served.to_series().to_numpy().reshape(-1, users) if served.height else None
         summaries[key] = summarise(placements.sample_of(sums, spec, is_served), spec)[0]
     return summaries

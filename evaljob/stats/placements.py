@@ -106,7 +106,8 @@ def user_sums(way_back: pl.DataFrame, placements: Array, users: int, auc: float,
     return terms
 
 
-def sample_of(sums: Array, spec: SummarySpec, served: Array | None) -> Sample:
-    """From sums [training, term, user]. A user's value is the mean placement of their rows of the rarer class."""
+def sample_of(trainings: list[Array], spec: SummarySpec, served: Array | None) -> Sample:
+    """From each one's user_sums. A user's value is the mean placement of their rows of the rarer class."""
+    sums = np.stack(trainings)
     sample = Sample(mean_over_seeds(sums[:, 0] / sums[:, 1], spec.seeds), mean_over_seeds(sums, spec.seeds), served)
     return replace(sample, trainings=sums) if spec.seeds else sample

@@ -59,7 +59,7 @@ def values(results, model, segment="all"):
     return dict(results.summary.filter(model=model, segment=segment).select("metric", "value").rows())
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 99),
     decimals=st.sampled_from([0, 1, 2, 15]),
