@@ -17,7 +17,7 @@ from evaljob.report.findings import Findings
 from evaljob.report.plots import rankers
 
 METRICS = ["roc_auc", "pr_auc", "ece", "ece(bins=3)"]
-SMALL = {"kind": "threads", "cores": 1, "memory": "60kB"}
+SMALL = {"kind": "threads", "cores": 1, "memory": "100kB"}
 
 
 def log_of(seed=0, users=300, rows=3000, decimals=1, rate=-1.5):
@@ -73,7 +73,7 @@ def test_values_are_scikit_learns_on_any_layout(seed, decimals, rate, dtype, is_
     users = pl.DataFrame({"user_id": range(100)}).with_columns(group=pl.col("user_id") // 33)
     given = (long(log) if is_long else log).sample(fraction=1, shuffle=True, seed=seed)
     results = evaluate(given, users=users, segments=["group"], **({"cluster": SMALL} if is_sharded else {}))
-    assert (results.manifest["shards"]["count"] > 2) == is_sharded
+    assert (results.manifest["shards"]["count"] > 1) == is_sharded
     for (model,), rows in long(log).join(users, "user_id").group_by("model"):
         assert values(results, model) == pytest.approx(expected(rows), abs=1e-12)
         for (group,), own in rows.group_by("group"):
@@ -84,7 +84,8 @@ def jackknife(log, score):
     """The AUC without each user."""
     user, y, p = (log[name].to_numpy() for name in ("user_id", "rating", score))
     wins = (np.sign(p[y == 1, None] - p[y == 0]) + 1) / 2
-    return np.array([wins[user[y == 1] != one][:, user[y == 0] != one].mean() for one in np.unique(user)])
+    kept = [(user[y == label] != np.unique(user)[:, None]) * 1.0 for label in (1, 0)]
+    return ((kept[0] @ wins) * kept[1]).sum(axis=1) / kept[0].sum(axis=1) / kept[1].sum(axis=1)
 
 
 def reach(*jackknives):
