@@ -119,8 +119,9 @@ class _Attempt:
         pairing = pairing_of(plan, measured)
         design = describe_design(plan, pairing)
         ranks = graph.rank_all(plan, measured.splitters, checkpoints, backend, memory)
-        ranges = graph.ranges_of(measured.score_splitters, backend, memory)
-        measured.placed, summaries = place_all(plan, ranges, checkpoints, backend, workspace.scratch)
+        measured.placed, summaries = place_all(
+            plan, measured.score_splitters, checkpoints, backend, memory, workspace.scratch
+        )
         measured.summaries |= summaries
         tables = analyse(plan, measured, pairing, ranks, catalogues, self.levels)
         clock.append(time.perf_counter())

@@ -15,7 +15,6 @@ from evaljob.execution.shard_reader import Assignment, ShardReader
 from evaljob.execution.shard_task import score_shard
 from evaljob.execution.shuffle import ShuffleFile
 from evaljob.execution.tasks import Graph
-from evaljob.execution.value_counts import Bound
 from evaljob.grouping import batches
 from evaljob.inputs import read
 from evaljob.inputs.fragments import Fragment
@@ -122,16 +121,12 @@ def build(
     return graph, [graph.total(shards), *(graph.add(_listed, catalogue(fold)) for fold in folds)]
 
 
-def ranges_of(splitters: Splitters, backend: Backend, memory: int) -> list[tuple[Bound, Bound]]:
-    # A third of the memory, as the allocators still hold what scoring took.
-    return value_counts.ranges(splitters, planning.rows_in(memory // 3), backend.workers)
-
-
 def rank_all(
     plan: EvaluationPlan, splitters: Splitters, checkpoints: list[Checkpoint], backend: Backend, memory: int
 ) -> RankSums:
     graph = Graph()
     shared, paths = graph.share(plan), graph.share([checkpoint.value_counts for checkpoint in checkpoints])
-    ranges = ranges_of(splitters, backend, memory)
+    # A third of the memory, as the allocators still hold what scoring took.
+    ranges = value_counts.ranges(splitters, planning.rows_in(memory // 3), backend.workers)
     parts = [graph.add(value_counts.rank_range, shared, paths, low, high) for low, high in ranges]
     return graph.compute(backend, "Ranking", [graph.total(parts)])[0] if parts else {}

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from evaljob import storage
-from evaljob.analysis.measurements import Placed, RankSet, SummaryKey
+from evaljob.analysis.measurements import Placed, RankSet, Splitters, SummaryKey
 from evaljob.execution import chunks, value_counts
 from evaljob.execution.backends import Backend
 from evaljob.execution.tasks import Graph
@@ -22,16 +22,19 @@ from evaljob.stats.placements import Areas
 from evaljob.stats.ranks import Counts
 from evaljob.stats.summary import Summary, add, allowing_nan, summarise, total
 
+_BYTES_PER_ENTRY = 256  # placing takes a third of that; the allocators still hold what scoring took
+
 
 def place_all(
     plan: EvaluationPlan,
-    ranges: list[tuple[Bound, Bound]],
+    splitters: Splitters,
     checkpoints: list[Checkpoint],
     backend: Backend,
+    memory: int,
     scratch: str,
 ) -> tuple[Placed, dict[SummaryKey, Summary]]:
     """The areas under the curves, and the summaries of roc_auc."""
-    if not ranges:
+    if not (ranges := value_counts.ranges(splitters, max(memory // _BYTES_PER_ENTRY, 16), backend.workers)):
         return Placed({}, {}), {}
     graph, paths = Graph(), [checkpoint.score_counts for checkpoint in checkpoints]
     shared = graph.share(plan), graph.share(paths)

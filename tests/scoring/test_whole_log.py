@@ -164,6 +164,7 @@ def test_gates():
     gates = [{"metric": metric, "model": "a", name: target} for metric, name, target in conditions]
     assert evaluate(log_of(), gates=gates).gates["passed"].to_list() == [True, False, True, False]
     one_class = evaluate(log_of().with_columns(rating=0), gates=gates)
+    assert one_class.audit.filter(rule="one_class")["model"].to_list() == ["a", "b"]
     assert not one_class.gates["passed"].any()
     assert values(one_class, "a")["roc_auc"] is values(one_class, "a")["pr_auc"] is None
 
