@@ -18,7 +18,10 @@ def count_items_shown(lists: Lists, relevant: Relevant, k: int | None, is_counte
     shown = top.groups.frame("list_index", "item_id").select(pl.lit(keys["training"]).gather("list_index"), "item_id")
     hits = relevant.hits(top, keys["truth_index"])
     found = pl.DataFrame([take(keys["training"], hits["list_index"]), take(items, hits["match"])])
-    parts = [shown.group_by(KEYS).len("exposure"), found.group_by(KEYS).len("hits")]
+    parts = [
+        shown.group_by(KEYS).len("exposure").with_columns(relevant=pl.lit(0, pl.UInt32)),
+        found.group_by(KEYS).len("hits"),
+    ]
     for (training,), own in keys.group_by("training"):
         is_own = take(counts_of(own["truth_index"], relevant.size), relevant.groups.column("truth_index")) > 0
         counts = items.filter(is_own).value_counts(name="relevant")

@@ -196,3 +196,22 @@ def test_what_a_run_stores(explain, tmp_path):
         assert {age for age, _, _ in means} >= {"30", "(not in users)"}
         for age, model, mean in means:
             assert summary_of(results, f"age={age}")["recall@2", model] == pytest.approx(mean)
+
+
+def test_shards_and_folds_without_evaluated_users_or_lists():
+    truth = table("fold user_id item_id rating", ("1", 0, 4, 2), ("2", 0, 5, 1), ("holdout", 99, 4, 1), ("1", 50, 4, 0))
+    rows = ((fold, user, 4, 1) for fold in ("1", "2", "holdout") for user in range(90))
+    inputs = {"truth": truth, "recommendations": {"m": table("fold user_id item_id rank", *rows)}, "items": ITEM_ROWS}
+    metrics = ["recall@1", "auc", "err@2", "bpref", "judged", "overlap", "coverage(by=tag,users=all)"]
+    settings = {"slices": ["tag"], "explain": True, "statistics": {"baseline": "m"}}
+    results = evaluate(metrics, cluster={"memory": "6kB"}, **inputs, **settings)
+    assert results.manifest["shards"]["count"] > 2
+    assert_same_run(results, evaluate(metrics, **inputs, **settings))
+    assert results.items.select("item_id", "relevant", "exposure", "hits").rows() == [(4, 1, 2, 1), (5, 1, 0, 0)]
+    assert [summary_of(results, f"item.tag={tag}")["recall@1", "m"] for tag in "yz"] == [1, 0]
+
+
+def test_a_propensity_stays_with_its_item():
+    inputs = inputs_of(1)
+    inputs["truth"] = inputs["truth"].with_columns(propensity=1 / pl.col("item_id"))
+    assert_as_filtered_truth(["ips_dcg@3"], inputs)
