@@ -96,7 +96,7 @@ def test_commands_parse_and_those_on_the_demo_run(page, demo, monkeypatch, capsy
         assert unknown == []
         if words[0] == "run":
             assert_metrics_exist(build({"metrics": arguments.metrics or []}, arguments.set))
-        if page.name in ("README.md", "job-file.md", "results.md", "report.md") and words[0] != "demo":
+        if page.name in ("README.md", "job-file.md", "results.md", "report.md", "explain.md") and words[0] != "demo":
             capsys.readouterr()
             assert main(words) == 0
             written = Path(arguments.file).read_text() if words[0] == "report" and arguments.file else ""

@@ -22,7 +22,7 @@ AGAINST = {
     "": "{0} was not tested against {1}",
 }
 ELSEWHERE = {
-    "ahead": "{0} also has the best value on {1}.",
+    "ahead": "{0} has the best value on {1}.",
     "level": "{0} shares the best value on {1}.",
     "beaten": "{0} is significantly worse than {2} on {1}.",
     "behind": "{2} has a better value on {1}, though that may be chance.",
@@ -100,6 +100,8 @@ def compared(findings: Findings, standing: Standing, model: str, other: str, tit
             span(test.ci_low, test.ci_high, lambda x: number(x, decimals, "+")),
         )
     text += f", a change of {size}" + (f" ({findings.confidence} interval {bounds})." if bounds else ".")
+    if test.verdict == "inconclusive" and (test.ci_low or 0) * (test.ci_high or 0) > 0:
+        return f"{text} {test.reason or 'Unlike the verdict, the interval is not corrected for the other tests.'}"
     return text + " The test compares ranks, and goes against the means." * _defies_means(standing, test)
 
 
@@ -113,24 +115,25 @@ def unbeaten_reference(findings: Findings) -> str:
     standing = findings.headline
     if not findings.references or not standing.leaders:
         return ""
-    best, order = findings.references[0], list(standing.values)
-    tests, behind, unclear = standing.against(best), list[str](), list[str]()
-    for model in (model for model in order if model not in findings.references):
-        verdict = tests[model].verdict if model in tests else ""
-        if verdict == "worse":
-            behind.append(model)
-        elif verdict != "better" and (
-            verdict or order.index(model) > order.index(best) or standing.values[model] == standing.values[best]
-        ):
-            unclear.append(model)
-    if not (models := sorted(behind + unclear, key=lambda model: model not in (findings.pair or ()))):
+    best = findings.references[0]
+    verdicts = {model: test.verdict for model, test in standing.against(best).items()}
+    sign = -1 if standing.direction == "lower" else 1
+
+    def beats(model: str) -> bool:
+        """Without a test, a better value gets the benefit of the doubt."""
+        is_ahead = sign * (standing.values[model] - standing.values[best]) > 0
+        return verdicts[model] == "better" if model in verdicts else is_ahead
+
+    models = [model for model in standing.values if model not in findings.references and not beats(model)]
+    if not models:
         return ""
+    models.sort(key=lambda model: model not in (findings.pair or ()))
     text = (
         f"{listed(models)} {'do' if models[1:] else 'does'} not beat {best}, the best reference, on {standing.metric}."
     )
-    if len(models) == 1:
-        return f"{text} {compared(findings, standing, models[0], best)}"
-    return f"{text} Significantly worse: {listed(behind) or 'none'}."
+    if len(models) > 1:
+        return f"{text} Significantly worse than it: {sum(verdicts.get(model) == 'worse' for model in models)} of them."
+    return text if findings.pair == (models[0], best) else f"{text} {compared(findings, standing, models[0], best)}"
 
 
 def alerts(findings: Findings) -> str:
@@ -170,22 +173,15 @@ def _lead(findings: Findings) -> list[str]:
         opening += f", against {number(values[second], decimals)} for {second} ({number(gap, decimals, '+')}{share})."
     if standing.pairs.is_empty():
         return [opening, "No test covers this metric, so the order may be chance.", *caveat]
-    groups = _grouped(standing, first, standing.against(first))
-    sentences = []
+    groups, pair, sentences = _grouped(standing, first, standing.against(first)), findings.pair, [opening]
+    if pair and pair[0] in standing.against(pair[1]):
+        sentences = [compared(findings, standing, *pair), *[opening] * (pair != (first, second))]
     for verdict, sentence in LEADER.items():
-        if models := groups.get(verdict):
+        if (models := groups.get(verdict)) and not (verdict and pair == (first, *models)):  # which has been said
             everyone = len(models) == len(standing.scores) - 1 > 1
             rest = f"{'any' if verdict in ('inconclusive', '') else 'every'} other model"
             sentences.append(sentence.format(first, rest if everyone else listed(models)))
-    if findings.pair and findings.pair[0] in standing.against(findings.pair[1]):  # that comparison comes first
-        is_top = findings.pair == (first, second)
-        return [
-            compared(findings, standing, *findings.pair),
-            *[opening] * (not is_top),
-            *sentences * (len(values) > 2),
-            *caveat,
-        ]
-    return [opening, *sentences, *caveat]
+    return [*sentences, *caveat]
 
 
 def _baseline(findings: Findings) -> list[str]:

@@ -164,7 +164,6 @@ def forest(
     ]
     if wide:
         columns.append(column("its interval", (span(x.low, x.high, percent) if x else "" for x in changes)))
-        columns += [column(one, (number(rows[name].scores[one].value, decimals) for name in names)) for one in pair]
     columns.append(
         column("folds" if findings.is_over_folds else "n", (whole(rows[name].scores[model].n) for name in names))
     )

@@ -56,13 +56,13 @@ def opening(findings: Findings, found: Lines | None = None) -> list[Block | None
 
 
 def _forests(findings: Findings, standings: list[Standing], most: int, wide: bool = True) -> list[Section]:
-    """The pair on each of these metrics, then the other models against its rival on the first."""
+    """The pair on each of these metrics, then the other models against any baseline on the first."""
     if findings.pair is None or not findings.segments:
         return []
     (model, rival), metrics = findings.pair, [standing.metric for standing in standings]
     names = ["all", *findings.segments]
     by_metric = list(zip(*(findings.standings(name, metrics) for name in names), strict=True))
-    others = [one for one in findings.shortlist(FORESTS) if one not in findings.pair] if standings[1:] else []
+    others = [one for one in findings.shortlist(FORESTS) if one not in findings.pair and findings.headline.baseline]
     sections = []
     for one, rows in [*((model, rows) for rows in by_metric), *((other, by_metric[0]) for other in others)]:
         if grid := grids.forest(findings, dict(zip(names, rows, strict=True)), (one, rival), most, wide):
@@ -82,7 +82,7 @@ def _in_brief(findings: Findings, is_terminal: bool) -> list[Block]:
         grids.holdout(findings, headline, few),
         *(
             Section(findings.segments_title, [*forest.blocks, Paragraph(prose.activity(findings), "note")])
-            for forest in _forests(findings, [headline], FEW_SEGMENTS, wide=not is_terminal)
+            for forest in _forests(findings, [headline], FEW_SEGMENTS, wide=not is_terminal)[:1]
         ),
     ]
 

@@ -104,6 +104,8 @@ def _slices(found: Explanation, decimals: int) -> Grid:
 def _contributions(found: Explanation, decimals: int) -> list[Section]:
     sections = []
     for name, parts in grouped(found.segments, lambda part: part.column).items():
+        if len(parts) == 1:
+            continue
         largest = sorted(parts, key=lambda part: -abs(part.contribution or 0))
         if rest := largest[MOST_PARTS:]:
             n, amount = sum(part.n for part in rest), sum(part.contribution or 0 for part in rest)
@@ -112,7 +114,8 @@ def _contributions(found: Explanation, decimals: int) -> list[Section]:
         parts.append(Part(name, "total", sum(part.n for part in parts), None, None, None, found.difference))
         cells = [Cell(number(part.contribution, decimals, "+")) for part in parts]
         bars = tuple(Bar(part.contribution, 0, part.contribution, "") for part in parts)
-        columns = [*_values(found, parts, decimals), Column("contribution", cells, bars=bars, shows_zero=True)]
+        columns = _values(found, parts, decimals)
+        columns.insert(1, Column("contribution", cells, bars=bars, shows_zero=True))
         note = "" if sections else "A contribution is the segment's share of the users times its difference."
         sections.append(Section(f"Contributions by {name}", [Grid(columns, note)]))
     return sections

@@ -167,3 +167,14 @@ def test_a_run_of_the_first_release_is_explained_and_reported(capsys):
     assert main(["explain", output, *results.manifest["models"][:2]]) == 0
     assert "explain = true" in " ".join(capsys.readouterr().out.split())
     assert all(results.manifest["models"][0] in render(results, pl.DataFrame(), to) for to in ("html", "latex"))
+
+
+def test_false_findings_stay_under_alpha_with_tiny_segments_and_skewed_values():
+    random, users = np.random.default_rng(0), ATTRIBUTES.with_columns(town=np.log2(ID + 1).astype(int).astype(str))
+    results, _ = explained(hits(random, {"a": 0.5, "b": 0.5}), users=users, segments=["age", "town"])
+    rows, found = results.per_user, 0
+    for _ in range(40):
+        spend = (random.random(rows.height) < 0.05) * random.lognormal(0, 1.5, rows.height)
+        job = dataclasses.replace(results, per_user=rows.with_columns(hit_rate=spend))
+        found += bool(explain(Findings(job), "a", "b").findings)
+    assert found <= 2

@@ -143,7 +143,8 @@ def test_a_model_leads_only_when_it_beats_every_other(scored):
 def test_a_close_second_is_named(scored):
     title, text = opening(scored({"ndcg": {"a": 0.3, "b": 0.5, "c": 0.499}}))
     assert title == "No clear leader on ndcg"
-    assert text.endswith("b is significantly better than a. b cannot be told apart from c.")
+    assert text.startswith("b cannot be told apart from c on ndcg")
+    assert text.endswith("b is significantly better than a.")
 
 
 def test_a_difference_within_the_margin_is_no_lead(scored):

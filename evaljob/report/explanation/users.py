@@ -42,7 +42,8 @@ class Users:
 
         These are the users of the pair's test. Between separate arms, each has one of the two values.
         """
-        keys, value, is_a = ["user_id", "fold"], pl.col("value"), pl.col("model") == self.pair[0]
+        value, is_a = pl.col("value"), pl.col("model") == self.pair[0]
+        keys = ["user_id", "fold"] if self.findings.is_over_folds else ["user_id"]
         fold = pl.col("fold").cast(pl.String) if self.findings.is_over_folds else pl.lit("")
         segments = {str(at): pl.selectors.by_name(column) for at, column in enumerate(self.columns.values())}
         for part in runs.per_user_parts(self.findings.results):
@@ -75,5 +76,9 @@ class Users:
                 difference=pl.col("a") - pl.col("b"),
             )
             rows = pl.concat([*kept, rows])
-            kept = [rows.filter(side * gap < 0).bottom_k(most, by=[side * gap, *keys]) for side in (1, -1)]
+            # Only those at an end are sorted, which is the slow step.
+            ends = {
+                side: rows.filter(side * gap < 0, side * gap <= (side * gap).bottom_k(most).max()) for side in (1, -1)
+            }
+            kept = [end.bottom_k(most, by=[side * gap, *keys]) for side, end in ends.items()]
         return [User(*row) for row in pl.concat(kept).sort(gap, *keys).rows()]

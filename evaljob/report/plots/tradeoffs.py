@@ -21,11 +21,12 @@ def goals(findings: Findings) -> Plot | None:
     for axes, goal in zip(panels, others, strict=False):
         _scatter(axes, goal, accuracy, findings.pair or ())
     note = (
-        f"Bars are {findings.confidence} intervals. A filled point is a model that no other passes on both values, "
-        f"which is not a test. Past {MOST_NAMED} models, only some are named."
+        f"Bars are {findings.confidence} intervals. A hollow point is a model that another passes on both values, "
+        "which is not a test."
     )
+    unnamed = "Only some models are named." * (len(accuracy.values) > MOST_NAMED)
     more = left_out(canvas.MOST_PANELS, len(others), "goals")
-    return Plot("Accuracy against other goals", figure, notes(note, more))
+    return Plot("Accuracy against other goals", figure, notes(note, unnamed, more))
 
 
 def _scatter(axes: Axes, goal: Standing, accuracy: Standing, pair: tuple[str, ...]) -> None:
@@ -46,7 +47,7 @@ def _scatter(axes: Axes, goal: Standing, accuracy: Standing, pair: tuple[str, ..
             x, y, "o", color=colour, markerfacecolor=colour if model in front else "white", zorder=2 + (model in pair)
         )
     axes.margins(0.14)
-    first = [*pair, *front, *(points if len(points) <= MOST_NAMED else ())]
+    first = [*pair, *(points if len(points) <= MOST_NAMED else [*front[len(front) // 2 :][:1], *front[-1:]])]
     _name(axes, {model: points[model] for model in dict.fromkeys(first) if model in points})
     hint = "" if goal.direction == "neither" else f" ({goal.direction} is better)"
     axes.set(xlabel=canvas.label(goal.metric, 36) + hint, ylabel=canvas.label(accuracy.metric, 36))
@@ -58,7 +59,7 @@ def _name(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
     """Each name towards the middle, above its point, or on the next free line below."""
     axes.autoscale_view()
     taken: list[tuple[float, float]] = []
-    for name, point in list(zip(canvas.labels(list(points)), points.values(), strict=True))[:MOST_NAMED]:
+    for name, point in zip(canvas.labels(list(points)), points.values(), strict=True):
         x, y = axes.transLimits.transform(point)
         places = (y + step for step in (0.04, -0.045, 0.1, -0.105, 0.16, -0.165))
         free = (at for at in places if 0 < at < 1 and all(abs(x - u) > 0.35 or abs(at - v) > 0.055 for u, v in taken))
