@@ -37,10 +37,12 @@ def _forest(grid: Grid, title: str) -> Plot:
     axes.axvline(0, color="#888888", linewidth=0.8)
     for row, bar in enumerate(column.bars):
         colour = {"better": canvas.COLOURS[0], "worse": canvas.COLOURS[1]}.get(bar.mark, "#555555")
-        axes.plot([bar.low, bar.high], [row, row], color=colour)
-        axes.plot(
-            [bar.point], [row], "o", color=colour, markerfacecolor="white" if bar.mark == "inconclusive" else colour
-        )
+        if bar.low is not None and bar.high is not None:
+            axes.hlines(row, bar.low, bar.high, color=colour)
+        if bar.point is not None:
+            axes.plot(
+                bar.point, row, "o", color=colour, markerfacecolor="white" if bar.mark == "inconclusive" else colour
+            )
     axes.set_yticks(range(len(names)), canvas.labels(names))
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=column.name)
     axes.set_title(canvas.label(title, 70))

@@ -24,7 +24,12 @@ def in_report(findings: Findings, is_page: bool) -> tuple[Lines, Section]:
         return Lines([]), Section(title, [Paragraph(str(error))])
     decimals = findings.standing(found.metric).decimals
     examples = [section._replace(folded="closed") for section in _examples(found, decimals)] if is_page else []
-    blocks = [_searched(found), *_contributions(found, decimals), *examples, Paragraph(notes(*found.notes), "note")]
+    blocks: list[Block] = [
+        _searched(found),
+        *_contributions(found, decimals),
+        *examples,
+        Paragraph(notes(*found.notes), "note"),
+    ]
     return _findings(found, decimals), Section(f"{title} on {found.metric}", blocks)
 
 
@@ -102,7 +107,7 @@ def _slices(found: Explanation, decimals: int) -> Grid:
 
 
 def _contributions(found: Explanation, decimals: int) -> list[Section]:
-    sections = []
+    sections: list[Section] = []
     for name, parts in grouped(found.segments, lambda part: part.column).items():
         if len(parts) == 1:
             continue

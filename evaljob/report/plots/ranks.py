@@ -32,7 +32,9 @@ def critical_difference(findings: Findings) -> Plot | None:
 def mean_ranks(findings: Findings) -> tuple[dict[str, float], int] | None:
     """Best first, and the number of data sets. None unless the scores name their units as data sets."""
     results, standing = findings.results, findings.headline
-    columns = next((one["columns"] for one in results.manifest.get("readings", ()) if one["input"] == "scores"), {})
+    columns: dict[str, str] = next(
+        (one["columns"] for one in results.manifest.get("readings", ()) if one["input"] == "scores"), {}
+    )
     if not standing.leaders:
         return None
     if DATA_SETS.search(columns.get("fold", "")):

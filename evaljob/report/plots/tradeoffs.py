@@ -40,9 +40,10 @@ def _scatter(axes: Axes, goal: Standing, accuracy: Standing, pair: tuple[str, ..
     for model, (x, y) in points.items():
         colour = canvas.COLOURS[pair.index(model)] if model in pair else "#666666"
         across, up = goal.scores[model], accuracy.scores[model]
-        axes.plot(
-            [across.ci_low, across.ci_high, None, x, x], [y, y, None, up.ci_low, up.ci_high], color=colour, alpha=0.35
-        )
+        if across.ci_low is not None and across.ci_high is not None:
+            axes.hlines(y, across.ci_low, across.ci_high, color=colour, alpha=0.35)
+        if up.ci_low is not None and up.ci_high is not None:
+            axes.vlines(x, up.ci_low, up.ci_high, color=colour, alpha=0.35)
         axes.plot(
             x, y, "o", color=colour, markerfacecolor=colour if model in front else "white", zorder=2 + (model in pair)
         )
