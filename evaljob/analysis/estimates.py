@@ -57,7 +57,14 @@ def estimates_of(
     across = defaultdict[SummaryKey, list[Estimate]](list)
     for one in found if plan.folds else ():
         across[one.keys[0]._replace(fold=0)] += [one] * (one.keys[0].fold in plan.averaged_folds)
-    return [*(_across_folds(plan, key, own) for key, own in sorted(across.items())), *found]
+    recurring = {family.input for family in plan.families if _users_recur(plan, measured, family.input)}
+    return [*(_across_folds(plan, key, own, recurring) for key, own in sorted(across.items())), *found]
+
+
+def _users_recur(plan: EvaluationPlan, measured: Measurements, input: str) -> bool:
+    """Whether some are in several folds. The folds' samples go by one hash, and so tend to hold the same users."""
+    samples = [one.users for fold in plan.averaged_folds if (one := measured.users.get((input, fold)))]
+    return bool(samples) and pl.concat(samples).is_duplicated().any()
 
 
 def _names(plan: EvaluationPlan, key: SummaryKey) -> tuple[str, Metric, Family]:
@@ -103,7 +110,7 @@ def _over_all_lists(plan: EvaluationPlan, measured: Measurements, catalogues: Se
                 yield Estimate(*_names(plan, key), (key,), own, {"value": mean_over_seeds(own, family.seeds), "n": n})
 
 
-def _across_folds(plan: EvaluationPlan, key: SummaryKey, parts: list[Estimate]) -> Estimate:
+def _across_folds(plan: EvaluationPlan, key: SummaryKey, parts: list[Estimate], recurring: set[str]) -> Estimate:
     """Each fold's value is one unit of the tests, as a user's is within a fold."""
     _, metric, family = _names(plan, key)
     statistics, spec, keys = plan.job.statistics, plan.specs[metric.name], tuple(one.keys[0] for one in parts)
@@ -114,6 +121,7 @@ def _across_folds(plan: EvaluationPlan, key: SummaryKey, parts: list[Estimate]) 
     summary, to_rank = summarise(sample, spec)
     ranks = {rank_set: rank(rank_set, counts, spec) for rank_set, counts in to_rank.items()}
     within = tuple(one.test_input for one in parts if one.test_input)
-    data = TestInput(summary, ranks, spec, "folds", seeds=Seeds.of(by_training, spec.seeds), folds=within)
+    seeds, users_recur = Seeds.of(by_training, spec.seeds), family.input in recurring
+    data = TestInput(summary, ranks, spec, "folds", seeds=seeds, folds=within, users_recur=users_recur)
     columns = verdicts.describe(data, statistics.alpha)
     return Estimate(str(plan.segments[key.segment]), metric, family, keys, by_training, columns, data)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from evaljob.kernels.arrays import Array
+from evaljob.plan.partition import UserSample
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.exposure import Exposure, Scope
 from evaljob.splitting.counts import SplitCounts
@@ -63,6 +64,7 @@ class Measurements(Additive):
     weights: dict[SummaryKey, Weights] = field(default_factory=dict)  # of the metrics that read them
     overlaps: dict[int, Overlap] = field(default_factory=dict)  # by fold
     splits: dict[str, SplitCounts] = field(default_factory=dict)  # by the name of the fold
+    users: dict[tuple[str, int], UserSample] = field(default_factory=dict)  # by input and fold, if there are folds
     truth_digests: dict[int, int] = field(default_factory=dict)  # by fold
     histograms: dict[str, Histogram | None] = field(default_factory=dict)  # by metric; without the holdout
     residuals: dict[str, Residuals] = field(default_factory=dict)  # by model; without the holdout

@@ -13,6 +13,7 @@ from evaljob.kernels.arrays import Array
 from evaljob.kernels.seeded import seeded_numbers
 from evaljob.metrics import Metric
 from evaljob.plan.evaluation import EvaluationPlan, Family
+from evaljob.plan.partition import UserSample
 from evaljob.plan.shards import Sharding
 from evaljob.results.workspace import Checkpoint
 from evaljob.scoring.catalogue import Catalogue
@@ -69,6 +70,8 @@ def _measure(
     counts.users += len(scored.users)
     counts.eligible.update({name: int(is_eligible.sum()) for name, is_eligible in scored.eligible.items()})
     into.truth_digests[fold] = scored.digest
+    if plan.folds and plan.names_users(family.input):
+        into.users[family.input, fold] = UserSample.of(scored.users)
     into.exposure |= {(fold, scope): exposure for scope, exposure in scored.exposure.items()}
     for (model, _), residuals in zip(family.trainings, scored.residuals * (fold in plan.averaged_folds), strict=False):
         into.residuals[model] = add(into.residuals.get(model), residuals)

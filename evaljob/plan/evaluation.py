@@ -154,6 +154,11 @@ class EvaluationPlan:
         assert self.job.log is not None
         return self.job.log.threshold if metric.threshold is None else metric.threshold
 
+    def names_users(self, input: str) -> bool:
+        """Whether its units are users, and not rows, which each fold may number anew."""
+        columns = self.inputs[input].columns
+        return not columns or ("user_id" in columns and ("item_id" in columns or input != "predictions"))
+
     def filters(self, input: str) -> bool:
         """Whether the `where` of [users] or [items] chooses among them."""
         return input in self.inputs and self.job.inputs[input].where is not None

@@ -47,7 +47,12 @@ def user_ranges(fragments: list[Fragment], user_type: pl.DataType) -> pl.DataFra
 
 
 def sample_users(fragments: list[Fragment], user_type: pl.DataType) -> UserSample:
-    return UserSample.of(pl.concat(UserSample.of(stored_users(fragment, user_type)).users for fragment in fragments))
+    sample = UserSample(pl.Series("user_id", [], user_type))
+    for users in (stored_users(fragment, user_type) for fragment in fragments):
+        if len(sample.users) >= _SAMPLE:  # most cannot enter it, and need not be made distinct
+            users = users.filter(users.hash() < sample.users.hash().max())
+        sample += UserSample(users)
+    return sample
 
 
 @dataclass(frozen=True)

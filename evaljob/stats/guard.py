@@ -1,6 +1,6 @@
 """Standard errors that allow for what a sample cannot show. docs/statistics.md explains the method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -93,10 +93,23 @@ def differing_users(data: TestInput) -> Array:
     return differing
 
 
-def _over_folds(n: Array, variance: Array, span: Array, within: list[Uncertainty]) -> tuple[Array, Array]:
+def _over_folds(data: TestInput, models: Array, n: Array, variance: Array, within: list[Uncertainty]) -> Uncertainty:
     """Nadeau and Bengio's variance, and what the folds' pseudo-users add. Without any, the folds get their own."""
     unseen = sum(np.nan_to_num(fold.unseen.sum(axis=0)) for fold in within) / n**2
-    return variance * (1 / n + 1 / (n - 1)), np.where(unseen > 0, unseen, _unseen(n, variance, n, span))
+    unseen = np.where(unseen > 0, unseen, _unseen(n, variance, n, _span(data, models)))
+    across = _uncertainty(data, models, n, variance * (1 / n + 1 / (n - 1)), unseen)
+    if not data.users_recur or not within:
+        return across
+    # A model may suit a user in every fold, which no spread between the folds shows. At worst their errors over users
+    # are all the same one, so it is the standard errors that are averaged.
+    of_users = (sum(np.sqrt(np.nan_to_num(fold.sampled.sum(axis=0))) for fold in within) / n) ** 2
+    df = np.max([np.nan_to_num(fold.sampled_df).min(axis=0) for fold in within], axis=0)
+    return replace(
+        across,
+        sampled=np.vstack([across.sampled, of_users]),
+        sampled_df=np.vstack([across.sampled_df, df]),
+        unseen=np.vstack([across.unseen, np.zeros(df.shape)]),
+    )
 
 
 def _inequality(data: TestInput) -> Array:
@@ -151,19 +164,17 @@ def of_models(data: TestInput) -> Uncertainty:
     """Of each model's value."""
     n, variance, models = data.everyone.n, data.everyone.variance, np.arange(data.spec.models)[None]
     if data.kind == "folds":
-        sampled, unseen = _over_folds(n, variance, _span(data, models), [of_models(one) for one in data.folds])
-    else:
-        sampled, unseen = variance / n, _unseen_users(data, models, n, variance, differing_users(data))
+        return _over_folds(data, models, n, variance, [of_models(one) for one in data.folds])
+    sampled, unseen = variance / n, _unseen_users(data, models, n, variance, differing_users(data))
     return _uncertainty(data, models, n, sampled, unseen)
 
 
 def of_pairs(data: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:
     """Of each pair's difference."""
-    n, span, (low, high) = pairs.n, _span(data, pairs.models), data.spec.bounds
+    n, (low, high) = pairs.n, data.spec.bounds
     if data.kind == "folds":
         within = [of_pairs(fold, pairs_of(fold, pairs.models.T.tolist()), half_weight) for fold in data.folds]
-        sampled, unseen = _over_folds(n[0], pairs.gap_variance, span, within)
-        return _uncertainty(data, pairs.models, n[0], sampled, unseen)
+        return _over_folds(data, pairs.models, n[0], pairs.gap_variance, within)
     # Near the largest possible difference, it is the users who fall short of it that are rare.
     differing = np.minimum(pairs.differing, 2 * n[0] * (1 - np.abs(pairs.difference) / (high - low)))
     differing = n[0] if data.spec.units_are_seeds else differing

@@ -128,6 +128,7 @@ class TestInput:
     paired: Array | None = None  # [a, b]: whether the two share their users, where `kind` does not hold for all
     seeds: Seeds | None = None
     folds: tuple["TestInput", ...] = ()  # over each fold's users, if the units here are the folds
+    users_recur: bool = False  # in several of those folds
     weights: Weights | None = None  # of ips and snips
 
     @cached_property

@@ -146,6 +146,8 @@ class Differences:
             "Too few rows carry most of the weight, or too much of it is clipped, to tell.": self.data.weights
             is not None,
             "The seeds are too few, or vary too much, to tell.": error.seeds.sum(axis=0) > error.unseen.sum(axis=0),
+            "The folds share their users, who are too few to tell.": self.data.users_recur
+            & (error.sampled[-1] > error.sampled[0]),
             "The folds share training data, and are too few to tell.": self.data.kind == "folds",
             "Too few users differ between the models to tell.": pairs.is_paired,
         }

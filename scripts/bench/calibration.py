@@ -4,7 +4,20 @@ import sys
 
 import numpy as np
 import populations as of
-from packing import clipped, cuped, impressions, ips, lists, log, named_scores, predictions, ratios, scores, snips
+from packing import (
+    clipped,
+    cuped,
+    events,
+    impressions,
+    ips,
+    lists,
+    log,
+    named_scores,
+    predictions,
+    ratios,
+    scores,
+    snips,
+)
 from simulation import Cell, Scan, generator
 
 
@@ -59,6 +72,9 @@ GRID = {
         (counts, noise): null(of.seeds(counts, noise)) for counts in ((2, 2), (2, 5)) for noise in (0.005, 0.03)
     },
     "3 or 5 folds": {count: null(of.folds(count)) for count in (3, 5)},
+    "2 or 4 windows of time, whose users recur": {
+        (count, loyalty): null(of.windows(count, loyalty), events) for count in (2, 4) for loyalty in (0.5, 0.95)
+    },
     "`rmse`, 5 to 500 users": {n: null(of.errors(n), predictions) for n in (5, 30, 500)},
     "`roc_auc`, users as strong clusters, about 3 to 300 clicks": {
         (sizes, rate, shift): null(of.rankers(sizes, rate, shift=shift), impressions)

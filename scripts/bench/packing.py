@@ -49,6 +49,22 @@ def lists(jobs, design):
     return _in_segments(job, "hit_rate@1", truth=truth, recommendations=pl.concat(parts))
 
 
+def events(jobs, design):
+    """A log that is split by day. Each day has its own relevant item, which a list holds first for a hit."""
+    days, users = jobs[0][0]["hits"].shape
+    day, user = np.divmod(np.arange((days + 1) * users * len(jobs)), users * len(jobs))
+    rows = pl.DataFrame({"user_id": user, "item_id": day, "timestamp": np.datetime64("2026-03-01") + day})
+    parts = []
+    for at, model in enumerate(MODELS):
+        hit = np.concatenate([job[at]["hits"] for job in jobs], axis=1).ravel()
+        own = rows.filter(pl.col("item_id") > 0).rename({"timestamp": "fold"})
+        parts.append(own.with_columns(pl.col("item_id") * hit, model=pl.lit(model), rank=1))
+    settings = {"events": rows, "split": {"at": "2026-03-02", "folds": days, "days": 1}}
+    return _in_segments(
+        np.repeat(np.arange(len(jobs)), users), "hit_rate@1", recommendations=pl.concat(parts), **settings
+    )
+
+
 def log(jobs, design):
     """An A/B test in which each user is shown one item."""
     sizes = [len(model["value"]) for model in jobs[0]]

@@ -92,6 +92,19 @@ def folds(count, gain=0.0):
     return Population(draw, (0.5 + gain, 0.5), "folds")
 
 
+def windows(count, loyalty, gain=0.0, users=200):
+    """The same users in each window of time. With chance `loyalty`, a model fares with a user as it always does."""
+
+    def draw(rng):
+        luck = np.where(
+            rng.random((2, count, users)) < loyalty, rng.random((2, 1, users)), rng.random((2, count, users))
+        )
+        hit = luck < np.reshape([0.3 + gain, 0.3], (2, 1, 1))
+        return [{"value": own.mean(axis=1), "hits": own} for own in hit]
+
+    return Population(draw, (0.3 + gain, 0.3), "folds")
+
+
 def errors(users, lift=0.0):
     """Rating errors, for rmse. Users differ in their number of ratings and in how hard they are to predict."""
 

@@ -23,7 +23,9 @@ MAX_DROP = 'gates = [{{ metric = "ndcg@10", model = "good", max_drop = {} }}]'
 def test_a_table_that_is_newer_than_the_run_opens_empty(tmp_path):
     run = Path(shutil.copytree(runs.latest(str(OLD)), tmp_path / "run"))
     (run / "bins.parquet").unlink()
-    manifest = json.loads((run / "manifest.json").read_text()) | {"tables": [*SCHEMAS.keys() - {"bins", "items", "curves"}]}
+    manifest = json.loads((run / "manifest.json").read_text()) | {
+        "tables": [*SCHEMAS.keys() - {"bins", "items", "curves"}]
+    }
     (run / "manifest.json").write_text(json.dumps(manifest))
     assert evaljob.open_results(run).bins.equals(pl.DataFrame(schema=SCHEMAS["bins"]))
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from same import assert_same
 from scipy import stats as scipy
 from stats.samples import (
@@ -182,6 +183,11 @@ def in_folds(names="12345"):
     ), values
 
 
+def apart(folds):
+    """Each with users of its own."""
+    return folds.with_columns(user_id=pl.col("user_id") + 1000 * (pl.col("fold").hash() % 10**9).cast(pl.Int64))
+
+
 def assert_corrected_t(results, means):
     k = means.shape[1]
     for found, x, y in pair_rows(results, "corrected_t", means):
@@ -193,7 +199,7 @@ def assert_corrected_t(results, means):
 
 def test_folds_are_tested_over_users_and_their_mean_over_folds():
     frame, values = in_folds()
-    results, means = compare(frame), values.mean(axis=2).T
+    results, means = compare(frame := apart(frame)), values.mean(axis=2).T
     low, high = scipy.t.interval(0.95, 4, means.mean(axis=1), means.std(axis=1, ddof=1) * np.sqrt(1 / 5 + 1 / 4))
     found = results.summary.filter(segment="all")
     assert_row(found, value=means.mean(axis=1), std=means.std(axis=1, ddof=1), ci_low=low, ci_high=high, n=5)
@@ -202,8 +208,19 @@ def test_folds_are_tested_over_users_and_their_mean_over_folds():
     assert_segment_equals(results, "all", compare(by_fold(means)))
 
 
+def test_users_who_recur_in_folds_bring_their_own_error():
+    values = draw("continuous", 2, 600)
+    alone = compare(paired(values))
+    same = pl.concat(
+        paired(values + 1e-4 * draw("continuous", 2, 600, fold + 1)).with_columns(fold=fold) for fold in range(5)
+    )
+    for table in ("summary", "pairwise"):
+        over_folds, over_users = (getattr(one, table).filter(segment="all").head(1) for one in (compare(same), alone))
+        assert_frame_equal(over_folds["ci_low", "ci_high"], over_users["ci_low", "ci_high"], abs_tol=1e-3)
+
+
 def test_pooled_metrics_are_averaged_over_folds():
-    folds = [ratings(30, seed).with_columns(fold=seed) for seed in range(4)]
+    folds = [apart(ratings(30, seed).with_columns(fold=seed)) for seed in range(4)]
     means = np.array(
         [
             [

@@ -5,7 +5,7 @@ import dataclasses
 import populations as of
 import pytest
 from calibration import loss, null, power
-from packing import clipped, cuped, ips, lists, log, named_scores, predictions, ratios, snips
+from packing import clipped, cuped, events, ips, lists, log, named_scores, predictions, ratios, snips
 from polars.testing import assert_frame_equal
 from simulation import Scan, generator
 
@@ -20,6 +20,7 @@ CELLS = {
     "heavy weights": null(of.weighted(1000, 2.5, 0.2), ips),
     "clipped weights": null(of.weighted(1000, 2, 0.2, estimator="clipped"), clipped),
     "an unlogged item": loss(of.unlogged(500, 0.1, 0.2, 0, -0.1, "snips"), snips),
+    "recurring users": null(of.windows(6, 0.9, users=100), events),
     "a rare loss": loss(of.hits(100, 0.29, 0.3, differing=0.01), lists),
     "no margin": loss(of.hits(200, 0.285, 0.3, differing=0.03), lists, None),
     "ordinary data": power(of.hits(2000, 0.315, 0.3, differing=0.1), lists),
