@@ -58,9 +58,8 @@ class Accuracy:
             columns = pl.DataFrame({"k": lists.cutoff(k), "relevant": relevant, **ideals})
             wanted = {name for metric in metrics for name in metric.columns}
             columns = columns.hstack(of_judgments(lists, hits, self.relevant, k, wanted))
-            for (top_grade, *further), alike in grouped(
-                metrics, lambda one: (one.top_grade, *stored_columns(one))
-            ).items():
+            by_options = grouped(metrics, lambda one: (one.top_grade, tuple(stored_columns(one))))
+            for (top_grade, further), alike in by_options.items():
                 if any("cascade" in metric.columns for metric in alike):
                     scale = top_grade or self.catalogue.top_grade, k or limits.MOST["positions in a list"]
                     columns = columns.with_columns(cascade=cascade(hits, self.relevant.gains, *scale, columns.height))
