@@ -68,6 +68,7 @@ def _name(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
             taken.append((x, at))
             line = {"arrowstyle": "-", "color": "#aaaaaa", "linewidth": 0.6} if abs(at - y) > 0.05 else None
             side = "right" if x > 0.5 else "left"
-            axes.annotate(
+            text = axes.annotate(
                 name, point, (x, at), textcoords="axes fraction", ha=side, va="center", size=8, arrowprops=line
             )
+            text.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.5})
