@@ -13,7 +13,7 @@ from evaljob.inputs.fragments import Fragment
 from evaljob.kernels.groups import Groups
 from evaljob.plan.shards import Sharding, Stream
 from evaljob.splitting.counts import SplitCounts
-from evaljob.splitting.sides import Sides, by_user
+from evaljob.splitting.sides import Sides
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ShardReader:
         split, fold = self.plan.split, self.assignment.fold
         assert split is not None
         place = 0 if fold is None else split.folds.index(self.plan.folds[fold])
-        return Sides(split, place, by_user(self.read("events")), self.sharding.core, self.files("events"))
+        return Sides(split, place, self.read("events").regrouped(), self.sharding.core, self.files("events"))
 
     def split_counts(self) -> dict[str, SplitCounts]:
         fold = self.assignment.fold
@@ -76,7 +76,9 @@ class ShardReader:
 
     def read(self, input: str, trainings: range | None = None) -> Groups:
         if self.plan.split and input == "truth":
-            return self.sides.read(input, *self.sides.events.source.columns)
+            job = self.plan.job
+            unread = () if job.predictions or job.truth_settings.repeats == "latest" else ("timestamp",)
+            return self.sides.read(input, *self.sides.events.source.drop(unread, strict=False).columns)
         if self.plan.split and input == "train":
             is_timed = any(reference.needs_times for reference in self.plan.references.values())
             return self.sides.read(input, "item_id", *["timestamp"] * is_timed)

@@ -145,6 +145,16 @@ class Groups:
             firsts, counts = arrays.equal_ranges(number.take(kept))
         return groups._with_lengths(firsts, np.diff(groups.lengths.cumsum().take(firsts + counts - 1), prepend=0))
 
+    def regrouped(self) -> Self:
+        """With equal values of the first key as neighbours, and neighbours with equal keys joined."""
+        if not len(self):
+            return self
+        first, *others = self.keys.drop("length")
+        order, stand_in = _order_by_hash(first)
+        starts = _starts([stand_in, *(gather(column, order) for column in others)])
+        rows = arrays.spans(self.starts.take(order), lengths := self.lengths.take(order))
+        return self.reordered(rows)._with_lengths(order.take(starts), np.add.reduceat(lengths, starts))
+
     # The rest serves the other kernels, and speaks in row numbers.
 
     @cached_property
@@ -217,6 +227,9 @@ def _changes(column: pl.Series) -> Array:
 
 def _order_by_hash(key: pl.Series) -> tuple[Array, pl.Series]:
     """The rows in the order of their key's hash, and a column in that order that changes where the key does."""
+    if key.dtype == pl.Int64 and 0 <= (values := key.to_numpy()).min() <= values.max() < 2**32:
+        own, order = sort_packed(values.view(np.uint64) << np.uint64(32))  # such ids are their own hash
+        return order, pl.Series(own.view(np.int64))
     hashed, order = sort_packed(key.hash().to_numpy(writable=True))
     starts, lengths = arrays.equal_ranges(hashed)
     order, twin = order.astype(np.uint32), np.empty(len(order), np.uint32)

@@ -44,3 +44,16 @@ def later_rows(groups: Groups) -> pl.Series:
 def without_repeats(groups: Groups) -> Groups:
     """The first row of each item in each group."""
     return groups.without(later_rows(groups))
+
+
+def as_sets(groups: Groups) -> Groups:
+    """Each group's distinct items, in any order and without other columns. Small integers need only one sort."""
+    if not groups.height or not groups.item_hashes[1]:
+        return without_repeats(groups)
+    pairs = np.repeat(np.arange(len(groups)) << 32, groups.lengths)
+    pairs |= groups.array("item_id")
+    for _, rows in arrays.blocks(groups.lengths):
+        pairs[rows].sort()
+    is_new = np.append(True, pairs[1:] != pairs[:-1])
+    keys = groups.keys.with_columns(length=np.add.reduceat(is_new, groups.starts, dtype=np.int64))
+    return Groups(keys, pl.DataFrame({"item_id": pairs[is_new] & 2**32 - 1}))

@@ -12,7 +12,7 @@ from evaljob.config.model import Repeats
 from evaljob.inputs.declared import DECLARED
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import index_in
-from evaljob.kernels.repeats import without_repeats
+from evaljob.kernels.repeats import as_sets
 from evaljob.plan.evaluation import EvaluationPlan
 from evaljob.scoring.audit import Audit
 from evaljob.scoring.catalogue import Catalogue
@@ -78,7 +78,7 @@ class Context:
         """Each pair once."""
         train, kinds = Interactions.of(self.shard.read("train")), {one.kind for one in self.plan.references.values()}
         if not kinds & {"repeat", "trending"}:
-            return replace(train, groups=without_repeats(train.groups))
+            return replace(train, groups=as_sets(train.groups))
         return replace(
             train, groups=latest_each(train.groups, self.shard.files("train"), on_calendar="trending" in kinds)
         )

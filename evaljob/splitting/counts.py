@@ -25,13 +25,13 @@ class Size(NamedTuple):
 class SplitCounts(Additive):
     """Of one fold. The steps are `read`, `core`, `train` and `truth`."""
 
-    items: Sums  # by item_id, its events in each step
-    users: pl.DataFrame  # one row: those of each step, and the `cold` ones
+    events: pl.DataFrame  # one row, with a column for each step
+    users: pl.DataFrame  # likewise, and the `cold` ones
+    items: Sums  # by item_id: above 0 for the steps that hold it
     span: tuple[Any, ...]  # each shard's first and last time
 
     def size(self, step: str) -> Size:
-        events = self.items.frame[step]
-        return Size(int(events.sum()), self.users[step].item(), int((events > 0).sum()))
+        return Size(self.events[step].item(), self.users[step].item(), int((self.items.frame[step] > 0).sum()))
 
 
 ByFold = Mapping[str, SplitCounts]  # by name; without folds, under ""
