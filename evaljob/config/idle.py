@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from evaljob.config.model import Job, Truth
 from evaljob.inputs.declared import DECLARED, provider_of
 from evaljob.metrics import Metric
+from evaljob.metrics.schemas import LABELLED
 from evaljob.notices import Notice
 
 
@@ -17,7 +18,7 @@ def idle_settings(job: Job, metrics: tuple[Metric, ...], read: tuple[str, ...]) 
     if (
         isinstance(truth, Truth)
         and truth.threshold is not None
-        and all(metric.threshold is not None for metric in lists)
+        and all(one.threshold is not None or (one.is_of_rows and not one.columns & LABELLED) for one in lists)
     ):
         yield without_effect(input, "threshold", "every metric has its own, or scores all ratings")
     if job.ties != Job().ties and all(metric.is_of_rows for metric in lists):

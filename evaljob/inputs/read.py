@@ -61,8 +61,8 @@ class InputPlan:
 
     def no_rows(self) -> Groups:
         """What a shard reads where it has nothing of this input."""
-        labels = {label: pl.Int32 if label in ("training", "fold") else pl.String for label in self.labels}
-        labels |= {"list_id": pl.Int64} if self.has_integer_lists else {}
+        numbered = {"training": pl.Int32, "fold": pl.Int32} | ({"list_id": pl.Int64} if self.has_integer_lists else {})
+        labels = {label: numbered.get(label, pl.String) for label in self.labels}
         rows: dict[str, Any] = {
             name: pl.String if name.startswith(SEGMENT) else self.further.get(name, pl.Float64)
             for name in self.columns

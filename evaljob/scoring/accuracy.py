@@ -17,7 +17,7 @@ from evaljob.scoring.further import further_columns, stored_columns
 from evaljob.scoring.hits import best_hits, hits_table, refuse_overflow
 from evaljob.scoring.judgments import cascade, of_judgments
 from evaljob.scoring.lists import Batch, Lists, lengths_of
-from evaljob.scoring.relevant import Relevant, relevant_tables
+from evaljob.scoring.relevant import Relevant, relevant_tables, whole_lists
 
 
 def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Metric]]:
@@ -68,6 +68,10 @@ class Accuracy:
             if DECLARED[lists.batch.input].has_several_lists:  # each list is ranked among its own rows
                 if lists.ranking.is_ranked or not self.relevant.marks:
                     hits = self.relevant.hits(lists.ranking.closed_up(), truth_index)
+                if k is None:
+                    columns = pl.DataFrame({"relevant": relevant, "catalogue": lists.lengths})
+                    values |= evaluate(metrics, whole_lists(self.relevant, hits, columns, self._further))
+                    continue
                 shown, catalogue = lengths_of(lists.ranking.top(k), len(truth_index)), pl.lit(lists.lengths)
             else:
                 shown, catalogue = lists.last.clip(0, k), pl.lit(_items_left(lists.batch))

@@ -29,8 +29,8 @@ def of_list(column: pl.Series) -> pl.Expr:
 
 
 def evaluate(metrics: Sequence[Metric], table: MetricTable) -> MetricValues:
-    """The sums of `ideal` terms must be among the table's `lists`."""
-    terms = {name: term for metric in metrics for name, term in metric.terms.items() if term.scope != "ideal"}
+    """The table's `lists` may have the sums of some terms already, and must have those of `ideal` ones."""
+    terms = {name: term for metric in metrics for name, term in metric.terms.items() if name not in table.lists}
     sums = table.lists.hstack(totals(terms, table).get_columns())
     formulas = {metric.name: metric.expression for metric in metrics if metric.kind == "mean"}
     means = _select(sums.lazy(), formulas)

@@ -11,6 +11,7 @@ from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import spread, sums_by
 from evaljob.kernels.ranking import Ranking
 from evaljob.metrics import Metric, Term
+from evaljob.metrics.schemas import SCORED
 from evaljob.scoring.accuracy import joined
 from evaljob.scoring.formulas import MetricTable, MetricValues, evaluate, of_list, totals
 from evaljob.scoring.further import further_columns
@@ -66,7 +67,9 @@ class Impressions:
         rows = self.groups.rows.with_columns(*further_columns(metrics, self.groups), positive, list_index=self.slots)
         ordering = [metric for metric in metrics if "won" in metric.columns]
         others = [metric for metric in metrics if metric not in ordering]
-        found = []
+        terms = {name: term for metric in metrics for name, term in metric.terms.items()}
+        shared = {name: term for name, term in terms.items() if SCORED.isdisjoint(term.expression.meta.root_names())}
+        users, found = users.hstack(totals(shared, MetricTable(rows.lazy(), users)).get_columns()), []
         for column in self.scores:
             table = _scored(rows, column)
             found.append(evaluate(others, MetricTable(table, users, self.counts > 0)) if others else {})
@@ -78,7 +81,7 @@ class Impressions:
 
     def weights(self, metrics: Sequence[Metric]) -> dict[str, pl.DataFrame]:
         """For each metric that reads them, the sums by which they are judged."""
-        rows, found = self.groups.rows.with_columns(list_index=self.slots), {}
+        rows, found = self.groups.rows.with_columns(list_index=self.slots), dict[str, pl.DataFrame]()
         for clip, own in grouped((one for one in metrics if "weight" in one.columns), lambda one: one.clip).items():
             terms = {name: Term("total", term) for name, term in weight_terms(clip).items()}
             tables = (MetricTable(_scored(rows, column), self.counts.to_frame("rows")) for column in self.scores)

@@ -67,6 +67,14 @@ class Relevant:
         return ranking.hits(self.sets, take(truth_index, ranking.groups.keys["list_index"]))
 
 
+def whole_lists(relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame, further: list[pl.Series]) -> MetricTable:
+    """The table of lists that hold all their relevant items, as a log's do. `lists` has `relevant` and `catalogue`."""
+    middle = (pl.col("tie_size") - 1) / 2 if "tie_size" in hits else 0
+    of_items = (pl.lit(one).gather("match").alias(one.name) for one in (relevant.gains, *further))
+    rows = hits.lazy().select("list_index", *of_items, pl.col("position") + middle)
+    return MetricTable(rows, lists, (lists["relevant"] > 0) & (lists["catalogue"] > 1))
+
+
 def relevant_tables(
     relevant: Relevant, hits: pl.DataFrame, lists: pl.DataFrame, further: list[pl.Series]
 ) -> Iterator[MetricTable]:

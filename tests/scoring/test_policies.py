@@ -159,3 +159,19 @@ def test_a_repeated_pair_has_the_same_further_columns_in_any_order():
         assert values(evaljob.evaluate(rows, lists, ["ips_dcg"]), "m") == {"ips_dcg": 2}
     with pytest.raises(evaljob.InputError, match=r"column in the metric worth: 'price'.*'prices'"):
         evaljob.evaluate(log=ROWS.rename({"price": "prices"}), metrics=["worth"])
+
+
+@pytest.mark.usefixtures("_plugins")
+def test_further_columns_of_events_and_of_a_logs_lists():
+    events = ROWS.with_columns(timestamp=pl.date(2026, 3, "item_id"), propensity=0.5)
+    lists = {"m": pl.DataFrame({"user_id": 1, "item_id": [5], "rank": 1})}
+    results = evaljob.evaluate(None, lists, ["revenue", "ips_dcg"], events=events, split={"by": "last"})
+    assert values(results, "m") == {"revenue": 33, "ips_dcg": 6}
+
+    @evaljob.metric("list")
+    def dearness():
+        return pl.col("price").mean()
+
+    assert values(evaljob.evaluate(log={"m": ROWS}, metrics=["dearness@2"]), "m") == {"dearness@2": 13.5}
+    with pytest.raises(evaljob.InputError, match="no column of the table list"):
+        evaljob.evaluate(ROWS, lists, ["dearness"])

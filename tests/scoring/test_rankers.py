@@ -14,7 +14,7 @@ import evaljob
 from evaljob.config import build
 
 MODELS = ["new", "old"]
-METRICS = ["auc", "gauc", "log_loss", "brier", "normalized_entropy", "calibration", "ctr"]
+METRICS = ["roc_auc", "auc", "gauc", "log_loss", "brier", "normalized_entropy", "calibration", "ctr"]
 
 
 def make_log(seed=0, users=40, lists=120):
@@ -48,6 +48,7 @@ def aucs(log, model, by):
 def expected(log, model):
     y, p, by_user = log["clicked"].to_numpy(), log[model].to_numpy(), aucs(log, model, "user_id")
     return {
+        "roc_auc": sk.roc_auc_score(y, p),
         "auc": aucs(log, model, "list_id").group_by("user_id").mean()["auc"].mean(),
         "gauc": np.average(by_user["auc"], weights=by_user["rows"]),
         "log_loss": sk.log_loss(y, p),
@@ -209,7 +210,7 @@ def test_one_class_gives_nulls_and_says_so(run, label):
     gates = [{"metric": "gauc", "model": "new", "at_least": 0}]
     results = run(make_log().with_columns(clicked=label), job={"gates": gates}, models=MODELS)
     undefined = {name for name, value in values(results, "new").items() if value is None}
-    assert undefined == {"auc", "gauc", "normalized_entropy", *["calibration"] * (not label)}
+    assert undefined == {"roc_auc", "auc", "gauc", "normalized_entropy", *["calibration"] * (not label)}
     assert results.audit.filter(rule="one_class", level="warning")["model"].to_list() == MODELS
     assert not results.passed
 

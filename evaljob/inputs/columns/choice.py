@@ -266,6 +266,8 @@ def _log(choice: Choice) -> None:
     job, found, metrics = choice.job_input.job, choice.found, choice.job_input.metrics
     assert job.log is not None
     has_lists = not all(metric.is_of_rows for metric in metrics)
+    if job.log.models and choice.is_named:
+        raise InputError("The log has `models`, so its columns name them. Give one frame or path, not one by model.")
     for model in job.log.models:
         if model not in choice.schema:
             raise InputError(f"{choice.name}: {unknown('column in [log] models', model, choice.schema)}")
