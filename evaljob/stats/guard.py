@@ -15,9 +15,9 @@ PSEUDO_USERS = 5
 ENOUGH = 500  # differing users, from which on there are no pseudo-users
 # So many differing users halve the weight of the metric's range. A claim that rules out a loss keeps it for longer.
 HALF_WEIGHT, HALF_WEIGHT_AT_MARGINS = 10, 40
-HALF_WEIGHT_OF_AUC = 16  # near 1, placements have a long tail
 SKEW_FADES = 40  # an arm that expects so many users' worth of the largest deviation has a near-normal mean
 FEW_EFFECTIVE = 50  # users of a pooled metric, below which their unequal weights matter
+TAIL_OF_AUC = 8  # set by simulation, so that its interval misses about as often on either side
 POWER = 0.8
 
 
@@ -131,7 +131,6 @@ def _unseen_users(
         inequality = _inequality(data)[models]
         n, variance = n / inequality, variance.round(12) / inequality  # a constant score leaves rounding error
         differing = np.minimum(differing, n * np.minimum(n / FEW_EFFECTIVE, 1) ** 0.25)
-        half_weight = max(half_weight, HALF_WEIGHT_OF_AUC)
     return _unseen(n, variance, differing, _span(data, models), half_weight)
 
 
@@ -167,6 +166,18 @@ def of_models(data: TestInput) -> Uncertainty:
         return _over_folds(data, models, n, variance, [of_models(one) for one in data.folds])
     sampled, unseen = variance / n, _unseen_users(data, models, n, variance, differing_users(data))
     return _uncertainty(data, models, n, sampled, unseen)
+
+
+def ends_of(data: TestInput, value: Array, alpha: float) -> tuple[Array, Array]:
+    """Of each model's interval. That of roc_auc leans towards ½, as a sample that was lucky also looks steady."""
+    error = of_models(data)
+    reach = error.reach(1 - alpha / 2)
+    if data.formula != DELONG:
+        return value - reach, value + reach
+    plain = reach * np.sqrt(error.sampled[0] / error.variance)
+    lean = np.clip(ratio(plain * (0.5 - value), value * (1 - value)), -0.25, 0.25)  # as on the logit scale
+    further = TAIL_OF_AUC * lean * np.abs(lean)
+    return value + reach * (lean - 1 + further.clip(max=0)), value + reach * (lean + 1 + further.clip(min=0))
 
 
 def of_pairs(data: TestInput, pairs: Pairs, half_weight: int = HALF_WEIGHT) -> Uncertainty:

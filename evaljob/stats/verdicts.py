@@ -54,12 +54,12 @@ def describe(data: TestInput, alpha: float) -> dict[str, Array]:
     """The columns of `summary`."""
     own, seeds, (low, high) = data.everyone, data.seeds, data.spec.bounds
     value = own.value if seeds is None or data.formula is None else seeds.mean
-    reach = guard.of_models(data).reach(1 - alpha / 2)
+    below, above = guard.ends_of(data, value, alpha)
     return {
         "value": value,
         "std": np.sqrt(own.variance),
-        "ci_low": np.maximum(value - reach, np.minimum(low, value)),
-        "ci_high": np.minimum(value + reach, np.maximum(high, value)),
+        "ci_low": np.maximum(below, np.minimum(low, value)),
+        "ci_high": np.minimum(above, np.maximum(high, value)),
         "n": own.n,
     }
 

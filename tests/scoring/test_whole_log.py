@@ -101,7 +101,7 @@ def half_width(row):
 def test_paired_intervals_are_those_of_a_jackknife_over_users(cluster):
     log = log_of(rows=1500)
     results, a, b = evaluate(log, ["roc_auc"], **cluster), jackknife(log, "a"), jackknife(log, "b")
-    assert half_width(results.summary.filter(model="a")) == pytest.approx(reach(a), rel=0.02)
+    assert half_width(results.summary.filter(model="a")) == pytest.approx(reach(a), rel=0.03)
     assert half_width(results.pairwise) == pytest.approx(reach(a - b), rel=0.02)
     assert results.pairwise["verdict"].item() == "better"
 
