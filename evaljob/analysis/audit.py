@@ -30,7 +30,8 @@ def audit_rows(
         *notices,
         *plan.notices,
         *(split_notices(plan.split, measured.splits) if plan.split else ()),
-        *_overlap_with_train(measured.audit, is_split=plan.split is not None),
+        *_overlap_with_train(plan, measured.audit),
+        *_weak_references(plan, measured.audit),
         *(rule.notice(input, model, fired[rule, input, model]) for rule, input, model in order),
         *log_notices(plan, measured),
         *_undefined_values(plan, measured, pairing),
@@ -65,7 +66,23 @@ def _from_all_shards(
     return fired
 
 
-def _overlap_with_train(audit: Audit, *, is_split: bool) -> Iterator[Notice]:
+def _weak_references(plan: EvaluationPlan, audit: Audit) -> Iterator[Notice]:
+    """Beating a reference says little if it cannot do well."""
+    uncut = [one.name for one in plan.metrics if one.table in ("hits", "relevant") and one.k is None]
+    for name, reference in plan.references.items():
+        if uncut:
+            message = (
+                f"References end at the largest cutoff, so longer lists have the advantage on {', '.join(uncut)}. "
+                "Give those metrics a cutoff."
+            )
+            yield Notice("recommendations", "reference_cut_short", message, "warning", model=name)
+        if reference.kind == "repeat" and not audit.inputs["truth"].pairs_in_train:
+            message = "No evaluated item is one that its user had in train, so `repeat` can only score 0."
+            yield Notice("recommendations", "nothing_to_repeat", message, model=name)
+
+
+def _overlap_with_train(plan: EvaluationPlan, audit: Audit) -> Iterator[Notice]:
+    is_split = plan.split is not None
     for input, counts in audit.inputs.items():
         if leaked := counts.pairs_in_train:
             message = f"{leaked / counts.pairs:.1%} of the pairs of user and item are in [train] too."
@@ -74,6 +91,8 @@ def _overlap_with_train(audit: Audit, *, is_split: bool) -> Iterator[Notice]:
             message += ' Users came back to them. To judge only new items, set exclude = ["seen"].' * is_split
             yield Notice(input, "truth_in_train", message + advice * is_most, "warning" if is_most else "note", leaked)
         seen = {model: counts.seen_items[model] / listed for model, listed in sorted(counts.top_items.items())}
+        if "repeat" in plan.references:
+            seen.pop("repeat", None)  # seen items are all that it is meant to list
         fewest = min(seen, key=seen.__getitem__, default="")
         for model, share in seen.items():
             if share >= _MANY_SEEN and share > _TIMES_AS_MANY * seen[fewest]:

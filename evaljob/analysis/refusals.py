@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from evaljob.analysis.measurements import Measurements
 from evaljob.analysis.pairing import pairing_of
-from evaljob.errors import InputError
+from evaljob.errors import InputError, counted
 from evaljob.inputs.columns.names import NONE
 from evaljob.inputs.text.totals import INDEX
 from evaljob.metrics.usual_names import meaning_of
 from evaljob.plan.evaluation import EvaluationPlan
-from evaljob.scoring.audit import InputCounts
+from evaljob.scoring.audit import Audit, InputCounts
+from evaljob.scoring.rules import Rule
 
 _MOST_FOLDS = 100  # ten times tenfold
 _NOBODY = {
@@ -21,7 +22,8 @@ _NOBODY = {
 def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
     for family in plan.families:
         if not measured.audit.inputs[family.input].users:
-            raise InputError(_NOBODY.get(family.input, f"[{family.input}] has no rows. Check `where`."))
+            problem = _NOBODY.get(family.input, f"[{family.input}] has no rows. Check `where`.")
+            raise InputError(problem + _removals(measured.audit))
     lists = measured.audit.inputs["recommendations"]
     if plan.has_several_lists and (unmatched := [model for model in +lists.matched if not lists.lists[model]]):
         raise InputError(
@@ -40,6 +42,19 @@ def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
             "are. Remove `slices`. To compare the arms on some items, choose those with [items] where."
         )
     _refuse_identical_folds(plan.folds, measured.truth_digests)
+
+
+def _removals(audit: Audit) -> str:
+    steps = {
+        Rule.USERS_FILTERED: ("[users] where", "user"),
+        Rule.ITEMS_FILTERED: ("[items] where", "row"),
+        Rule.SEEN_EXCLUDED: ("`exclude`", "row"),
+    }
+    return "".join(
+        f" {steps[rule][0]} removed {counted(count, steps[rule][1])}."
+        for (rule, _, model), count in audit.fired.items()
+        if rule in steps and count and model is None
+    )
 
 
 def _refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> None:

@@ -95,8 +95,8 @@ class ListScorer:
 
 
 def _audit_lists(lists: Lists, deepest: int | None) -> None:
-    batch, has_items = lists.batch, lists.last > 0
-    batch.counts.short_lists += batch.by_model(has_items & (lists.last < (deepest or 0)))
+    batch = lists.batch
+    batch.counts.short_lists += batch.by_model(lists.is_given & (lists.last < (deepest or 0)))
     if (
         "train" in batch.context.plan.inputs
         and "item_id" in lists.ranking.groups

@@ -13,7 +13,10 @@ class Rule(Enum):
         "warning",
         "Ratings are graded, yet every rating above 0 counts as relevant. Set `threshold` to say what is good.",
     )
-    USERS_WITHOUT_LIST = "warning", "Evaluated users without a list are scored on an empty one."
+    USERS_WITHOUT_LIST = (
+        "warning",
+        "Evaluated users, or with `list_id` their visits, that lack a list get an empty one.",
+    )
     SHORT_LISTS = (
         "warning",
         "Most of the model's lists end before the largest cutoff, so it scores low there. Lower k, or list more items.",

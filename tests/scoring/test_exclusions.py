@@ -131,3 +131,14 @@ def test_exclude_needs_train_and_says_when_it_leaves_nothing():
         evaluate(["mrr"], **inputs)
     with pytest.raises(evaljob.InputError, match="`exclude`"):
         evaluate(["mrr"], train=truth_of("a"), **inputs)
+
+
+def test_lists_that_are_emptied_count_as_short():
+    inputs = {"truth": truth_of("b", "b"), "recommendations": lists_of("a", "a"), "train": truth_of("a", "a")}
+    assert audit_of(evaluate(["recall@5"], exclude=["seen"], **inputs))["short_lists"] == 2
+
+
+def test_a_filter_that_leaves_nobody_is_named():
+    users = Input(pl.DataFrame({"user_id": [0, 5], "country": ["DE", "de"]}), where="country = 'de'")
+    with pytest.raises(evaljob.InputError, match=r"\[users\] where removed 1 user"):
+        evaluate(["mrr"], truth=truth_of("a"), recommendations=lists_of("a"), users=users)

@@ -133,3 +133,17 @@ def test_with_a_baseline_each_model_is_also_tested_against_each_reference():
 def test_refusals(settings, message):
     with pytest.raises(evaljob.InputError, match=message):
         evaluate(**{"metrics": ["mrr@2"], "truth": truth_of("a"), "train": truth_of("ab"), **settings})
+
+
+def test_a_reference_is_no_rival_on_a_metric_without_a_cutoff():
+    inputs = {"train": truth_of(*["a"] * 40, "b"), "truth": truth_of(*["b"] * 40), "references": ["popular"]}
+    gates = [{"metric": metric, "model": "model", "better_than": "popular"} for metric in ("recall", "recall@1")]
+    results = evaluate(["recall", "recall@1"], recommendations=lists_of(*["bcdef"] * 40), gates=gates, **inputs)
+    assert results.gates["passed"].to_list() == [False, True]
+    assert results.audit.filter(level="warning")["rule"].to_list() == ["reference_cut_short"]
+
+
+@pytest.mark.parametrize(("truth", "rules"), [("b", ["nothing_to_repeat"]), ("abc", ["truth_in_train"])])
+def test_repeat_is_not_blamed_for_its_seen_items(truth, rules):
+    inputs = {"train": truth_of("a").with_columns(timestamp=1), "truth": truth_of(truth), "references": ["repeat"]}
+    assert evaluate(["mrr@1"], recommendations=lists_of("b"), **inputs).audit["rule"].to_list() == rules

@@ -58,3 +58,15 @@ def test_visits_of_one_user_do_not_pass_for_independent_evidence():
     results = evaluate(["hit_rate@1"], truth=truth, recommendations=lists, users=groups, segments=["run"])
     assert set(results.summary["n"]) == {users, runs * users}
     assert results.pairwise.filter("is_primary", pl.col("p_value") < 0.05).height <= 10
+
+
+def test_a_model_without_the_list_id_of_the_others_is_named():
+    truth = table("user_id item_id list_id", (1, "a", "s"), (1, "b", "t"))
+    lists = {
+        "new": table("user_id item_id rank list_id", (1, "b", 1, "s")),
+        "old": table("user_id item_id rank", (1, "c", 1)),
+    }
+    with pytest.raises(evaljob.InputError, match="'old' has no column 'list_id'"):
+        evaluate(["recall@1"], truth=truth, recommendations=lists)
+    results = evaluate(["recall@1"], truth=evaljob.Truth(truth, columns={"list_id": ""}), recommendations=lists)
+    assert results.summary["value"].to_list() == [0.5, 0]

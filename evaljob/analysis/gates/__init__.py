@@ -37,9 +37,9 @@ def gates_rows(
                 passed, message = False, f"{message} in the segment {gate.segment}."
             elif isinstance(target, str):
                 reference, pair = values[target], (models.index(gate.model), models.index(target))
-                shortfall = target not in plan.references and (  # a reference is whole, however short its lists
-                    shortfall_against(estimate, by_segment.get(ALL, estimate), pair, measured, pairing)
-                )
+                shortfall = shortfall_against(estimate, by_segment.get(ALL, estimate), pair, measured, pairing)
+                if target in plan.references and metric.k:  # it lists all that it has, however few
+                    shortfall = None
                 passed, message = (False, shortfall) if shortfall else compare(plan, estimate, pair, condition)
             elif condition == "max_drop":
                 reference = level.value if (level := levels[gate]) else None

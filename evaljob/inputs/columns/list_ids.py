@@ -5,7 +5,8 @@ from dataclasses import replace
 import polars as pl
 
 from evaljob.config import Input, Job
-from evaljob.inputs.columns.names import NONE, plain
+from evaljob.errors import InputError
+from evaljob.inputs.columns.names import NONE, mapping, plain
 from evaljob.inputs.declared import provider_of
 from evaljob.inputs.listing import Dataset
 from evaljob.inputs.profile.samples import first_rows, some_users
@@ -23,9 +24,19 @@ def with_list_ids(job: Job, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
     given = {input: job.inputs[input].columns.get("list_id") for input in inputs}
     for name in (*map(plain, filter(None, given.values())), *_NAMES) if NONE not in given.values() else ():
         names = {input: plain(given[input] or name) for input in inputs}
-        if all(_column(source, names[input]) for input in inputs for source in datasets[input].sources) and (
-            any(given.values()) or not _names_rows(datasets[inputs[1]], name)
-        ):
+        truth, lists = ({one: _column(one, names[input]) for one in datasets[input].sources} for input in inputs)
+        if all(truth.values()) and any(lists.values()):
+            if not all(lists.values()):
+                having, lacking = (
+                    max(lists, key=lambda one: bool(lists[one])),
+                    min(lists, key=lambda one: bool(lists[one])),
+                )
+                raise InputError(
+                    f"{lacking.name} has no column {lists[having]!r}, which ties the lists of {having.name} to their "
+                    f"truth. Add it, or set {mapping('list_id', NONE)} in [{inputs[0]}] for one list for each user."
+                )
+            if not any(given.values()) and _names_rows(datasets[inputs[1]], name):
+                continue
             return datasets | {input: _reading(datasets[input], names[input]) for input in inputs}
     return datasets | {inputs[0]: _reading(datasets[inputs[0]], None)}
 
