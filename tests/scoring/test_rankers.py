@@ -243,3 +243,9 @@ def test_excluded_items_leave_the_rows_too(run):
     log, items = make_log(), evaljob.Input(pl.DataFrame({"item_id": range(9)}), where="item_id < 6")
     results = evaljob.evaluate(log=evaljob.Log(log, models=MODELS), metrics=METRICS, items=items)
     assert values(results, "new") == pytest.approx(expected(log.filter(pl.col("item_id") < 6), "new"))
+
+
+def test_a_seed_that_marks_no_training_is_refused(run):
+    log = make_log().with_columns(seed=pl.col("list_id") % 50)
+    results = run(log, models=MODELS, **hinted(refusal(run, log, models=MODELS), "columns"))
+    assert values(results, "new") == pytest.approx(expected(log, "new"))

@@ -93,7 +93,7 @@ def _refuse_items_as_seeds(dataset: Dataset, fragments: list[Fragment]) -> None:
     if not fragments or max(seeds.values(), default=0) < 2:
         return
     source, places, found = fragments[0].source, _places(fragments), pl.DataFrame()
-    own, wanted = pl.col("seed").n_unique(), pl.col("model").replace_strict(seeds, default=0)
+    own, wanted = pl.col("seed").n_unique(), pl.col("model").fill_null("").replace_strict(seeds, default=0)
     is_training = 2 * own > wanted.first()
     if has_scores := "rank" not in places and not any(one.source.has("items") for one in fragments):
         is_training &= pl.len() > pl.min_horizontal(own, pl.col("item_id").n_unique())  # not a seed for each row
