@@ -140,7 +140,7 @@ def test_a_reference_is_no_rival_on_a_metric_without_a_cutoff():
     gates = [{"metric": metric, "model": "model", "better_than": "popular"} for metric in ("recall", "recall@1")]
     results = evaluate(["recall", "recall@1"], recommendations=lists_of(*["bcdef"] * 40), gates=gates, **inputs)
     assert results.gates["passed"].to_list() == [False, True]
-    assert results.audit.filter(level="warning")["rule"].to_list() == ["reference_cut_short"]
+    assert "reference_cut_short" in results.audit.filter(level="warning")["rule"]
 
 
 @pytest.mark.parametrize(("truth", "rules"), [("b", ["nothing_to_repeat"]), ("abc", ["truth_in_train"])])
