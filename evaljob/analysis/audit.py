@@ -85,7 +85,7 @@ def _overlap_with_train(plan: EvaluationPlan, audit: Audit) -> Iterator[Notice]:
     is_split = plan.split is not None
     for input, counts in audit.inputs.items():
         if leaked := counts.pairs_in_train:
-            message = f"{leaked / counts.pairs:.1%} of the pairs of user and item are in [train] too."
+            message = f"{leaked / counts.pairs:.1%} of the pairs of user and item are in train too."
             advice = " Unless users mostly repeat themselves, the models have seen the answers: check the split."
             is_most = leaked > counts.pairs / 2 and not is_split
             message += ' Users came back to them. To judge only new items, set exclude = ["seen"].' * is_split

@@ -6,6 +6,7 @@ from evaljob.analysis.measurements import Measurements
 from evaljob.analysis.pairing import pairing_of
 from evaljob.errors import InputError, counted
 from evaljob.inputs.columns.names import NONE
+from evaljob.inputs.declared import provider_of
 from evaljob.inputs.text.totals import INDEX
 from evaljob.metrics.usual_names import meaning_of
 from evaljob.plan.evaluation import EvaluationPlan
@@ -14,7 +15,7 @@ from evaljob.scoring.rules import Rule
 
 _MOST_FOLDS = 100  # ten times tenfold
 _NOBODY = {
-    "recommendations": "No user in [truth] has a relevant item. Check `threshold`, `where` and `exclude`.",
+    "recommendations": "No user in truth has a relevant item. Check `threshold`, `where` and `exclude`.",
     "predictions": "There is no row that all models predict. Check the ids in [predictions], and `where`.",
 }
 
@@ -28,7 +29,7 @@ def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
     if plan.has_several_lists and (unmatched := [model for model in +lists.matched if not lists.lists[model]]):
         raise InputError(
             f"No list of model {min(unmatched)!r} has a list_id of truth. If that column does not tie a list to its "
-            'truth, set columns = { list_id = "" } in [truth].'
+            f'truth, set columns = {{ list_id = "" }} in [{provider_of("truth", plan.job.inputs)}].'
         )
     if spec := plan.job.scores:
         if spec.missing is None:

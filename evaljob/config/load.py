@@ -45,7 +45,8 @@ def build(settings: dict[str, Any], overrides: Iterable[str] = ()) -> Job:
     for override in overrides:
         _override(settings, override)
     _anchor(settings, Path.cwd())
-    if isinstance(split := settings.get("split"), dict):  # TOML reads a date without quotes as one
+    if isinstance(split := settings.get("split"), dict):  # without quotes, TOML reads a time as a date or a number
+        split |= {key: str(split[key]) for key in ("at", "until") if type(split.get(key)) is int}
         split |= {key: value.isoformat() for key, value in split.items() if isinstance(value, datetime.date)}
     _check_keys(settings, Job, "")
     try:

@@ -1,6 +1,7 @@
 """A job's [split] on one date: its defaults filled in, its windows of time, and the names of its folds."""
 
 import datetime
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,10 +37,11 @@ class SplitPlan:
     seed: int
     core: int | None
 
-    def measure(self, shift: datetime.timedelta = datetime.timedelta()) -> tuple[object, ...]:
-        """All that decides which events are truth, with the windows moved by `shift`."""
-        edges = [edge and edge + shift for window in self.windows for edge in window]
-        return self.by, len(self.folds), edges, self.n, self.share, self.seed, self.core
+    @property
+    def measure(self) -> tuple[object, ...]:
+        """All that decides which events are truth, but for when the windows start."""
+        lengths = [end and end - start for start, end in self.windows]
+        return self.by, len(self.folds), lengths, self.n, self.share, self.seed, self.core
 
     def __str__(self) -> str:
         if self.by == "time":
@@ -104,6 +106,9 @@ def plan_split(split: Split, date: datetime.date) -> SplitPlan:
 def _time(key: str, text: str, date: datetime.date) -> datetime.datetime:
     try:
         [filled] = dates.expand(text.strip(), date)
+        if re.fullmatch(r"[0-9]{9,19}", filled):  # an epoch in s, ms, µs or ns, which its length tells
+            micros = int(filled) * 10**6 // 1000 ** ((len(filled) - 9) // 3)
+            return datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=micros)
         return datetime.datetime.fromisoformat(filled)
     except ValueError:
         raise InputError(

@@ -45,7 +45,8 @@ def describe(
     in_sql = {plain(column) for column in columns_in_sql(job_input)}
     taken = {*found.values(), *(column for column in schema if plain(column) in in_sql)}
     _refuse_extensions(schema, taken, name)
-    notices = (*choice.notices, *_idle_keys(job_input, [*found.values(), *choice.fields.values()], format))
+    read = [*found.values(), *choice.fields.values()]
+    notices = (*choice.notices, *_idle_keys(job_input, read, format, is_frame=isinstance(data, pl.DataFrame)))
 
     rows = functools.partial(scan_with_keys, data, keys)
     rating = compile_value(choice.rating, rows(), untyped, name) if choice.rating else None
@@ -93,12 +94,12 @@ def columns_in_sql(job_input: JobInput) -> list[str]:
     return [column for key, sql in settings.items() if sql is not None for column in columns_in(sql, key)]
 
 
-def _idle_keys(job_input: JobInput, columns: list[str], format: str) -> Iterator[Notice]:
+def _idle_keys(job_input: JobInput, columns: list[str], format: str, *, is_frame: bool) -> Iterator[Notice]:
     read = {*map(plain, columns)}
     for ours, theirs in job_input.spec.columns.items():
         if theirs != NONE and plain(theirs) not in read:
             yield without_effect(job_input.input, f"columns.{ours}", f"the job does not need {theirs!r}")
-    for key in ("encoding", "date_order"):
+    for key in ("encoding",) if is_frame else ("encoding", "date_order"):
         if getattr(job_input.spec, key) and format not in (*_DELIMITED, "jsonl"):
             yield without_effect(job_input.input, key, "it is for text files")
     for key in ("separator", "names", "decimal"):

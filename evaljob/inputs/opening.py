@@ -14,6 +14,7 @@ from evaljob.inputs.discovery.files import File
 from evaljob.inputs.fragments import Fragment, joined
 from evaljob.inputs.parquet import ParquetFile
 from evaljob.inputs.sources import JobInput, Source, reading
+from evaljob.inputs.text import dates
 
 _SMALL_GROUP = 1 << 16  # smaller row groups are joined
 
@@ -90,6 +91,9 @@ def open_frame(job_input: JobInput, frame: pl.DataFrame, model: str | None, most
     name = f"The {job_input.input} frame" + (f" of {model!r}" if model else "")
     origin = None if model else name
     with reading(name):
+        if job_input.spec.date_order or job_input.kind.is_split:  # dates in text are settled as those of a text file
+            as_file = text.TextFile(name, job_input.input, "csv", job_input.spec)
+            frame = frame.with_columns(dates.corrections(as_file, frame.lazy(), columns_in_sql(job_input)))
         source = describe(job_input, name, frame, frame.schema, keys={}, model=model or "model", origin=origin)
     if source and job_input.spec.format:
         source = replace(source, notices=(*source.notices, without_effect(source.input, "format", "it is for files")))

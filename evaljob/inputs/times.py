@@ -123,7 +123,7 @@ def _spelt(text: pl.Series, where: str) -> pl.Series:
         if len(meanings) > 1:
             raise InputError(
                 f"{where} has the date {day!r}, which could be {' or '.join(map(str, meanings))}. "
-                'Write dates as YYYY-MM-DD, or give the input of a text file date_order = "dmy", "mdy" or "ymd".'
+                'Write dates as YYYY-MM-DD, or give a text file or frame date_order = "dmy", "mdy" or "ymd".'
             )
         dates[day] = meanings[0] if meanings else None
     midnight = spellings.replace_strict(dates, default=None, return_dtype=pl.Date).cast(INSTANT)

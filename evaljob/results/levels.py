@@ -81,11 +81,14 @@ def _measure_alike(ours: dict[str, Any], theirs: dict[str, Any], metric: str) ->
 
 
 def _split_alike(split: Split | None, date: datetime.date, other: Manifest) -> bool:
-    """Windows of time are alike if they are the same, or lie as far from each run's date."""
+    """A day in `at` says nothing, as a scheduler may write it for each night. {date-7} and {date-1} do differ."""
     if not split or not other.job.get("split"):
         return not split and not other.job.get("split")
-    ours, theirs = plan_split(split, date), plan_split(msgspec.convert(other.job["split"], Split), other.date)
-    return ours.measure() in (theirs.measure(), theirs.measure(shift=date - other.date))
+    earlier = msgspec.convert(other.job["split"], Split)
+    ours, theirs = plan_split(split, date), plan_split(earlier, other.date)
+    if all("{date" in (one.at or "") for one in (split, earlier)):
+        return ours.measure == theirs.measure and ours.windows[0].start - theirs.windows[0].start == date - other.date
+    return ours.measure == theirs.measure
 
 
 def _measurement(job: dict[str, Any], metric: str, root: str) -> list[object]:

@@ -1,5 +1,6 @@
 """What each step of a split kept and removed: for the audit, and to refuse a split with an empty side."""
 
+import datetime
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -66,9 +67,29 @@ def split_notices(split: SplitPlan, folds: ByFold) -> Iterator[Notice]:
         yield Notice("events", "split_core", message, number=removed.events)
     for fold in split.folds or [""]:
         yield from _of_fold(folds[fold], f"Fold {fold}: " * bool(fold))
+    if split.windows and (end := split.windows[-1].end):
+        yield from _of_last_window(split, end, folds[split.folds[-1] if split.folds else ""])
     if split.by != "time":
         message = f'by = "{split.by}" lets a model train on events that came after those of truth, which flatters it.'
         yield Notice("events", "split_sees_future", f'{message} A split by "time" does not.')
+
+
+def _of_last_window(split: SplitPlan, end: datetime.datetime, counts: SplitCounts) -> Iterator[Notice]:
+    last, window = max(counts.span), split.windows[-1]
+    # A log of whole days ends a day before its window does.
+    if end - last > max(datetime.timedelta(1), (end - window.start) / 10):
+        name = f"Fold {split.folds[-1]}" if split.folds else "Truth"
+        message = (
+            f"{name} runs {window}, but the events that were read end at {spelt(last)}, so it is scored on a part of "
+            "its window. Check that the log is complete, or let truth end sooner."
+        )
+        yield Notice("events", "split_incomplete", message, "warning")
+    if split.core and last >= end:
+        message = (
+            f"The core counts events after the end of truth, {spelt(end)}, so both sides change as the log grows. "
+            "To keep them fixed, leave those events out with `where`."
+        )
+        yield Notice("events", "core_sees_future", message, "warning")
 
 
 def _of_fold(counts: SplitCounts, fold: str) -> Iterator[Notice]:

@@ -100,7 +100,18 @@ def test_an_unreadable_time_is_refused(split):
     assert "not a date in 6 rows, such as 'soon'" in refusal(spoilt(pl.lit("soon"), pl.String), split)
 
 
-@pytest.mark.parametrize("at", ["2026-03-04", '"{date-7}"', "2026-03-04T09:00:00+09:00", '"2026-03-03T19:00-05:00"'])
+@pytest.mark.parametrize(
+    "at",
+    [
+        "2026-03-04",
+        "1772582400",
+        '"1772582400000"',
+        "20260304",
+        '"{date-7}"',
+        "2026-03-04T09:00:00+09:00",
+        '"2026-03-03T19:00-05:00"',
+    ],
+)
 def test_spellings_of_one_moment(folder, at, capsys):
     (folder / "job.toml").write_text(
         f'metrics = ["mrr@2"]\nreferences = ["popular"]\n[events]\npath = "logs"\n[split]\nat = {at}'
@@ -183,10 +194,58 @@ def test_max_drop_compares_only_runs_with_a_like_split(folder):
         return evaljob.run(job, date=datetime.date(2026, 3, day)).gates["reference"].item()
 
     assert reference(10, at="{date-7}") is None
+    assert reference(11, at="{date-6}") is None
     assert reference(11, at="2026-03-04") is not None
-    assert reference(12, at="2026-03-04") is not None
+    assert reference(12, at="2026-03-03") is not None
     assert reference(13, at="2026-03-04", days=1) is None
     assert reference(14, by="last") is None
+
+
+def warnings_of(results):
+    return {*results.audit.filter(level="warning", input="events")["rule"]}
+
+
+def test_a_window_that_the_log_covers_in_part_draws_a_warning():
+    assert warnings_of(evaluate(LOG, {"days": 3, **AT})) == set()
+    assert warnings_of(evaluate(LOG, {"days": 5, **AT})) == {"split_incomplete"}
+    folds = evaluate(LOG, {"at": "2026-03-02", "folds": 2, "days": 4}, None, references=["popular"])
+    assert "Fold 2026-03-06 runs" in folds.audit.filter(rule="split_incomplete")["message"].item()
+
+
+def test_a_core_that_counts_later_events_draws_a_warning():
+    split = {"days": 1, "core": 2, **AT}
+    assert warnings_of(evaluate(LOG, split)) == {"core_sees_future"}
+    assert warnings_of(evaluate(evaljob.Truth(LOG, where="timestamp < '2026-03-05'"), split)) == set()
+
+
+def test_hints_name_no_column_of_words_and_no_absent_table():
+    assert 'timestamp = "your column"' in refusal(LOG.drop("timestamp").with_columns(event=pl.lit("view")))
+    log, lists = LOG.with_columns(session_id=1), LISTS.with_columns(session_id=2)
+    assert 'list_id = "" } in [events]' in refusal(log, AT, lists)
+    evaluate(evaljob.Truth(log, columns={"list_id": ""}), AT, lists)
+
+
+def test_dates_in_a_frame_are_settled_as_in_a_text_file():
+    spelt = LOG.with_columns(pl.col("timestamp").dt.to_string("%m/%d/%Y %H:%M"))
+    assert "date_order" in refusal(spelt)
+    told = evaluate(evaljob.Truth(spelt, date_order="mdy"))
+    assert_frame_equal(told.per_user, evaluate().per_user)
+    assert "key_without_effect" not in told.audit["rule"]
+    settled = pl.concat([spelt, spelt.head(1).with_columns(timestamp=pl.lit("02/27/2026 10:00"))])
+    assert_frame_equal(evaljob.split(settled, AT).truth, evaljob.split(LOG, AT).truth)
+
+
+@pytest.mark.parametrize(("gains", "advice"), [((0.1, 0.5), "Add folds, not users"), ((0.02, 0.03), "users would do")])
+def test_a_gate_asks_for_folds_where_users_would_not_help(gains, advice):
+    rows = [
+        {"fold": fold, "user_id": user, "model": model, "ctr": (user % 2 - 0.5 + gain) * (model == "a")}
+        for fold, gain in enumerate(gains)
+        for user in range(200)
+        for model in "ab"
+    ]
+    gate = {"metric": "ctr", "model": "a", "better_than": "b"}
+    results = evaljob.evaluate(scores=evaljob.Scores(pl.DataFrame(rows), higher_is_better=["ctr"]), gates=[gate])
+    assert advice in results.gates["message"].item()
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import math
 from evaljob.analysis.estimates import Estimate
 from evaljob.analysis.pairwise import margins_of
 from evaljob.plan.evaluation import EvaluationPlan
-from evaljob.stats.guard import Uncertainty
+from evaljob.stats.guard import Uncertainty, of_pairs
 from evaljob.stats.pairs import pairs_of
 from evaljob.stats.summary import Pair
 from evaljob.stats.test_input import TestInput
@@ -51,12 +51,23 @@ def compare(plan: EvaluationPlan, estimate: Estimate, pair: Pair, condition: str
     return False, f"{loss} is not ruled out: {numbers}{advice}"
 
 
+def _folds_differ(found: Differences) -> bool:
+    """Whether most of the variance between them would stay with any number of users."""
+    pair = found.pairs.models.T.tolist()
+    within = [of_pairs(fold, pairs_of(fold, pair)).sampled.sum() for fold in found.data.folds]
+    return bool(within and found.pairs.gap_variance[0] > 2 * sum(within) / len(within))
+
+
 def _advice(
     found: Differences, error: Uncertainty, effect: float, alpha: float, premise: str = "the difference stays as it is"
 ) -> str:
     """How much more data would show an effect of that size."""
     if not effect > 0:
         return ""
+    if _folds_differ(found):
+        return (
+            " The folds are the unit of this test, and differ by more than their users explain. Add folds, not users."
+        )
     now = users_compared(found.data, tuple(found.pairs.models[:, 0]))
     growth = max(error.growth_to_show(effect, alpha)[0], 1.2)
     amount = f"{float(f'{now * growth + 1:.2g}'):,.0f} {'seeds' if found.data.spec.units_are_seeds else 'users'}"

@@ -131,7 +131,7 @@ def choose_columns(job_input: JobInput, schema: pl.Schema, name: str, *, is_name
 def _time(choice: Choice) -> None:
     likely = [one for one in choice.spare if choice.schema[one].is_temporal()]
     likely += [one for one in choice.spare if re.search("(?i)time|date|day|_at$|^d[ts]$", one)]
-    choice.require("timestamp", candidate=next(iter(likely), None))
+    choice.require("timestamp", candidate=next(iter(likely), "your column"))
 
 
 def _rating(choice: Choice) -> None:
