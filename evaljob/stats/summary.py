@@ -226,7 +226,10 @@ def summarise(sample: Sample, spec: SummarySpec) -> tuple[Summary, dict[int, Cou
 
 
 def _count_unequal(sums: Array, pairs: tuple[Pair, ...], spec: SummarySpec) -> Array:
-    above = np.array([within_user.count_above(term, pairs, spec.decimals) for term in sums.swapaxes(0, 1)])
+    above = np.zeros((sums.shape[1], spec.models, spec.models), np.int64)
+    for at, term in enumerate(sums.swapaxes(0, 1)):
+        if not (term[1:] == term[0]).all():  # most, such as the number of rows, are the same for every model
+            above[at] = within_user.count_above(term, pairs, spec.decimals)
     return np.asarray(above + above.swapaxes(1, 2))
 
 
