@@ -13,13 +13,23 @@ from evaljob.stats.summary import Additive, of_users
 LEAST_EFFECTIVE = 100  # rows
 MEAN_TOLERANCE, MEAN_ERRORS = 0.02, 3  # a mean weight is off if it is further from 1 than both
 MISSING_REWARD = 1.5  # times the mean: what the missing weight is taken to carry
+TAIL_FADES = 30  # where so many rewarded rows carry the variance, the heaviest have been seen
 
 
 def weight_terms(clip: float) -> dict[str, pl.Expr]:
     """To be summed over each user's rows. c is the weight w after clipping, and r the rating."""
     w, r = pl.col("weight"), pl.col("rating")
     c = w.clip(upper_bound=clip)
-    sums = {"w": w, "ww": w * w, "c": c, "cc": c * c, "cr": c * r.abs(), "crr": c * r * r, "ccrr": (c * r) ** 2}
+    sums = {
+        "w": w,
+        "ww": w * w,
+        "wwww": (w * w) ** 2,
+        "c": c,
+        "cc": c * c,
+        "cr": c * r.abs(),
+        "crr": c * r * r,
+        "ccrr": (c * r) ** 2,
+    }
     return {"rows": pl.lit(1.0), **sums, "clipped": (w - c) * r}
 
 
@@ -30,6 +40,7 @@ class Weights(Additive):
     rows: Array
     w: Array
     ww: Array
+    wwww: Array
     c: Array
     cc: Array
     cr: Array
@@ -61,8 +72,18 @@ class Weights(Additive):
 
     @property
     def are_off(self) -> Array:
-        allowed = np.maximum(MEAN_TOLERANCE, MEAN_ERRORS * np.sqrt(self.misses) / self.rows)
-        return np.asarray(np.abs(self.mean - 1) > allowed)
+        return np.asarray(np.abs(self.mean - 1) > np.maximum(MEAN_TOLERANCE, self._chance_gap))
+
+    @property
+    def _chance_gap(self) -> Array:
+        """How far from 1 the mean weight may be by chance."""
+        return np.asarray(MEAN_ERRORS * np.sqrt(self.misses) / self.rows)
+
+    @property
+    def _doubt(self) -> Array:
+        """From 1, if heavier rows may be unseen, to 0 for mild weights, which need no more than the plain test."""
+        rewarded = self.ww**2 / self.wwww * self.cr**2 / (self.c * self.crr)
+        return np.asarray(np.exp(-((np.nan_to_num(rewarded) / TAIL_FADES) ** 2)))
 
     @property
     def are_unsafe(self) -> Array:
@@ -71,11 +92,13 @@ class Weights(Additive):
     @property
     def variance_factor(self) -> Array:
         """The heaviest rows may have had no reward by luck. This is what they would add at the usual rate."""
-        return np.asarray(np.where(self.ccrr > 0, np.maximum(self.cc * self.crr / self.c / self.ccrr, 1), 1))
+        usual = np.where(self.ccrr > 0, self.cc * self.crr / self.c / self.ccrr, 1)
+        return np.asarray(1 + self._doubt * np.maximum(usual - 1, 0))
 
     def squared_bias(self, models: Array, *, is_normalised: bool) -> Array:
         """Of models [1, estimate] or differences [2, estimate], from the weight that is missing or clipped."""
-        missing, mean, typical = 1 - self.c / self.rows, self.cr / self.c, self.crr / self.cr
+        gap, mean, typical = 1 - self.mean, self.cr / self.c, self.crr / self.cr
+        missing = gap * np.where(np.abs(gap) > self._chance_gap, 1, self._doubt) + (self.w - self.c) / self.rows
         reward, clipped = np.minimum(MISSING_REWARD * mean, typical), self.clipped
         if is_normalised:  # snips already gives that weight the mean reward
             reward = np.minimum(reward, np.sqrt(np.maximum(self.crr / self.c - mean**2, 0)))

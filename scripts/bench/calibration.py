@@ -145,7 +145,7 @@ GRID = {
     },
     "Sparse: hit rate 3% against 1%, 500 users": {"": power(of.hits(500, 0.03, 0.01), lists, is_ordinary=False)},
     "Sparse: spend, arms of 5,000": {"": power(of.spend((5000, 5000), 0.7), is_ordinary=False)},
-    "`ips`, 5,000 rows, mild weights (σ 0.5)": {"": power(of.weighted(5000, 0.5, 0.1, 0.06), ips, is_ordinary=False)},
+    "`ips`, 5,000 rows, mild weights (σ 0.5)": {"": power(of.weighted(5000, 0.5, 0.1, 0.06), ips)},
     "`snips`, 5,000 rows, σ 1": {
         "": power(of.weighted(5000, 1, 0.1, 0.14, estimator="snips"), snips, is_ordinary=False)
     },
