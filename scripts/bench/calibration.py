@@ -140,12 +140,12 @@ GRID = {
     "`rmse`, 2,000 users": {"": power(of.errors(2000, -0.017), predictions)},
     "A ratio, arms of 2,000": {"": power(of.click_ratios((2000, 2000), 0.1, 0.14), ratios)},
     "CUPED, arms of 2,000": {"": power(of.returning((2000, 2000), 0.06), cuped)},
+    "`ips`, 5,000 rows, mild weights (σ 0.5)": {"": power(of.weighted(5000, 0.5, 0.1, 0.06), ips)},
     "A gate with a margin and no loss, 2,000 users, a tenth differing": {
         "": Cell("passes", of.hits(2000, 0.3, differing=0.1), lists, 0.016, is_ordinary=True)
     },
     "Sparse: hit rate 3% against 1%, 500 users": {"": power(of.hits(500, 0.03, 0.01), lists, is_ordinary=False)},
     "Sparse: spend, arms of 5,000": {"": power(of.spend((5000, 5000), 0.7), is_ordinary=False)},
-    "`ips`, 5,000 rows, mild weights (σ 0.5)": {"": power(of.weighted(5000, 0.5, 0.1, 0.06), ips)},
     "`snips`, 5,000 rows, σ 1": {
         "": power(of.weighted(5000, 1, 0.1, 0.14, estimator="snips"), snips, is_ordinary=False)
     },
