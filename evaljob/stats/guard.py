@@ -79,8 +79,13 @@ def _span(evidence: Evidence, models: Array) -> Array:
 
 def differing_users(evidence: Evidence) -> Array:
     """For each model, those who do not share its lowest or its highest value, whichever is the more common."""
+    own, (low, high) = evidence.everyone, evidence.recipe.bounds
+    if evidence.recipe.units_are_seeds:
+        return own.n
     tied = evidence.summary.extremes.counts.max(axis=0)
-    differing: Array = evidence.summary.everyone.n - tied * (tied > 1) * (not evidence.recipe.units_are_seeds)
+    # Values that crowd against a bound are as good as tied. Then twice Kish's effective number is the smaller count.
+    room = np.minimum(own.value - low, high - own.value) if evidence.formula is None else np.inf
+    differing: Array = np.fmin(own.n - tied * (tied > 1), 2 * own.n / (1 + own.variance / room**2))
     return differing
 
 
