@@ -35,7 +35,7 @@ def hits(users, rate, baseline=None, differing=None):
 
 
 def graded(users, gain=0.0, ruined=0.0):
-    """Like ndcg: a tenth of users differ a little, by `gain` on average, and a share `ruined` lose all that they had."""
+    """Like ndcg: a tenth of users differ a little, by `gain` on average, and a share `ruined` lose everything."""
 
     def draw(rng):
         b = rng.uniform(0.2, 0.8, users)
