@@ -65,7 +65,8 @@ class Split(NamedTuple):
 
 def check_split(study: Study, measured: Measurements, pairing: Pairing) -> Split:
     family, shares = study.families[0], study.job.statistics.shares
-    if pairing.paired is None or (family.table == "scores" and "user_id" not in study.layouts["scores"].columns):
+    paired = [[True]] if pairing.met and len(family.models) == 1 else pairing.paired  # the other arms may be lost
+    if paired is None or (family.table == "scores" and "user_id" not in study.layouts["scores"].columns):
         message = "`shares` has no effect: the models are not arms with users of their own."
         return Split((Notice("statistics", "key_without_effect", message),) if shares else ())
     # Folds may hold the same users, so only the largest is counted.
@@ -73,9 +74,7 @@ def check_split(study: Study, measured: Measurements, pairing: Pairing) -> Split
         zip(family.models, max((one.diagonal().tolist() for one in measured.met.values()), key=sum), strict=True)
     )
     served = [count > 0 for count in users.values()]
-    arms = [
-        model for model, row in zip(users, pairing.paired, strict=True) if sum(itertools.compress(row, served)) == 1
-    ]
+    arms = [model for model, row in zip(users, paired, strict=True) if sum(itertools.compress(row, served)) == 1]
     if shares and (unplanned := [arm for arm in arms if arm not in shares]):
         raise InputError(f"[statistics] shares lacks {examples(unplanned)}. Give each arm its planned share of users.")
     planned = shares or dict.fromkeys(arms, 1.0)

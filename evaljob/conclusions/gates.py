@@ -196,8 +196,10 @@ def _advice(
     """How much more evidence would show an effect of that size."""
     if not effect > 0:
         return ""
-    growth, now = error.growth_to_show(effect, alpha)[0], found.pairs.users[0]
-    if not math.isfinite(growth):
-        return " The seeds vary too much for more users to settle it: train with more seeds."
-    needed = max(float(f"{now * growth:.2g}"), float(f"{2 * now:.2g}") * (growth <= 1), now + 1)
-    return f" If {premise}, about {needed:,.0f} {'folds' if found.evidence.kind == 'folds' else 'users'} would do."
+    samples = [pairs_of(fold, found.pairs.models.T.tolist()) for fold in found.evidence.folds] or [found.pairs]
+    now, growth = sum(pairs.users[0] for pairs in samples), max(error.growth_to_show(effect, alpha)[0], 1.2)
+    amount = f"{float(f'{now * growth + 1:.2g}'):,.0f} {'seeds' if found.evidence.recipe.units_are_seeds else 'users'}"
+    if found.evidence.kind == "folds" and not found.evidence.folds:  # more folds of the same data would not help
+        amount = f"{math.ceil(growth):,} times as many users"
+    seeds = " (with more seeds too, if they truly differ)" if error.seeds.any() else ""
+    return f" If {premise}, about {amount} would do{seeds}."

@@ -53,11 +53,12 @@ class Uncertainty:
         return np.where(t > 0, tail, 1 - tail)
 
     def growth_to_show(self, effect: float, alpha: float) -> Array:
-        """How many times as many units would show an effect with 80% power. NaN if the seeds alone prevent that."""
+        """How many times as many users and seeds would show an effect with 80% power."""
         quantiles = sum(tails.t_quantile(probability, self.df) for probability in (1 - alpha / 2, POWER))
-        room = (effect / quantiles) ** 2 - self.seeds.sum(axis=0)
-        sampled, unseen = self.sampled.sum(axis=0), self.unseen.sum(axis=0)  # these shrink as 1/n and 1/n²
-        return np.where(room > 0, (sampled + np.sqrt(sampled**2 + 4 * room * unseen)) / (2 * room), np.nan)
+        wanted, unseen = (effect / quantiles) ** 2, self.unseen.sum(axis=0)
+        rest = self.variance - unseen  # this shrinks as 1/n, and the pseudo-users' part as 1/n²
+        growth: Array = (rest + np.sqrt(rest**2 + 4 * wanted * unseen)) / (2 * wanted)
+        return growth
 
 
 def _unseen(n: Array, variance: Array, differing: Array, span: Array, half_weight: int = HALF_WEIGHT) -> Array:

@@ -179,3 +179,7 @@ def test_the_numbers_behind_randomization_are_fixed_and_distinct():
         1464186293010126649,
     ]
     assert len(set(seeded_numbers(pl.int_range(100_000, eager=True), 1))) == 100_000
+
+
+def test_an_arm_that_vanished_is_a_mismatch():
+    assert not gate(separate([hits(100, 50)]), {"shares": {"a": 1, "b": 1}}, at_least=0.1)[0]
