@@ -13,8 +13,8 @@ hit, position, k, gain = pl.col("hit"), pl.col("position"), pl.col("k"), pl.col(
 error = pl.col("actual") - pl.col("prediction")
 
 
-def register(expression, table="hits"):
-    @evaljob.metric(table)
+def register(expression, table="hits", **options):
+    @evaljob.metric(table, **options)
     def own():
         return expression
 
@@ -37,7 +37,7 @@ LIKE_BUILT_IN = {
 @pytest.mark.parametrize("style", LIKE_BUILT_IN)
 def test_own_metrics_get_the_values_intervals_and_tests_of_built_in_ones(style):
     table, expression, built_in = LIKE_BUILT_IN[style]
-    register(expression, table)
+    register(expression, table, bounds=parse(built_in).bounds)
     own = "own" + "".join(built_in.partition("@")[1:])
     results = evaluate([own, built_in], **frames(random_world(0)))
     for rows, columns in ((results.summary, ["value", "ci_low", "n"]), (results.pairwise, ["difference", "p_value"])):
