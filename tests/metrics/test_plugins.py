@@ -8,6 +8,7 @@ from metrics.worlds import assert_same, evaluate, frames, lists_of, per_user_of,
 
 import evaljob
 from evaljob import InputError, ideal, pooled, total
+from evaljob.metrics import parse
 
 hit, position, k, gain = pl.col("hit"), pl.col("position"), pl.col("k"), pl.col("gain")
 error = pl.col("actual") - pl.col("prediction")
