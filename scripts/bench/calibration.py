@@ -12,9 +12,9 @@ def null(population, pack=scores, test=None):
     return Cell("false verdicts", population, pack, statistics={"pairwise": [test]} if test else {})
 
 
-def loss(population, pack=scores, margin="the loss"):
+def loss(population, pack=scores, margin="the loss", must_cover=True):
     a, b = population.means
-    return Cell("false passes", population, pack, abs(a - b) if margin == "the loss" else margin)
+    return Cell("false passes", population, pack, abs(a - b) if margin == "the loss" else margin, must_cover=must_cover)
 
 
 def power(population, pack=scores, is_ordinary=True):
@@ -70,8 +70,9 @@ GRID = {
     "1% of users lose their hit and none gains, 20 to 2,000 users": {
         n: loss(of.hits(n, 0.29, 0.3, differing=0.01), lists) for n in (20, 100, 300, 2000)
     },
+    # Gates allow for a rare loss among many small differences, but intervals do not: they would be wide on all data.
     "1% lose everything and a tenth differ a little, 20 to 2,000 users": {
-        n: loss(of.graded(n, ruined=0.01), named_scores) for n in (20, 300, 2000)
+        n: loss(of.graded(n, ruined=0.01), named_scores, must_cover=False) for n in (20, 300, 2000)
     },
     "A relative margin, of 2% or 50%": {
         **{("2%", n): loss(of.hits(n, 0.49, 0.5, differing=0.02), lists, "2%") for n in (100, 2000)},

@@ -39,6 +39,7 @@ class Cell:
     margin: float | str | None = None
     statistics: dict = field(default_factory=dict)
     is_ordinary: bool = False  # the guards must cost next to nothing
+    must_cover: bool = True  # if its metric is bounded
 
     def jobs(self, count, rng, at_once=JOBS_AT_ONCE):
         """A row for each simulated job."""
@@ -100,7 +101,7 @@ class Cell:
                 misses.append(f"{bad} {prefix}intervals are out of bounds or have no width".replace("_", " "))
         if self.counts.startswith("false") and rate > ALPHA + allowance(0.015, count):
             misses.append(f"too many {self.counts}")
-        if self.population.is_rate and min(coverages) < 1 - ALPHA - allowance(0.02, count):
+        if self.population.is_rate and self.must_cover and min(coverages) < 1 - ALPHA - allowance(0.02, count):
             misses.append("intervals cover {:.1%} (difference), {:.1%} and {:.1%} (values)".format(*coverages))
         if self.is_ordinary and rate < plain - allowance(0.03, count):
             misses.append("too little power")
