@@ -70,7 +70,7 @@ GRID = {
     "1% of users lose their hit and none gains, 20 to 2,000 users": {
         n: loss(of.hits(n, 0.29, 0.3, differing=0.01), lists) for n in (20, 100, 300, 2000)
     },
-    # Gates allow for a rare loss among many small differences, but intervals do not: they would be wide on all data.
+    # Intervals do not allow for a rare loss among dozens of small differences: they would be wide on ordinary data.
     "1% lose everything and a tenth differ a little, 20 to 2,000 users": {
         n: loss(of.graded(n, ruined=0.01), named_scores, must_cover=False) for n in (20, 300, 2000)
     },
