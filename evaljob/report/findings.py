@@ -261,6 +261,23 @@ class Findings:
         base = (pl.col("difference") / pl.col("lift")).fill_nan(None)
         return self.results.pairwise.filter(IS_TESTED).with_columns(p=p, verdict=verdict, base=base)
 
+    def tests_of(self, model: str) -> pl.DataFrame:
+        return self.tests.filter((pl.col("model_a") == model) | (pl.col("model_b") == model))
+
+    @cached_property
+    def scanned(self) -> dict[str, list[str]]:
+        """The segments, and the slices, under the first metric that tests the model in them: not all are sliced."""
+        found: dict[str, list[str]] = {}
+        if self.pair is None:
+            return found
+        tested = set(self.tests_of(self.pair[0]).select("metric", "segment").rows())
+        for names in ([name for name in self.segments if name not in self.slices], self.slices):
+            for standing in self.overall:
+                if standing.leaders and (some := [name for name in names if (standing.metric, name) in tested]):
+                    found.setdefault(standing.metric, []).extend(some)
+                    break
+        return found
+
     def shortlist(self, most: int) -> list[str]:
         return self.headline.shortlist(most)
 

@@ -76,13 +76,16 @@ def _in_brief(findings: Findings, is_terminal: bool) -> list[Block]:
     ranking = grids.ranking(findings, headline, findings.models if is_terminal else few, wide=not is_terminal)
     others = findings.overall[1 : None if is_terminal else FEW_METRICS]
     leaderboard = grids.leaderboard(findings, others, FEW_MODELS) if others else None
+    titles = {metric: f"{findings.segments_title} on {metric}" for metric in (headline.metric, *findings.scanned)}
+    titles[headline.metric] = findings.segments_title
     return [
         Section(headline.metric, [ranking]),
         Section("Other metrics", [leaderboard, _metrics_left_out(findings, 1 + len(others))]),
         grids.holdout(findings, headline, few),
         *(
-            Section(findings.segments_title, [*forest.blocks, Paragraph(prose.activity(findings), "note")])
-            for forest in _forests(findings, [headline], FEW_SEGMENTS, wide=not is_terminal)[:1]
+            Section(title, [*forest.blocks, Paragraph(prose.activity(findings), "note")])
+            for metric, title in titles.items()
+            for forest in _forests(findings, [findings.standing(metric)], FEW_SEGMENTS, wide=not is_terminal)[:1]
         ),
     ]
 

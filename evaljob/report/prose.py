@@ -159,17 +159,22 @@ def segments(findings: Findings) -> str:
     """The segments and slices in which the model loses, and to whom; empty without any."""
     if not findings.segments:
         return ""
-    metric = findings.headline.metric
-    kinds = {"segment": len(findings.segments) - len(findings.slices), "slice": len(findings.slices)}
-    count = listed([counted(size, kind) for kind, size in kinds.items() if size])
-    untested = f"The summary table holds {count}."
-    if findings.pair is None or not findings.headline.leaders:
-        return untested
-    model = findings.pair[0]
-    is_first, is_second = pl.col("model_a") == model, pl.col("model_b") == model
-    tests = findings.tests.filter(pl.col("segment").is_in(findings.segments), is_first | is_second, metric=metric)
-    if tests.is_empty():
-        return untested
+    if not findings.scanned:
+        return f"The summary table holds {_count(findings, findings.segments)}."
+    return " ".join(_losses(findings, metric, names) for metric, names in findings.scanned.items())
+
+
+def _count(findings: Findings, names: list[str]) -> str:
+    slices = len(set(names) & set(findings.slices))
+    kinds = {"segment": len(names) - slices, "slice": slices}
+    return listed([counted(size, kind) for kind, size in kinds.items() if size])
+
+
+def _losses(findings: Findings, metric: str, names: list[str]) -> str:
+    assert findings.pair is not None
+    model, count = findings.pair[0], _count(findings, names)
+    is_first = pl.col("model_a") == model
+    tests = findings.tests_of(model).filter(pl.col("segment").is_in(names), metric=metric)
     tests = tests.with_columns(rival=pl.when(is_first).then("model_b").otherwise("model_a"))
     lost = tests.filter(pl.col("verdict") == pl.when(is_first).then(pl.lit("worse")).otherwise(pl.lit("better")))
     if lost.is_empty():

@@ -103,3 +103,27 @@ def test_data_sets_get_a_critical_difference_diagram_that_can_be_saved(unit, tmp
         assert main(["report", "results", "--figures", "figures", "--figure-format", format]) == 0
         [file] = tmp_path.glob(f"figures/*-critical-difference.{format}")
         assert file.read_bytes().startswith(start)
+
+
+def logged():
+    random = np.random.default_rng(0)
+    chance = random.beta(1, 4, 6000)
+    ids = {"user_id": np.arange(6000) % 600, "item_id": random.integers(0, 300, 6000)}
+    return pl.DataFrame(ids | {"clicked": 1 * (random.random(6000) < chance), "score": chance})
+
+
+def test_slices_are_judged_on_the_first_metric_that_is_sliced():
+    clicked = pl.col("clicked")
+    a = pl.when(pl.col("item_id") < 30).then(0.5 - clicked / 2).otherwise(0.6 * pl.col("score") + 0.4 * clicked)
+    results = evaljob.evaluate(
+        log=evaljob.Log(logged().with_columns(a=a).rename({"score": "b"}), models=["a", "b"]),
+        metrics=["roc_auc", "ndcg@3"],
+        items=pl.DataFrame({"item_id": range(300), "cat": ["shoes"] * 30 + list("xyz") * 90}),
+        users=pl.DataFrame({"user_id": range(600), "c": list("xyz") * 200}),
+        slices=["cat"],
+        segments=["c"],
+    )
+    text = render(results, NO_HISTORY, "markdown").replace("\\", "")
+    assert "Of 3 segments, corrected for their number, none shows a behind on roc_auc" in text
+    assert re.search(r"worse than b on ndcg@\W*3 in item\.cat=shoes\. This is corrected for scanning 4 slices", text)
+    assert re.search(r"\| item\.cat=shoes .*worse", text)
