@@ -74,6 +74,8 @@ def title(standing: Standing) -> str:
     if set(verdicts) == {"worse", ""}:
         beaten = "the baseline" if verdicts["worse"] == [standing.baseline] else listed(verdicts["worse"], 2)
         return f"{leaders[0]} has the best {metric} and beats {beaten}"
+    if set(verdicts) == {"better"} and len(verdicts["better"]) == 1:
+        return f"{verdicts['better'][0]} beats {leaders[0]} on {metric}"
     return f"No clear leader on {metric}"
 
 
@@ -88,7 +90,7 @@ def paragraphs(findings: Findings) -> list[str]:
 def compared(findings: Findings, standing: Standing, model: str, other: str, title: str = "") -> str:
     """The verdict on a pair, both values, and the change with its interval. `title` stands for the other's name."""
     test, decimals = standing.against(other).get(model), standing.decimals
-    values = " against ".join(number(standing.scores[one].value, decimals) for one in (model, other))
+    values = _values(findings, standing, (model, other), test)
     text = f"{AGAINST[test.verdict if test else ''].format(model, title or other)} on {standing.metric}: {values}"
     if test is None:
         return f"{text}."
@@ -103,6 +105,20 @@ def compared(findings: Findings, standing: Standing, model: str, other: str, tit
     if test.verdict == "inconclusive" and (test.ci_low or 0) * (test.ci_high or 0) > 0:
         return f"{text} {test.reason or 'Unlike the verdict, the interval is not corrected for the other tests.'}"
     return text + " The test compares ranks, and goes against the means." * _defies_means(standing, test)
+
+
+def _values(findings: Findings, standing: Standing, pair: tuple[str, str], test: Comparison | None) -> str:
+    """Those that the verdict is about: where the models' users differ, each one's own value may say the opposite."""
+    scores = [standing.scores[model] for model in pair]
+    own = " against ".join(number(score.value, standing.decimals) for score in scores)
+    if test is None or not test.n or test.n >= max(score.n or 0 for score in scores):
+        return own
+    shared = f"on the {counted(test.n, 'fold' if findings.is_over_folds else 'user')} that both have"
+    if test.base is None or test.difference is None:
+        return f"{own} over all that each has, and {shared}"
+    # Rounded, since `base` comes of a division and a zero must stay one.
+    values = (round(test.base + test.difference, 12), test.base)
+    return f"{' against '.join(number(value, standing.decimals) for value in values)} {shared}"
 
 
 def _defies_means(standing: Standing, test: Comparison) -> bool:

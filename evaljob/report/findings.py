@@ -52,6 +52,7 @@ class Comparison(NamedTuple):
     p: float  # that the verdict rests on
     reason: str | None  # why a guard withheld the verdict
     base: float | None  # the other model's value, on the users of the test
+    n: int | None
 
     @property
     def reach(self) -> float | None:
@@ -152,7 +153,10 @@ class Standing:
         """The model's verdict against the reference, or what makes it the reference; empty if untested."""
         verdict = self.comparisons[model].verdict if model in self.comparisons else ""
         if self.baseline is None and model in self.top and verdict in ("", "inconclusive"):
-            return "highest" if self.direction == "neither" else "winner" if model == self.winner else "best"
+            # On the users that both have, or by ranks, the first value can lose its test.
+            if self.direction == "neither" or any(test.verdict == "better" for test in self.against(model).values()):
+                return "lowest" if self.direction == "lower" else "highest"
+            return "winner" if model == self.winner else "best"
         return "baseline" if model == self.baseline else verdict
 
 

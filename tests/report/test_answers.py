@@ -127,3 +127,18 @@ def test_slices_are_judged_on_the_first_metric_that_is_sliced():
     assert "Of 3 segments, corrected for their number, none shows a behind on roc_auc" in text
     assert re.search(r"worse than b on ndcg@\W*3 in item\.cat=shoes\. This is corrected for scanning 4 slices", text)
     assert re.search(r"\| item\.cat=shoes .*worse", text)
+
+
+def test_where_the_models_users_differ_the_answer_quotes_the_values_of_the_test():
+    rows, is_shared = logged(), pl.col("user_id") < 300
+    prod = rows.with_columns(model=pl.lit("prod"), score=pl.when(is_shared).then("score").otherwise(0.9))
+    cand = rows.filter(is_shared).with_columns(model=pl.lit("cand"), score=pl.col("score") / 5)
+    results = evaljob.evaluate(log=evaljob.Log(pl.concat([prod, cand])), metrics=["log_loss"])
+    loss = -(1 - (pl.col("clicked") - pl.col("score")).abs()).log().mean()
+    worse, better = (one.filter(is_shared).select(loss).item() for one in (cand, prod))
+    findings = Findings(results)
+    assert f"{worse:.4f} against {better:.4f} on the 300 users that both have" in answer.paragraphs(findings)[0]
+    assert answer.heading(findings) == "prod beats cand on log_loss"
+    assert findings.headline.mark("cand") == "lowest"
+    for format in ("markdown", "html", "latex"):
+        assert render(results, NO_HISTORY, format)
