@@ -78,16 +78,27 @@ def _sentence(found: Explanation, one: Finding, decimals: int) -> str:
     def change(a: float, b: float) -> str:
         return percent((a - b) / b) if b > 0 else number(a - b, decimals, "+")
 
-    is_segment = one.kind == "segment"
-    where = f"For the {one.n:,} users with" if is_segment else "In"
-    text = (
-        f"{where} {one.name}, {found.model_a} scores "
-        f"{number(one.value_a, decimals)} against {number(one.value_b, decimals)} for {found.model_b} "
-        f"on {found.metric}: {change(one.value_a, one.value_b)}. For the other {'users' if is_segment else 'slices'}, "
-        f"the change is {change(one.others_a, one.others_b)} ({p_value(one.p, label=True)})."
+    def family(finding: Finding) -> str:
+        return finding.name.partition("=")[0] if finding.kind == "slice" else finding.kind
+
+    # The search set the earlier findings aside, so a later one's figures leave them out.
+    is_first = one is next(finding for finding in found.findings if family(finding) == family(one))
+    scores = (
+        f"{found.model_a} scores {number(one.value_a, decimals)} against {number(one.value_b, decimals)} "
+        f"for {found.model_b} on {found.metric}: {change(one.value_a, one.value_b)}"
     )
-    part, total = (number(x, decimals, "+") for x in (one.contribution, found.difference))
-    return text + f" They contribute {part} to the difference of {total}." * is_segment
+    if one.kind == "segment":
+        part, total = (number(x, decimals, "+") for x in (one.contribution, found.difference))
+        users = "users" if is_first else "remaining users"
+        text = f"For the {one.n:,} {users} with {one.name}, {scores}."
+        text += f" They contribute {part} to the difference of {total}."
+        others = "the other users" if is_first else "the users in none of the groups so far"
+    else:
+        text, others = f"In {one.name}, {scores}.", "the other slices" if is_first else "the slices not named so far"
+    return (
+        f"{text} The change there differs ({p_value(one.p, label=True)}) from that for {others}, "
+        f"which is {change(one.others_a, one.others_b)}."
+    )
 
 
 def _values(found: Explanation, parts: list[Part], decimals: int) -> list[Column]:

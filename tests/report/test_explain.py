@@ -178,3 +178,16 @@ def test_false_findings_stay_under_alpha_with_tiny_segments_and_skewed_values():
         job = dataclasses.replace(results, per_user=rows.with_columns(hit_rate=spend))
         found += bool(explain(Findings(job), "a", "b").findings)
     assert found <= 2
+
+
+def test_a_later_finding_says_that_it_leaves_out_the_earlier_ones():
+    rates = {"a": np.select([COUNTRY == "BR", COUNTRY == "DE"], [0, 0.5], 1), "b": 1}
+    first, second = (
+        line
+        for line in render(explained(hits(np.random.default_rng(0), rates))[0], pl.DataFrame(), "markdown").splitlines()
+        if "They contribute" in line
+    )
+    assert "1,500 users with country=BR" in first
+    assert "from that for the other users" in first
+    assert "1,500 remaining users with country=DE" in second
+    assert second.endswith("from that for the users in none of the groups so far, which is 0%.")
