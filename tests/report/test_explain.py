@@ -191,3 +191,15 @@ def test_a_later_finding_says_that_it_leaves_out_the_earlier_ones():
     assert "from that for the other users" in first
     assert "1,500 remaining users with country=DE" in second
     assert second.endswith("from that for the users in none of the groups so far, which is 0%.")
+
+
+def test_a_refusal_suggests_a_metric_that_the_inputs_give_and_promises_only_what_was_tested(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"user_id": ID % 300, "item_id": ID, "clicked": 1 * IS_NEW[random.permutation(ID)]})
+    log = evaljob.Log(rows.with_columns(a=random.random(USERS), b=random.random(USERS)), models=["a", "b"])
+    settings = {"log": log, "users": ATTRIBUTES, "segments": ["country"], "explain": True}
+    with pytest.raises(evaljob.InputError, match=r"such as auc,.* in each segment\.$"):
+        explain(Findings(evaljob.evaluate(metrics=["roc_auc"], **settings)), "a", "b")
+    assert explain(Findings(evaljob.evaluate(metrics=["roc_auc", "auc"], **settings)), "a", "b").metric == "auc"
+    with pytest.raises(evaljob.InputError, match=r"Try --metric recall@1\.$"):
+        explain(Findings(ranked(tmp_path)), "a", "b", "coverage@1")

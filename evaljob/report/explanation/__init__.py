@@ -7,8 +7,15 @@ from evaljob.report.explanation import items, segments, slices
 from evaljob.report.explanation.records import Explanation, Finding
 from evaljob.report.explanation.users import Users
 from evaljob.report.findings import Findings, Standing
+from evaljob.report.words import notes
 
 EXAMPLES = 5  # on each side
+# A mean over users that each input can give, where ndcg@10 may not do.
+MEANS = {
+    "log": "auc, if the log has a user_id",
+    "predictions": "user_rmse",
+    "scores": "a column of scores that is not a ratio",
+}
 
 
 def explain(findings: Findings, a: str, b: str, metric: str | None = None) -> Explanation:
@@ -65,15 +72,27 @@ def _standing(findings: Findings, pair: tuple[str, str], metric: str | None) -> 
     if (standing := standings.get(plain_name(metric or next(iter(means), findings.headline.metric)))) is None:
         raise unknown("metric", str(metric), manifest["metrics"])
     if standing.metric not in means:
-        hint = f"Try --metric {means[0]}." if means else "Add one that is, such as ndcg@10 or user_rmse, to the job."
         raise InputError(
-            f"{standing.metric} is not a mean over users, so no segment has a part in it that adds up. {hint} "
-            "The report shows its difference in each segment."
+            notes(
+                f"{standing.metric} is not a mean over users, so no segment has a part in it that adds up.",
+                f"Try --metric {means[0]}." if means else _metric_to_add(findings),
+                "The report shows its difference in each segment." * _is_tested_by_segment(findings, standing),
+            )
         )
     for model in pair:
         if model not in standing.values:
             raise InputError(f"{model} has no value of {standing.metric}.")
     return standing
+
+
+def _metric_to_add(findings: Findings) -> str:
+    job = findings.results.manifest["job"]
+    example = next((metric for table, metric in MEANS.items() if job.get(table)), "ndcg@10")
+    return f"Add one that is to the job, such as {example}."
+
+
+def _is_tested_by_segment(findings: Findings, standing: Standing) -> bool:
+    return bool(findings.tests.filter(metric=standing.metric)["segment"].is_in(findings.segments).any())
 
 
 def _caveats(users: Users, standing: Standing) -> list[str]:
