@@ -119,12 +119,21 @@ def sql(arguments: Namespace) -> int:
     return 0
 
 
+def _format_of(file: str | None) -> Any:
+    formats = {"": "html", ".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".tex": "latex"}
+    if (suffix := Path(file or "").suffix.lower()) not in formats:
+        raise InputError(
+            f"A report cannot be written as {suffix}. End the name in .html, .md or .tex, or give --format. "
+            "For the plots as PDF or SVG, use --figures."
+        )
+    return formats[suffix]
+
+
 def report(arguments: Namespace) -> int:
     from evaljob.report import render
     from evaljob.results import runs
 
-    by_suffix: dict[str, Any] = {".md": "markdown", ".tex": "latex"}
-    kind = arguments.format or by_suffix.get(Path(arguments.file or "").suffix, "html")
+    kind = arguments.format or _format_of(arguments.file)
     output = absolute_path(arguments.output)
     results, history = runs.open_run(runs.latest(output)), runs.history(output, skip_damaged=True)
     if (options := _given(label=arguments.label, letters=arguments.letters or None)) and kind != "latex":

@@ -142,3 +142,13 @@ def test_where_the_models_users_differ_the_answer_quotes_the_values_of_the_test(
     assert findings.headline.mark("cand") == "lowest"
     for format in ("markdown", "html", "latex"):
         assert render(results, NO_HISTORY, format)
+
+
+def test_an_extension_that_names_no_format_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    scores({"x": 0.5, "y": 0.3}).write_csv("scores.csv")
+    assert main(["compare", "scores.csv"]) == 0
+    assert main(["report", "results", "-o", "x.pdf"]) == 2
+    assert "--figures" in capsys.readouterr().err
+    assert not (tmp_path / "x.pdf").exists()
+    assert main(["report", "results", "-o", "x.txt", "--format", "markdown"]) == 0
