@@ -74,8 +74,9 @@ def title(standing: Standing) -> str:
     if set(verdicts) == {"worse", ""}:
         beaten = "the baseline" if verdicts["worse"] == [standing.baseline] else listed(verdicts["worse"], 2)
         return f"{leaders[0]} has the best {metric} and beats {beaten}"
-    if set(verdicts) == {"better"} and len(verdicts["better"]) == 1:
-        return f"{verdicts['better'][0]} beats {leaders[0]} on {metric}"
+    for other, test in standing.against(leaders[0]).items():
+        if verdicts == {"better": [other]} and not _defies_means(standing, test):
+            return f"{other} beats {leaders[0]} on {metric}"
     return f"No clear leader on {metric}"
 
 
