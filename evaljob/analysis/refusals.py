@@ -31,6 +31,7 @@ def refuse_unsound(plan: EvaluationPlan, measured: Measurements) -> None:
             f"No list of model {min(unmatched)!r} has a list_id of truth. If that column does not tie a list to its "
             f'truth, set columns = {{ list_id = "" }} in [{provider_of("truth", plan.job.inputs)}].'
         )
+    _refuse_lost_rows(measured.audit.inputs["log"])
     if spec := plan.job.scores:
         if spec.missing is None:
             _refuse_many_nulls(plan, measured.audit.inputs["scores"])
@@ -56,6 +57,16 @@ def _removals(audit: Audit) -> str:
         for (rule, _, model), count in audit.fired.items()
         if rule in steps and count and model is None
     )
+
+
+def _refuse_lost_rows(counts: InputCounts) -> None:
+    """Models that each served rows of their own share few ids, if any."""
+    if counts.partial_rows and counts.common_rows > counts.pairable_rows / 2:
+        raise InputError(
+            f"By row_id, the log's models scored the same {counted(counts.common_rows, 'row')}, but one lacks "
+            f"{counts.partial_rows:,} more, so they would be judged on different rows. Score those, or remove them "
+            'for all models. If each model served rows of its own, set columns = { row_id = "" } in [log].'
+        )
 
 
 def _refuse_identical_folds(folds: Sequence[str], digests: Mapping[int, int]) -> None:

@@ -41,7 +41,7 @@ def reading_of(listing: Listing, dataset: Dataset) -> Reading:
         for ours, theirs in source.columns.items():
             if ours != SCORE_BESIDE_RANK:
                 field = f".{source.fields[ours]}" if ours in source.fields else ""
-                names.setdefault(ours.split(":", 1)[-1], []).append(theirs + field)
+                names.setdefault(ours.removesuffix(":").split(":", 1)[-1], []).append(theirs + field)
     return Reading(
         job_input.input,
         len(listing.files),

@@ -18,6 +18,9 @@ class InputCounts(Additive):
     pairs: int = 0  # of a user and an item
     pairs_in_train: int = 0
     positive_ratings: int = 0
+    common_rows: int = 0  # row_ids of a long log that all of their user's trainings scored
+    partial_rows: int = 0  # those that some did not
+    pairable_rows: int = 0  # the most that could be common: for each user, the fewest rows of any training
     grades: tuple[float, ...] = ()  # each shard's lowest and highest positive rating
     eligible: Counter[str] = field(default_factory=Counter)  # by metric, its users, if thresholds differ
     matched: Counter[str] = field(default_factory=Counter)  # its rows that truth has a user or pair for

@@ -20,6 +20,7 @@ from evaljob.scoring.impressions import Impressions
 from evaljob.scoring.interactions import once_each
 from evaljob.scoring.list_scorer import ListScorer, by_threshold
 from evaljob.scoring.lists import Batch, Lists, rank_lists
+from evaljob.scoring.log_pairing import audit_pairing
 from evaljob.scoring.relevant import Relevant, count_grades, relevant_rows
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.segments import segments_of
@@ -29,6 +30,8 @@ from evaljob.scoring.user_values import UserValues
 def score_log(family: Family, context: Context) -> UserValues:
     log, shown = context.plan.job.log, _read(family, context)
     assert log is not None
+    if shown.sets > 1 and SCORE in shown.groups:
+        audit_pairing(shown, context)
     scored = UserValues(shown.users, MetricValues(), segments_of(shown.users, context))
     if "seen" in context.plan.columns:
         context.expect_in_train(shown.users)

@@ -32,6 +32,11 @@ class Rule(Enum):
         "warning",
         "Users served by several models count in the summary, but not in the tests between those models.",
     )
+    ROWS_DIFFER = (
+        "warning",
+        "These users have more rows under one model than under another, and each model is judged on its own. If all "
+        "were meant to score the same rows, some are lost and the comparison is unfair: give the log a row_id.",
+    )
     HOLDOUT_DIFFERS = "warning", "On some metrics, the holdout differs from the mean over folds by more than 5%."
     NO_ITEM_IN_PREVIOUS = (
         "warning",

@@ -55,7 +55,8 @@ def estimate(moments: Moments, formula: Formula | None) -> Estimates:
         centred = value = formula(moments.mean)
         gradient = _gradient(moments, formula)
     variance = np.einsum("mi,mij,mj->m", gradient, moments.covariance, gradient)
-    variance = np.where(variance <= (_NOISE * value) ** 2, 0, variance)
+    uncancelled = np.einsum("mi,mij,mj->m", np.abs(gradient), np.abs(moments.covariance), np.abs(gradient))
+    variance = np.where(variance <= np.maximum((_NOISE * value) ** 2, _NOISE * uncancelled), 0, variance)
     return Estimates(moments.n, value, centred, np.where(np.isnan(value), np.nan, variance), gradient)
 
 

@@ -233,10 +233,10 @@ def test_what_a_metric_lacks_is_named(run, dropped, metric, keys, message):
 
 
 def test_a_user_column_of_another_name_is_noted(run):
-    log = make_log().rename({"user_id": "your column"})
-    message = run(log, ["brier"], models=MODELS).audit.filter(rule="no_users")["message"].item()
+    log = make_log().rename({"user_id": "member_hash"})
+    message = run(log, ["brier"], models=MODELS).audit.filter(rule="no_users", level="warning")["message"].item()
     results = run(log, ["brier"], models=MODELS, **hinted(message, "columns"))
-    assert values(results, "new", "n")["brier"] == log["your column"].n_unique()
+    assert values(results, "new", "n")["brier"] == log["member_hash"].n_unique()
 
 
 def test_excluded_items_leave_the_rows_too(run):
@@ -249,3 +249,30 @@ def test_a_seed_that_marks_no_training_is_refused(run):
     log = make_log().with_columns(seed=pl.col("list_id") % 50)
     results = run(log, models=MODELS, **hinted(refusal(run, log, models=MODELS), "columns"))
     assert values(results, "new") == pytest.approx(expected(log, "new"))
+
+
+def test_a_model_that_lost_rows_is_not_judged_on_the_rest(run):
+    whole = long_form(make_log().with_row_index("row_id"))
+    lossy = whole.filter((pl.col("model") == "old") | (pl.col("clicked") == 0) | (pl.col("row_id") % 2 == 0))
+    assert "rows_differ" not in run(whole, ["brier"]).audit["rule"]
+    message = refusal(run, lossy, ["brier"])
+    assert f"lacks {whole.height - lossy.height} more" in message
+    assert "rows_differ" in run(lossy, ["brier"], **hinted(message, "columns")).audit["rule"]
+
+
+def test_models_that_served_rows_of_their_own_are_compared(run):
+    log = long_form(make_log()).sample(fraction=0.7, seed=0).with_row_index("row_id")
+    new = log.filter(model="new")
+    found = values(run(log, ["brier"]), "new")
+    assert found["brier"] == pytest.approx(sk.brier_score_loss(new["clicked"], new["score"]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_leaves_a_constant_score_no_spread(run, seed):
+    log = make_log(seed, users=300, lists=900).with_columns(old=0.5)
+    assert values(run(log, ["gauc"], models=MODELS), "old", "std")["gauc"] == 0
+
+
+def test_a_long_log_names_its_score(run):
+    (reading,) = run(long_form(make_log()), ["brier"]).manifest["readings"]
+    assert reading["columns"]["score"] == "score"

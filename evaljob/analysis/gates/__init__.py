@@ -11,6 +11,7 @@ from evaljob.analysis.measurements import Measurements
 from evaljob.analysis.pairing import Pairing
 from evaljob.analysis.rows import Blocks
 from evaljob.analysis.sample_ratio import Mismatch
+from evaljob.errors import unknown
 from evaljob.plan.evaluation import ALL, EvaluationPlan
 from evaljob.results.levels import Levels
 
@@ -32,7 +33,9 @@ def gates_rows(
         for condition, target in gate.conditions.items():
             named = [gate.model, target] if isinstance(target, str) else [gate.model]
             absent, reference = [model for model in named if model not in values], None
-            if absent or estimate is None:
+            if gate.segment not in by_segment and by_segment:
+                passed, message = False, str(unknown(f"segment of {metric.name}", gate.segment, by_segment))
+            elif absent or estimate is None:
                 message = f"The model {absent[0]} is absent, or has no value of {metric.name}"
                 passed, message = False, f"{message} in the segment {gate.segment}."
             elif isinstance(target, str):

@@ -286,7 +286,10 @@ def _log(choice: Choice) -> None:
         choice.drop("item_id")
     choice.drop("date" if "list_id" in found else "list_id")
     _unit(choice, is_grouped=has_lists or "won" in choice.job_input.metric_columns)
-    choice.drop("row_id", *["list_id"] * (not has_lists))
+    if not has_lists:
+        choice.drop("list_id")
+    if SCORE not in found:  # only a long log's scores can be of different rows
+        choice.drop("row_id")
 
 
 def _unit(choice: Choice, *, is_grouped: bool) -> None:
@@ -303,11 +306,13 @@ def _unit(choice: Choice, *, is_grouped: bool) -> None:
     ours = next((one for one in ("list_id", "row_id") if one in found), None)
     found |= {"user_id": found.pop(ours)} if ours else {}
     if not choice.is_given("user_id"):
-        choice.note(
-            "no_users",
+        message = (
             f"There is no user_id, so the tests take each {'list' if ours == 'list_id' else 'row'} to be independent. "
-            f"If a user has several, intervals are too narrow: set {mapping('user_id', 'your column')}.",
+            f"If a user has several, intervals are too narrow: set {mapping('user_id', choice.candidate)}. "
+            f"If not, set {mapping('user_id', NONE)}."
         )
+        could_be_users = any(not is_known(one) and not choice.schema[one].is_float() for one in choice.spare)
+        choice.notices.append(Notice("log", "no_users", message, "warning" if could_be_users else "note"))
 
 
 def _arms(choice: Choice) -> None:
