@@ -92,6 +92,7 @@ class _Attempt:
     def _compute(self, backend: Backend) -> tuple[dict[str, pl.DataFrame], Manifest]:
         job, workspace, memory = self.job, self.workspace, memory_per_task(self.job.cluster)
         clock = [time.perf_counter()]
+        # Profile the inputs, and plan.
         datasets = without_unread_truth(
             profiling.open_inputs(self.listings, backend, workspace.scratch, rows_in(memory), self.wrong_footer)
         )
@@ -105,6 +106,7 @@ class _Attempt:
         log.info("Scoring %s in %s%s", counted(len(plan.models), "model"), counted(len(checkpoints), "shard"), resumed)
         clock.append(time.perf_counter())
 
+        # Score each shard, and merge what they measured.
         items = datasets["items"].fragments if "items" in datasets else []
         with profiling.doubting_footers(datasets, backend):
             core = find_core(plan, shard_plan, workspace.scratch, backend)
@@ -116,6 +118,7 @@ class _Attempt:
         refuse_unsound(plan, measured)
         clock.append(time.perf_counter())
 
+        # Rank across the shards, and test.
         pairing = pairing_of(plan, measured)
         design = describe_design(plan, pairing)
         ranks = graph.rank_all(plan, measured.splitters, checkpoints, backend, memory)

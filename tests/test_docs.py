@@ -15,7 +15,7 @@ from evaljob import Results
 from evaljob.cli import main
 from evaljob.cli.parser import make_parser
 from evaljob.config import build
-from evaljob.metrics import reference, registry
+from evaljob.metrics import listing, registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -139,4 +139,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_metric_reference_is_current():
-    assert (ROOT / "docs/metrics.md").read_text() == reference.as_markdown()
+    assert (ROOT / "docs/metrics.md").read_text() == listing.as_markdown()

@@ -105,10 +105,10 @@ def demo(arguments: Namespace) -> int:
 
 def metrics(arguments: Namespace) -> int:
     from evaljob.config.plugins import load_plugins
-    from evaljob.metrics import reference
+    from evaljob.metrics import listing
 
     load_plugins(arguments.plugins)
-    print(reference.as_markdown() if arguments.markdown else reference.as_text(), end="")
+    print(listing.as_markdown() if arguments.markdown else listing.as_text(), end="")
     return 0
 
 

@@ -1,6 +1,5 @@
 """The work on one shard: score its users, store their values, and return what is measured."""
 
-from collections import deque
 from collections.abc import Iterator
 
 import polars as pl
@@ -53,7 +52,7 @@ def score_shard(
         for family in plan.families:
             scored = SCORERS[family.input](family, context)
             frames.append(_measure(plan, fold, family, scored, measured, writer))
-    if scored.impressions:
+    if scored.impressions:  # then the log is the job's only family
         whole_log.measure(plan, fold, scored, measured)
     if plan.ranked_with:
         measured.score_splitters = whole_log.store_scores(plan, fold, scored, checkpoint, tasks)
@@ -73,11 +72,12 @@ def _measure(
     if plan.folds and plan.names_users(family.input):
         into.users[family.input, fold] = UserSample.of(scored.users)
     into.exposure |= {(fold, scope): exposure for scope, exposure in scored.exposure.items()}
-    for (model, _), residuals in zip(family.trainings, scored.residuals * (fold in plan.averaged_folds), strict=False):
-        into.residuals[model] = add(into.residuals.get(model), residuals)
+    if fold in plan.averaged_folds:
+        into.items = add(into.items, scored.items)
+        for (model, _), residuals in zip(family.trainings, scored.residuals, strict=False):
+            into.residuals[model] = add(into.residuals.get(model), residuals)
     if (served := _served(family, scored)) is not None:
         into.overlaps[fold] = Overlap.of(served)
-    into.items = add(into.items, scored.items if fold in plan.averaged_folds else None)
 
     segments, stored = dict(user_arrays.users_by_segment(scored.segments)) if len(scored.users) else {}, {}
     for name, sample in _summarise(plan, fold, family, scored, segments, into, writer):
@@ -87,7 +87,8 @@ def _measure(
                 into.histograms[name] = histogram_of(sample, plan.specs[name])
     for sliced in (scored.within(one, len(family.trainings)) for one in scored.slices):
         slices = {at: users for at, users in user_arrays.users_by_segment(sliced.segments) if at}
-        deque(_summarise(plan, fold, family, sliced, slices, into, writer), maxlen=0)
+        for _ in _summarise(plan, fold, family, sliced, slices, into, writer):
+            pass  # a slice's values are summed up, but not stored
     return per_user.frame_of(plan, family, scored, stored, served)
 
 

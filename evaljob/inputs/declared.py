@@ -1,6 +1,6 @@
-"""Every input, declared once. The rest of the code asks these declarations, and not an input's name.
+"""Every input, declared once, and the other names of its columns. Listing, reading and sharding follow from these.
 
-A new input needs its key in `config.model.Job`, an entry here, and the scoring that reads it.
+A new input of users' rows needs its key in `config.model.Job`, an entry here, and the scoring that reads it.
 """
 
 from collections.abc import Collection, Iterable

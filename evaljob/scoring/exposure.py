@@ -1,4 +1,4 @@
-"""The counts behind the `exposure` table: how often each item is shown, by segment and training."""
+"""The counts behind the result table `exposure`: how often each item is shown, by segment and training."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -10,9 +10,10 @@ from evaljob.kernels.ranking import Ranking
 from evaljob.scoring.formulas import MetricTable, of_list
 from evaljob.scoring.relevant import Relevant
 
-_MOST_EXPONENT = 900
+_MOST_EXPONENT = 900  # 2 ** 1024 overflows, and the sums need room
 
-position, above = pl.col("position"), pl.col("above")
+position = pl.col("position")
+above = pl.col("above")  # how many hits come before this one in its list
 
 
 def hits_table(
@@ -38,6 +39,7 @@ def hits_table(
 def _over_orders(hits: pl.LazyFrame, summed: list[str], further: Sequence[str], k: int | None) -> pl.LazyFrame:
     """A tie of n items that holds r hits becomes a row for each of its places, with the means over all its orders."""
     n, r, place, tie = pl.col("n"), pl.col("r"), pl.col("place"), ("list_index", "position")
+    # The chance that the place before holds no hit, given that none before that does.
     miss_above = pl.when(place > 0).then((n - place - r + 1).clip(0) / (n - place)).otherwise(1)
     if further:
         ties = hits.with_columns(above.min().over(tie), n="tie_size", r=pl.len().over(tie).cast(pl.Int64))
@@ -45,6 +47,7 @@ def _over_orders(hits: pl.LazyFrame, summed: list[str], further: Sequence[str], 
         ties = hits.group_by(tie, maintain_order=True).agg(
             pl.col(summed).sum(), above.min(), n=pl.col("tie_size").first(), r=pl.len().cast(pl.Int64)
         )
+    own_rows = ["match"] if further else []  # `match` is the hit's row among the relevant items
     return (
         ties.with_columns(place=pl.int_ranges(n if k is None else pl.min_horizontal(n, k - position + 1)))
         .explode("place")
@@ -54,7 +57,7 @@ def _over_orders(hits: pl.LazyFrame, summed: list[str], further: Sequence[str], 
             pl.col(summed) / n,
             *(pl.col(name) for name in further),
             hits_so_far=above + 1 + place * (r - 1) / (n - 1),
-            first_hit=(above == 0) * miss_above.cum_prod().over(*tie, *["match"] * bool(further)) * pl.col("hit") / n,
+            first_hit=(above == 0) * miss_above.cum_prod().over(*tie, *own_rows) * pl.col("hit") / n,
         )
     )
 

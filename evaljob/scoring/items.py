@@ -1,4 +1,4 @@
-"""The counts behind the `items` table: for whom each item is relevant, how often it is shown, and how often both."""
+"""The counts behind the result table `items`: how often each item is relevant, is shown, and both."""
 
 import polars as pl
 

@@ -18,12 +18,12 @@ from evaljob.scoring.exposure import Exposure, Scope, count_exposure
 from evaljob.scoring.formulas import MetricValues, evaluate
 from evaljob.scoring.further import further_columns
 from evaljob.scoring.items import count_items_shown
+from evaljob.scoring.list_table import list_table, seen
 from evaljob.scoring.lists import Lists, lengths_of
 from evaljob.scoring.mixes import Mixes
 from evaljob.scoring.relevant import Relevant
 from evaljob.scoring.rules import Rule
 from evaljob.scoring.slices import Slices
-from evaljob.scoring.top import list_table, seen
 from evaljob.scoring.user_values import UserValues
 from evaljob.stats.summary import Sums, add
 

@@ -30,10 +30,12 @@ from evaljob.scoring.user_values import UserValues
 
 
 def score_recommendations(family: Family, context: Context) -> UserValues:
+    """An owner is whoever has one list from each model: a user, or with `list_id` one of a user's visits."""
     plan = context.plan
     truth = context.truth("max", by_list=plan.has_several_lists)
     context.audit_leakage("truth", truth.groups, truth.user_of_group)
     owners, levels = _relevant(truth, by_threshold(family.metrics, plan.job.truth_settings.threshold), context)
+    _, first_relevant = levels[0]
     users = distinct([owners["user_id"]])
     context.audit.fired[Rule.USERS_WITHOUT_RELEVANT, "truth", None] = truth.users.n_unique() - len(users)
     if "seen" in plan.columns or plan.job.exclude:
@@ -59,7 +61,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
                 scorer.expose(scope, count_exposure(lists.batch, top, scope.k, segments, lists.is_given))
         lists, earlier = lists_of(context, trainings)
         training, user, owner = lists.batch.keys
-        found = scorer.score(lists, take(levels[0][1].counts, owner) > 0, earlier)
+        found = scorer.score(lists, take(first_relevant.counts, owner) > 0, earlier)
         given = pl.DataFrame({"covered": lists.is_given, "listed": lists.lengths})
         if plan.has_several_lists:
             rows = (training - trainings.start) * len(users) + user, len(trainings) * len(users)

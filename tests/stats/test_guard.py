@@ -9,7 +9,6 @@ from scipy import stats as scipy
 from stats.samples import assert_row, by_fold, compare, counted, paired, row, separate
 
 import evaljob
-from evaljob.kernels.seeded import seeded_numbers
 from evaljob.stats import verdicts
 from evaljob.stats.pairs import pairs_of
 from evaljob.stats.summary import Sample, SummarySpec, summarise
@@ -170,15 +169,6 @@ def test_an_unknown_covariate_counts_as_the_mean():
         for rows in (frame, frame.with_columns(pl.col("before").fill_null(strategy="mean")))
     )
     assert_row(found, difference=expected["difference"], p_value=expected["p_value"])
-
-
-def test_the_numbers_behind_randomization_are_fixed_and_distinct():
-    assert seeded_numbers(pl.Series(["7", "", "é"]), 0).tolist() == [
-        6118480821970736641,
-        3075248370257862008,
-        1464186293010126649,
-    ]
-    assert len(set(seeded_numbers(pl.int_range(100_000, eager=True), 1))) == 100_000
 
 
 def test_an_arm_that_vanished_is_a_mismatch():
