@@ -265,7 +265,7 @@ def test_the_holdout_stays_out_of_the_plots_and_residuals():
     results = evaljob.evaluate(predictions=predictions, metrics=["mae"])
     assert_row(results.residuals, n=4, bias=0.5)
     counts = dict(results.bins.group_by("kind").agg(pl.col("count").sum()).iter_rows())
-    assert counts == dict.fromkeys(["score", "residual", "prediction_actual", "prediction_residual"], 4)
+    assert counts == dict.fromkeys(["residual", "prediction_actual", "prediction_residual"], 4)
 
 
 def test_segments_within_folds():
