@@ -141,6 +141,8 @@ class Sample:
     trainings: Array | None = None  # [training, term, user], if there are seeds
 
     def take(self, users: Array | None) -> Self:
+        if users is None:
+            return self  # with its counts, which cost a sort
         return type(self)(*(of_users(getattr(self, field.name), users) for field in fields(self)))
 
     def where(self, is_kept: Array) -> Self:
