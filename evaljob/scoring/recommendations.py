@@ -1,5 +1,6 @@
 """Scoring the models' lists against truth: one for each user or, with `list_id`, several that are averaged."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import polars as pl
@@ -10,10 +11,10 @@ from evaljob.inputs.columns.names import NONE, mapping
 from evaljob.kernels.arrays import stacked
 from evaljob.kernels.groups import Groups
 from evaljob.kernels.indexes import distinct, grid, index_in, rows_in, sums_by, take
+from evaljob.kernels.stack import Stack
 from evaljob.metrics import Metric
 from evaljob.metrics.schemas import OF_JUDGMENTS
 from evaljob.plan.evaluation import Family
-from evaljob.scoring.accuracy import joined
 from evaljob.scoring.baseline import Baseline
 from evaljob.scoring.context import Context
 from evaljob.scoring.earlier import Earlier
@@ -51,7 +52,8 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
 
     seeds = (range(at, at + 1) for at, one in enumerate(family.trainings) if one.model == plan.job.statistics.baseline)
     baseline = Baseline(family.metrics, (lists_of(context.unaudited(), seed)[0] for seed in seeds))
-    scorer, values, coverage = ListScorer(context, levels, segments_of(users, context), baseline), [], []
+    scorer, coverage = ListScorer(context, levels, segments_of(users, context), baseline), []
+    values = defaultdict[str, Stack](lambda: Stack(len(family.trainings) * len(users)))
     for trainings in context.shard.batches:
         if scopes := [scope for scope in scorer.scopes if scope.of_all_users]:
             lists = _everyones_lists(context.unaudited(), trainings, truth, deepest)
@@ -67,7 +69,8 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
             rows = (training - trainings.start) * len(users) + user, len(trainings) * len(users)
             found = {name: mean_by(frame, *rows) for name, frame in found.items()}
             given = mean_by(given, *rows)
-        values.append(found)
+        for name, frame in found.items():
+            values[name].add(frame)
         coverage.append(given)
 
     eligible = {
@@ -79,7 +82,7 @@ def score_recommendations(family: Family, context: Context) -> UserValues:
     covered, listed = stacked(coverage)
     scored = UserValues(
         users,
-        joined(values),
+        {name: stack.frame() for name, stack in values.items()},
         scorer.segments,
         covered=covered.cast(pl.Boolean),
         listed=listed,
