@@ -42,6 +42,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_python_examples_give_results(page, demo, monkeypatch, capsys):
     monkeypatch.chdir(demo)
@@ -86,6 +87,7 @@ def test_job_examples_are_read_as_written(page):
         assert_metrics_exist(job)
 
 
+@pytest.mark.slow
 @pages_with("sh")
 def test_commands_parse_and_those_on_the_demo_run(page, demo, monkeypatch, capsys):
     monkeypatch.chdir(demo)

@@ -14,6 +14,7 @@ from evaljob.cli.demo import write_demo
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::implicit.utils.ParameterWarning")
 def test_the_tutorial_leads_to_the_verdict_that_it_shows(tmp_path, monkeypatch):
     pytest.importorskip("implicit")

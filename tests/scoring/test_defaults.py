@@ -56,6 +56,7 @@ def test_a_sum_without_ratings_counts_rows():
     }
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.sampled_from(["score", "rank"]), st.sampled_from(["1GB", "30kB"]))
 def test_a_metrics_threshold_is_a_job_of_its_own(seed, by, memory):
     inputs = frames(random_world(seed, by))

@@ -27,6 +27,7 @@ CELLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CELLS)
 def test_cell(name):
     assert CELLS[name].outcome(JOBS, generator(1, name)).misses == ()
