@@ -4,11 +4,10 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from evaljob import storage
-from evaljob.kernels.arrays import Array
+from evaljob.kernels.arrays import Array, column_of
 from evaljob.plan.evaluation import EvaluationPlan, Family
 from evaljob.results.tables import segment_columns
 from evaljob.scoring.user_values import UserValues
-from evaljob.stats.user_arrays import column_of
 
 
 def _segment_columns(plan: EvaluationPlan) -> list[str]:

@@ -42,6 +42,11 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return whole
 
 
+def column_of(name: str, values: Array) -> pl.Series:
+    """With null for NaN."""
+    return pl.Series(name, values.ravel(), nan_to_null=bool(np.isnan(values.sum())))
+
+
 def starts_of(lengths: Array) -> Array:
     starts = np.cumsum(lengths)
     starts -= lengths

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evaljob.kernels.arrays import Array
+from evaljob.kernels.arrays import Array, column_of
 
 
 class Stack:
@@ -20,6 +20,4 @@ class Stack:
 
     def frame(self) -> pl.DataFrame:
         """NaN becomes null."""
-        return pl.DataFrame(
-            [pl.Series(name, column, nan_to_null=bool(np.isnan(column.sum()))) for name, column in self.columns.items()]
-        )
+        return pl.DataFrame([column_of(name, column) for name, column in self.columns.items()])

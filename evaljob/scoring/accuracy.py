@@ -22,11 +22,7 @@ from evaljob.scoring.relevant import Relevant, relevant_tables, whole_lists
 
 def by_cutoff(metrics: Iterable[Metric], table: str) -> dict[int | None, list[Metric]]:
     """Those that read this table. Metrics of one cutoff share its rows."""
-    found: dict[int | None, list[Metric]] = {}
-    for metric in metrics:
-        if metric.table == table:
-            found.setdefault(metric.k, []).append(metric)
-    return found
+    return grouped((metric for metric in metrics if metric.table == table), lambda metric: metric.k)
 
 
 def joined(parts: Sequence[MetricValues]) -> MetricValues:

@@ -45,11 +45,6 @@ def _by_training_and_term(rows: pl.DataFrame, trainings: int) -> Array:
     return np.concatenate(parts, dtype=np.float64).reshape(trainings, rows.width, users)
 
 
-def column_of(name: str, values: Array) -> pl.Series:
-    """The way back, with null for NaN."""
-    return pl.Series(name, values.ravel(), nan_to_null=bool(np.isnan(values.sum())))
-
-
 def users_by_segment(segments: list[pl.Series]) -> Iterator[tuple[int, Array | None]]:
     """The number of each segment that has users here, with their places. The first has all users."""
     yield 0, None
